@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jtree.contract.registry import backends, plugins, register, semirings, unregister
 from jtree.errors import (
     Error,
     EvidenceError,
@@ -15,7 +16,6 @@ from jtree.errors import (
 from jtree.formats import load_evidence, load_query
 from jtree.interop import from_pgmpy, from_pyagrum
 from jtree.models import BayesNet, Factor, FactorGraph, MarkovNet
-from jtree.plugin.registry import backends, plugins, register, semirings, unregister
 from jtree.query import (
     Calibration,
     CliqueTree,
@@ -31,16 +31,19 @@ from jtree.storage import load, save
 from jtree.table import Table
 
 if TYPE_CHECKING:
-    from jtree.casefiles import read_cases
+    from jtree.data.files import read_cases
     from jtree.drawing import draw
-    from jtree.learn import CRF, HMM, DynamicBayesNet, fit
+    from jtree.learn.crf import CRF
+    from jtree.learn.fitting import fit
+    from jtree.sequences.dynamic import DynamicBayesNet
+    from jtree.sequences.hmm import HMM
 
 _SLOW_TO_IMPORT = {
-    "CRF": "jtree.learn",
-    "DynamicBayesNet": "jtree.learn",
-    "HMM": "jtree.learn",
-    "fit": "jtree.learn",
-    "read_cases": "jtree.casefiles",
+    "CRF": "jtree.learn.crf",
+    "DynamicBayesNet": "jtree.sequences.dynamic",
+    "HMM": "jtree.sequences.hmm",
+    "fit": "jtree.learn.fitting",
+    "read_cases": "jtree.data.files",
     "draw": "jtree.drawing",
 }
 

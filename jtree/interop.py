@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.labels import Label
 from jtree.models import BayesNet, FactorGraph, MarkovNet, Model
 from jtree.models.base import as_label
 

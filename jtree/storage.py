@@ -20,9 +20,9 @@ from jtree.models import Model
 
 _CLASSES = {
     "compiled": "jtree.query.compiled:CompiledModel",
-    "crf": "jtree.learn:CRF",
-    "dbn": "jtree.learn:DynamicBayesNet",
-    "hmm": "jtree.learn:HMM",
+    "crf": "jtree.learn.crf:CRF",
+    "dbn": "jtree.sequences.dynamic:DynamicBayesNet",
+    "hmm": "jtree.sequences.hmm:HMM",
 }
 """The class whose `from_document` restores each kind of document. A file can name no other."""
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from jtree.display import Displayed, Sheet
 from jtree.display.tables import MAX_REPR_ENTRIES, table_sheet
+from jtree.domain.labels import Label, LabelIndex, nearest
+from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, TooLargeError
-from jtree.labels import Label, LabelIndex, nearest
+from jtree.limits import MAX_AXES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +38,13 @@ class Table(Displayed):
         self.variables = tuple(variables)
         self.states = tuple(states)
         self.values = values
+
+    @classmethod
+    def over(cls, domain: Domain, scope: Sequence[int], values: np.ndarray) -> Table:
+        """The table of flat `values` over some of a domain's variables, given by number."""
+        shape = [domain.sizes[v] for v in scope if len(scope) <= MAX_AXES or domain.sizes[v] > 1]
+        states = [domain.states[variable] for variable in scope]
+        return cls([domain.names[variable] for variable in scope], states, values.reshape(shape))
 
     def __getitem__(self, key: Label | tuple[Label, ...]) -> float:
         """The entry at one state of each variable. A state is a label, never an index."""

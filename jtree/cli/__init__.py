@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from jtree.cli.reporting import reporting
-from jtree.labels import nearest
+from jtree.domain.labels import nearest
 
 COMMANDS = ("query", "mpe", "sample", "score", "fit", "info", "draw", "convert", "uai", "plugins")
 

@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from jtree.cli.options import bundled
+from jtree.domain.labels import Label, LabelIndex
+from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 from jtree.formats.evidence import HasVariables, load_evidence, split_assignment
-from jtree.labels import Label, LabelIndex
-from jtree.query.domain import Domain
 
 
 @dataclass(frozen=True)

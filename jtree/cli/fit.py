@@ -20,10 +20,10 @@ from jtree.cli.options import (
 )
 from jtree.cli.printing import print_json, print_text
 from jtree.display import printable
+from jtree.domain.variables import Domain
 from jtree.errors import Error, EvidenceError, FormatError
 from jtree.formats import WRITABLE
 from jtree.models import BayesNet, Model
-from jtree.query.domain import Domain
 from jtree.storage import save
 
 
@@ -64,7 +64,7 @@ def command(
     CASES is a CSV or Parquet file, or - for standard input. An empty cell is unobserved, and a
     variable with no column is latent.
     """
-    from jtree.casefiles import open_cases
+    from jtree.data.files import open_cases
     from jtree.learn.fitting import fit
 
     model, settings = source.load()

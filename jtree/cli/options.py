@@ -136,7 +136,7 @@ def executor_at(scheduler: str | None) -> Iterator[Any]:
     if scheduler is None:
         yield None
         return
-    from jtree.query.cluster import connect
+    from jtree.runtime.cluster import connect
 
     with connect(scheduler) as client:
         yield client

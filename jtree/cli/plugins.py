@@ -6,8 +6,8 @@ import click
 
 from jtree.cli.options import json_option
 from jtree.cli.printing import print_json, print_text
+from jtree.contract.registry import plugins
 from jtree.display import Sheet
-from jtree.plugin.registry import plugins
 
 
 @click.command("plugins")

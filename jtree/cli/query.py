@@ -10,9 +10,9 @@ from jtree.cli.evidence import TypedEvidence, evidence_options
 from jtree.cli.options import Source, executor_at, json_option, model_options, scheduler_option
 from jtree.cli.printing import exponential, print_json, print_text
 from jtree.display import bars
+from jtree.domain.evidence import Evidence
 from jtree.errors import TooLargeError
 from jtree.query import CompiledModel
-from jtree.query.evidence import Evidence
 
 
 @click.command("query")

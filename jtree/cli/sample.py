@@ -31,14 +31,14 @@ def command(
     output: str | None,
 ) -> None:
     """Draw exact, independent samples of each VARIABLE, or of all."""
-    from jtree.casefiles import write_tables
-    from jtree.query.frames.columns import arrow_states
-    from jtree.query.frames.scoring import asked
+    from jtree.data.columns import arrow_states
+    from jtree.data.files import write_tables
+    from jtree.data.scoring import asked
     from jtree.query.sampling import sample_blocks
 
     protect(output, model=source.path)
     compiled = source.compile(once=count <= _FEW)
-    engine = compiled._engine
+    engine = compiled.engine
     numbers = list(asked(engine.domain, variables or None))
     cases = engine.encoder.encode(*findings.read(compiled))
 

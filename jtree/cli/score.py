@@ -44,16 +44,16 @@ def command(
     CASES is a CSV or Parquet file, or - for standard input. Its columns that are not variables
     are copied, and each row's log probability is added.
     """
-    from jtree.casefiles import open_cases, write_tables
-    from jtree.casefiles.scoring import scored_tables
-    from jtree.query.frames.rows import Ask, Question
-    from jtree.query.frames.scoring import asked
+    from jtree.data.files import open_cases, write_tables
+    from jtree.data.files.scoring import scored_tables
+    from jtree.data.questions import Ask, Question
+    from jtree.data.scoring import asked
 
     if no_posteriors and (predict or variables):
         raise click.UsageError("--no-posteriors goes with neither --predict nor a VARIABLE")
     protect(output, cases=cases, model=source.path)
     compiled = source.compile(once=os.path.isfile(cases) and os.path.getsize(cases) < _SMALL_BYTES)
-    domain = compiled._domain
+    domain = compiled.domain
     if no_posteriors:
         question = Question(Ask.NOTHING)
     else:
@@ -61,4 +61,4 @@ def command(
         question = Question(ask, asked(domain, variables or None))
     with executor_at(scheduler) as executor, open_cases(cases, domain, encoding) as file:
         tables = scored_tables(compiled, question, file, executor)
-        write_tables(tables, output, compiled._engine.options.thread_count)
+        write_tables(tables, output, compiled.threads)

@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from jtree.cli.options import Source, executor_at, model_options, scheduler_option
+from jtree.domain.labels import Label
 from jtree.files import atomic_write
 from jtree.formats import load_evidence, load_query
-from jtree.labels import Label
 from jtree.query import CompiledModel, compile
 
 TASKS = ("PR", "MAR", "MAP", "MPE", "MMAP")

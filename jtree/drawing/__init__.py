@@ -8,14 +8,14 @@ from typing import Literal
 
 import numpy as np
 
+from jtree.domain.evidence import Encoder, Evidence
+from jtree.domain.labels import Label, nearest
+from jtree.domain.variables import Domain, Names
 from jtree.drawing import graphs, nodes
 from jtree.drawing.picture import MAX_NODES, Drawing, check_size
 from jtree.errors import EvidenceError, ModelError
-from jtree.labels import Label, nearest
 from jtree.models import FactorGraph, Model
 from jtree.query import CliqueTree, CompiledModel, compile, triangulate
-from jtree.query.domain import Domain, Names
-from jtree.query.evidence import Encoder, Evidence
 
 __all__ = ["KINDS", "Drawing", "draw"]
 

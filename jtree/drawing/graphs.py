@@ -8,9 +8,9 @@ from itertools import combinations
 from math import log
 
 from jtree.display.text import counted
+from jtree.domain.labels import Label
 from jtree.drawing import nodes
 from jtree.drawing.picture import Drawing, Markup
-from jtree.labels import Label
 from jtree.models import BayesNet, Model
 from jtree.query import CliqueTree
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from jtree.display.sheet import BAR_COLOUR
 from jtree.display.text import counted, probability
+from jtree.domain.labels import Label
 from jtree.drawing.picture import Markup, text
-from jtree.labels import Label
 from jtree.table import Table
 
 Attributes = dict[str, object]

@@ -7,8 +7,8 @@ from math import prod
 
 import numpy as np
 
+from jtree.domain.labels import Label, nearest
 from jtree.errors import ModelError, TooLargeError
-from jtree.labels import Label, nearest
 from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES, MAX_STATES, MAX_TOTAL_STATES
 from jtree.models import BayesNet
 

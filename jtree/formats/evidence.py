@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from io import StringIO
 from typing import Any, Protocol
 
+from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.errors import FormatError
 from jtree.formats.source import FilePath, as_text, naming, read_bytes
-from jtree.labels import Label, LabelIndex, nearest
 
 _NAME_LETTERS = 1000
 """How far a name that holds "=" is looked for. Each try takes time in proportion to its length."""

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree.domain.labels import Label, repeated
 from jtree.errors import FormatError, TooLargeError
-from jtree.labels import Label
 from jtree.limits import MAX_FILE_WORDS
 from jtree.models import BayesNet, Factor, Model, NoisyMax
-from jtree.models.base import repeated
 from jtree.models.factor import LOG_RANGE
 
 _NOT_TEXT = "[\x00-\x1f\ud800-\udfff\ufffd-\uffff]"

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from jtree.domain.labels import Auxiliary, Label
 from jtree.errors import FormatError
 from jtree.formats.builder import check_states, shaped
-from jtree.labels import Label
-from jtree.models import Auxiliary, BayesNet, Factor, FactorGraph, MarkovNet, Model, NoisyMax
+from jtree.models import BayesNet, Factor, FactorGraph, MarkovNet, Model, NoisyMax
 from jtree.models.factor import HeldInLogs, checked_distributions
 
 _TYPES: dict[str, type[BayesNet | FactorGraph]] = {

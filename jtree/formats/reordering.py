@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.labels import Label
+from jtree.domain.labels import Label
 from jtree.models import BayesNet, NoisyMax
 
 

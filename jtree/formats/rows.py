@@ -8,9 +8,9 @@ from math import prod
 
 import numpy as np
 
+from jtree.domain.labels import Label, nearest
 from jtree.formats.builder import NetBuilder, shaped, unsupported
 from jtree.formats.tokens import Tokens, is_number, unquoted
-from jtree.labels import Label, nearest
 
 
 def read_states(tokens: Tokens, name: str) -> list[str]:

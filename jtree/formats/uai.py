@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.formats.builder import amount, check_states, shaped
 from jtree.formats.output import dense_weights, rows_text
 from jtree.formats.tokens import Syntax, Tokens
-from jtree.labels import Label
 from jtree.models import BayesNet, MarkovNet, Model
 from jtree.models.factor import LOG_RANGE
 

@@ -15,12 +15,12 @@ from typing import TypeGuard
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.formats.builder import NetBuilder, shaped, unsupported
 from jtree.formats.elements import Element, escaped, parse
 from jtree.formats.output import NameRule, bayes_net, cpt_rows, rows_text, spelled
 from jtree.formats.reordering import reordered
-from jtree.labels import Label
 from jtree.models import BayesNet, Factor, Model, NoisyMax
 
 _NAME = NameRule("XDSL", r"\w+", "an identifier is made of letters, digits and _")

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.contract import Feed
+from jtree.domain.sequences import check_amount, check_count
 from jtree.learn.fitting import Fit
-from jtree.learn.inputs import check_amount, check_count
-from jtree.plugin import Feed
 from jtree.progress import progress_bar
 
 

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from copy import copy
 from itertools import islice
 from types import MappingProxyType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
+from jtree.domain.labels import Label, as_scope, nearest, repeated
+from jtree.domain.variables import Domain
 from jtree.errors import ModelError, TooLargeError
-from jtree.labels import Label, nearest
 from jtree.limits import MAX_STATES, MAX_TOTAL_STATES, MAX_VARIABLES
-
-T = TypeVar("T")
 
 
 class Model:
@@ -56,6 +54,10 @@ class Model:
         self._total_states += len(labels)
         self._states[name] = labels
 
+    def domain(self) -> Domain:
+        """The variables and their states, numbered."""
+        return Domain(self._states)
+
     def to_factor_graph(self) -> Any:
         """The `FactorGraph` with the same weights. Later edits to either leave the other alone."""
         raise NotImplementedError
@@ -80,13 +82,6 @@ class Model:
         return shape
 
 
-def as_scope(names: Label | Iterable[Label]) -> tuple[Label, ...]:
-    """Names as a tuple; one bare name stands for itself, not for its letters."""
-    if type(names) in (list, tuple) or (isinstance(names, Iterable) and not isinstance(names, str)):
-        return tuple(names)  # type: ignore[arg-type]
-    return (names,)
-
-
 def as_axes(names: Label | Iterable[Label] | None) -> tuple[Label, ...]:
     """As `as_scope`, for the variables of a table, whose order matters."""
     if isinstance(names, (set, frozenset)):
@@ -102,11 +97,6 @@ def as_label(value: object) -> Label:
     if isinstance(value, np.generic):
         value = value.item()
     return value if isinstance(value, str | int) else str(value)
-
-
-def repeated(items: Iterable[T]) -> T:
-    """The item that occurs most often, for a message about one that should not repeat."""
-    return Counter(items).most_common(1)[0][0]
 
 
 def _label(value: object, what: str) -> Label:

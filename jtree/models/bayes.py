@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jtree.domain.labels import Auxiliary, Label
 from jtree.errors import ModelError, TooLargeError
-from jtree.labels import Label
 from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.models.base import Model, as_axes
 from jtree.models.factor import Factor, checked_distributions
-from jtree.models.graph import Auxiliary, FactorGraph
+from jtree.models.graph import FactorGraph
 from jtree.models.labelled import aligned
 from jtree.models.noisy import NoisyMax
 from jtree.table import Table

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.labels import Label
 from jtree.limits import MAX_AXES
 
 ROW_TOLERANCE = 0.02

@@ -7,20 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jtree.domain.labels import Label
+from jtree.domain.variables import Domain
 from jtree.errors import ModelError
-from jtree.labels import Label
 from jtree.models.base import Model, as_axes
 from jtree.models.factor import Factor, checked_table
 from jtree.models.labelled import aligned
 
 if TYPE_CHECKING:
     import networkx as nx
-
-
-class Auxiliary(str):
-    """The name of a variable that a conversion introduced. Queries sum it out and never show it."""
-
-    __slots__ = ()
 
 
 class FactorGraph(Model):
@@ -47,6 +42,11 @@ class FactorGraph(Model):
     def factors(self) -> Sequence[Factor]:
         """The factors, in the order added."""
         return tuple(self._factors)
+
+    def scopes(self, domain: Domain) -> tuple[tuple[int, ...], ...]:
+        """The variables of each factor, by their numbers in `domain`."""
+        number = domain.numbers.__getitem__
+        return tuple([tuple(map(number, factor.variables)) for factor in self._factors])
 
     def add_factor(self, variables: Label | Iterable[Label], table: Any, log: bool = False) -> None:
         """Multiply in a table with one axis per variable: an array, dense or sparse.

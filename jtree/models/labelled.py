@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.errors import ModelError
-from jtree.labels import Label, LabelIndex, nearest
 from jtree.table import Table
 
 _BY_POSITION = "to go by position, give its .values"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.labels import Label
 from jtree.models.base import as_label
 from jtree.models.bayes import BayesNet
 from jtree.models.graph import FactorGraph

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import TooLargeError
-from jtree.labels import Label
 from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.models.factor import LOG_RANGE, Factor, HeldInLogs
 

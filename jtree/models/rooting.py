@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from jtree.domain.labels import Label, nearest
 from jtree.errors import ModelError, TooLargeError
-from jtree.labels import Label, nearest
 from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.models.bayes import BayesNet
 from jtree.models.factor import LOG_RANGE

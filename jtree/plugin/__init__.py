@@ -1,14 +1,15 @@
 """The public contract for backends and semirings. A plugin imports only this and `jtree`."""
 
-from jtree.plugin.backend import Backend
-from jtree.plugin.loops import Feed, LoopResult, LoopRunner, Sequences, stored_logs
+from jtree.contract.loops import Feed, LoopResult, LoopRunner, Sequences, stored_logs
+from jtree.contract.registry import CONTRACT, hookimpl
+from jtree.contract.running import Resources, Result, Runner
+from jtree.contract.semiring import Semiring
+from jtree.domain.cases import Cases
+from jtree.plugin.backends import Backend, TableBackend
 from jtree.plugin.programs import program_for
-from jtree.plugin.registry import CONTRACT, hookimpl
-from jtree.plugin.running import Cases, Resources, Result, Runner
-from jtree.plugin.semiring import Semiring
-from jtree.plugin.tables import Axes, TableBackend, TableRunner
 from jtree.program import Kind, Op, Output, Program, Step
 from jtree.program.looping import Loop, Slice, Template, strides
+from jtree.runtime.tables import Axes, TableRunner
 
 __all__ = [
     "CONTRACT",

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from jtree.display import Displayed, Sheet
 from jtree.display.tables import MAX_ROWS, left_out
-from jtree.errors import EvidenceError, ModelError
-from jtree.labels import Label
+from jtree.domain.labels import Label
+from jtree.domain.variables import Domain
+from jtree.errors import ModelError
 from jtree.models import FactorGraph, Model
-from jtree.models.base import repeated
-from jtree.query.domain import Domain
-from jtree.structure import Effort, Tree, build_tree, check_effort, find_order
+from jtree.runtime.trees import find_tree
+from jtree.structure import Effort, Tree
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -106,8 +106,8 @@ def triangulate(
         domain, scopes = _from_networkx(model)
     else:
         graph = factor_graph(model)
-        domain = Domain(graph.variables)
-        scopes = domain.scopes(graph)
+        domain = graph.domain()
+        scopes = graph.scopes(domain)
     return CliqueTree(find_tree(domain, scopes, order, effort), domain)
 
 
@@ -132,31 +132,3 @@ def _node_states(node: Any, given: Any) -> tuple[Label, ...]:
     if not (isinstance(states, Collection) and len(states)):
         raise ModelError(f"the states of node {node!r} must be a count or a list, not {given!r}")
     return tuple(states)
-
-
-def find_tree(
-    domain: Domain,
-    scopes: tuple[tuple[int, ...], ...],
-    order: Iterable[Label] | None,
-    effort: Effort,
-) -> Tree:
-    """The tree of the user's order, or of the best one that `effort` finds."""
-    check_effort(effort)
-    if order is None:
-        return build_tree(domain.sizes, scopes, find_order(domain.sizes, scopes, effort))
-    return build_tree(domain.sizes, scopes, _numbered(order, domain))
-
-
-def _numbered(order: Iterable[Label], domain: Domain) -> list[int]:
-    """A user's order, checked. Auxiliary variables that it leaves out go last."""
-    try:
-        numbers = [domain.numbers[n] if n in domain.numbers else domain.variable(n) for n in order]
-    except (EvidenceError, TypeError) as error:
-        raise ModelError(f"in the elimination order: {error}") from None
-    listed = set(numbers)
-    if len(listed) < len(numbers):
-        raise ModelError(f"the elimination order lists {domain.names[repeated(numbers)]!r} twice")
-    missing = [number for number in range(len(domain.names)) if number not in listed]
-    if missing and missing[0] < domain.visible:
-        raise ModelError(f"the elimination order leaves out {domain.names[missing[0]]!r}")
-    return numbers + missing

@@ -10,25 +10,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jtree.contract import Semiring
+from jtree.domain.cases import Cases
+from jtree.domain.evidence import Evidence
+from jtree.domain.labels import Label
+from jtree.domain.variables import Names
 from jtree.errors import EvidenceError, FormatError, ModelError
 from jtree.formats import Document
-from jtree.labels import Label
 from jtree.models import BayesNet, Model
-from jtree.plugin import Cases, Semiring
 from jtree.program import Goal, Kind
 from jtree.query import diagnosis, editing, explanations, posteriors
 from jtree.query.cliques import CliqueTree, Effort, factor_graph
-from jtree.query.domain import Domain, Names
-from jtree.query.engine import MAX, Engine, as_semiring
-from jtree.query.evidence import Evidence
-from jtree.query.options import Options
 from jtree.query.posteriors import MARGINALS, possible
 from jtree.query.results import Calibration, Explanation, FactorTables, Info, Marginals
+from jtree.runtime.engine import MAX, Engine, as_semiring
+from jtree.runtime.options import Options
 from jtree.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from jtree.data.encoding import Findings
+    from jtree.data.questions import Answers, Question
     from jtree.query.noisy import NoisyQueries
 
 MAX_MARGINALS = Goal(Kind.MARGINALS, log=True)
@@ -72,8 +75,8 @@ class CompiledModel:
     """
 
     def __init__(self, model: Model, engine: Engine) -> None:
-        self._model, self._engine = model, engine
-        self._domain, self._encode = engine.domain, engine.encoder.encode
+        self._model, self.engine = model, engine
+        self.domain, self._encode = engine.domain, engine.encoder.encode
         self._select = engine.domain.select
         self._has_chains = engine.domain.visible < len(engine.domain.names)
 
@@ -86,17 +89,22 @@ class CompiledModel:
     def variables(self) -> Mapping[Label, tuple[Label, ...]]:
         return self._model.variables
 
+    @property
+    def threads(self) -> int:
+        """The most threads that a query uses."""
+        return self.engine.options.thread_count
+
     @cached_property
     def clique_tree(self) -> CliqueTree:
-        return CliqueTree(self._engine.skeleton.tree, self._domain)
+        return CliqueTree(self.engine.skeleton.tree, self.domain)
 
     @cached_property
     def info(self) -> Info:
         """Sizes and costs. It prints as a short report."""
-        plan, tree = self._engine.plan(MARGINALS), self._engine.skeleton.tree
+        plan, tree = self.engine.plan(MARGINALS), self.engine.skeleton.tree
         return Info(
-            variables=self._domain.visible,
-            factors=len(self._engine.factors),
+            variables=self.domain.visible,
+            factors=len(self.engine.factors),
             cliques=len(tree.cliques),
             width=tree.width,
             table_entries=tree.table_entries,
@@ -111,7 +119,7 @@ class CompiledModel:
         """The posterior of each of `variables`, or of all. Observed variables are one-hot."""
         cases = self._encode(evidence, likelihood)
         asked, cases.wanted = self._select(variables)
-        return Marginals(self._domain, asked, possible(self._engine, MARGINALS, cases).values[0])
+        return Marginals(self.domain, asked, possible(self.engine, MARGINALS, cases).values[0])
 
     def max_marginals(
         self, variables: Names | None = None, evidence: Evidence = None, likelihood: Evidence = None
@@ -122,15 +130,15 @@ class CompiledModel:
         if self._has_chains:
             return self._noisy.max_marginals(asked, cases)
         cases.wanted = wanted
-        result = possible(self._engine, MAX_MARGINALS, cases, MAX)
-        return Marginals(self._domain, asked, result.values[0])
+        result = possible(self.engine, MAX_MARGINALS, cases, MAX)
+        return Marginals(self.domain, asked, result.values[0])
 
     def joint(
         self, variables: Names, evidence: Evidence = None, likelihood: Evidence = None
     ) -> Table:
         """The posterior over any variables together, with its axes in the order given."""
-        asked = self._domain.variables(variables)
-        return posteriors.joint(self._engine, asked, self._encode(evidence, likelihood))
+        asked = self.domain.variables(variables)
+        return posteriors.joint(self.engine, asked, self._encode(evidence, likelihood))
 
     def factor_marginals(
         self, evidence: Evidence = None, likelihood: Evidence = None
@@ -140,11 +148,11 @@ class CompiledModel:
 
     def calibrate(self, evidence: Evidence = None, likelihood: Evidence = None) -> Calibration:
         """The belief of each clique, and the messages both ways on each edge."""
-        return posteriors.calibrate(self._engine, self._encode(evidence, likelihood))
+        return posteriors.calibrate(self.engine, self._encode(evidence, likelihood))
 
     def log_partition(self, evidence: Evidence = None, likelihood: Evidence = None) -> float:
         """The log of the total weight that agrees with the evidence; -inf if none does."""
-        return posteriors.log_partition(self._engine, self._encode(evidence, likelihood))
+        return posteriors.log_partition(self.engine, self._encode(evidence, likelihood))
 
     def log_probability(self, evidence: Evidence = None, likelihood: Evidence = None) -> float:
         """log P(evidence); -inf if it is impossible."""
@@ -162,13 +170,13 @@ class CompiledModel:
         algebra = as_semiring(semiring)
         if self._has_chains and algebra.reduction == "max":
             return self._noisy.evaluate(algebra, self._encode(evidence, likelihood))
-        engine = self._engine if algebra.reduction else self._unchained
+        engine = self.engine if algebra.reduction else self._unchained
         return posteriors.evaluate(engine, algebra, engine.encoder.encode(evidence, likelihood))
 
     def mpe(self, evidence: Evidence = None, likelihood: Evidence = None) -> Explanation:
         """The most probable explanation: a best assignment of every variable."""
         cases = self._encode(evidence, likelihood)
-        return self._noisy.mpe(cases) if self._has_chains else explanations.mpe(self._engine, cases)
+        return self._noisy.mpe(cases) if self._has_chains else explanations.mpe(self.engine, cases)
 
     def top_k(
         self, k: int, evidence: Evidence = None, likelihood: Evidence = None
@@ -177,16 +185,16 @@ class CompiledModel:
         k, cases = _count(k, "k"), self._encode(evidence, likelihood)
         if self._has_chains:
             return self._noisy.top_k(k, cases)
-        return explanations.top_k(self._engine, k, cases)
+        return explanations.top_k(self.engine, k, cases)
 
     def marginal_map(
         self, variables: Names, evidence: Evidence = None, likelihood: Evidence = None
     ) -> Explanation:
         """The most probable joint value of `variables`, with the rest summed out."""
-        asked, cases = self._domain.variables(variables), self._encode(evidence, likelihood)
+        asked, cases = self.domain.variables(variables), self._encode(evidence, likelihood)
         if self._has_chains:
             return self._noisy.marginal_map(asked, cases)
-        return explanations.marginal_map(self._engine, asked, cases)
+        return explanations.marginal_map(self.engine, asked, cases)
 
     def sample(
         self, n: int, seed: Any = None, evidence: Evidence = None, likelihood: Evidence = None
@@ -194,7 +202,7 @@ class CompiledModel:
         """Exact, independent samples from the posterior, one a row."""
         from jtree.query.sampling import sample
 
-        return sample(self._engine, _count(n, "n"), seed, self._encode(evidence, likelihood))
+        return sample(self.engine, _count(n, "n"), seed, self._encode(evidence, likelihood))
 
     def entropy(self, evidence: Evidence = None, likelihood: Evidence = None) -> float:
         """The entropy of the joint posterior, in nats."""
@@ -211,9 +219,9 @@ class CompiledModel:
 
         By default the candidates are all the other unobserved variables.
         """
-        asked = None if candidates is None else self._domain.variables(candidates)
+        asked = None if candidates is None else self.domain.variables(candidates)
         cases = self._encode(evidence, likelihood)
-        return diagnosis.rank_tests(self._engine, self._domain.variable(target), asked, cases)
+        return diagnosis.rank_tests(self.engine, self.domain.variable(target), asked, cases)
 
     def sensitivity(
         self,
@@ -228,27 +236,33 @@ class CompiledModel:
 
         With `covary`, the rest of an entry's CPT row gives way in proportion, keeping its sum.
         """
-        number = self._domain.variable(variable)
+        number = self.domain.variable(variable)
         cases = self._full_case(evidence, likelihood)
-        return self._factors.sensitivity(number, self._domain.state(number, state), covary, cases)
+        return self._factors.sensitivity(number, self.domain.state(number, state), covary, cases)
 
     def predict_proba(self, df: Any, variables: Names | None = None, executor: Any = None) -> Any:
         """Each row's posteriors, in columns (variable, state). Empty cells are unobserved."""
-        from jtree.query import frames
+        from jtree.data import scoring
 
-        return frames.predict_proba(self, df, variables, executor)
+        return scoring.predict_proba(self, df, variables, executor)
 
     def predict(self, df: Any, variables: Names | None = None, executor: Any = None) -> Any:
         """Each row's most probable joint value of `variables`, or of all."""
-        from jtree.query import frames
+        from jtree.data import scoring
 
-        return frames.predict(self, df, variables, executor)
+        return scoring.predict(self, df, variables, executor)
 
     def score_samples(self, df: Any, executor: Any = None) -> Any:
         """Each row's log probability; -inf if it is impossible."""
-        from jtree.query import frames
+        from jtree.data import scoring
 
-        return frames.score_samples(self, df, executor)
+        return scoring.score_samples(self, df, executor)
+
+    def answer_rows(self, question: Question, findings: Findings, executor: Any) -> Answers:
+        """The numbers behind `predict_proba`, `predict` and `score_samples`."""
+        from jtree.query.rows import answer
+
+        return answer(self, question, findings, executor)
 
     def anneal(self, temperature: float) -> CompiledModel:
         """The compiled model with each factor raised to the power 1/temperature."""
@@ -260,7 +274,7 @@ class CompiledModel:
         A Bayes net's tables are keyed by child; other factors by position or tuple of variables.
         The numbers for a factor that was added with `log=True` are log weights.
         """
-        return self._like(editing.with_tables(self._model, tables), self._engine)
+        return self._like(editing.with_tables(self._model, tables), self.engine)
 
     @staticmethod
     def _like(model: Model, engine: Engine) -> CompiledModel:
@@ -271,19 +285,19 @@ class CompiledModel:
         """The queries that maximise, for a model whose noisy-MAX chains must be summed first."""
         from jtree.query.noisy import NoisyQueries
 
-        return NoisyQueries(self._model, self._engine)
+        return NoisyQueries(self._model, self.engine)
 
     @cached_property
     def _full(self) -> Engine:
         """The engine for queries on whole CPTs, in which no noisy-MAX is a chain."""
         if not (self._has_chains and isinstance(self._model, BayesNet)):
-            return self._engine
-        return Engine(self._model.to_factor_graph(full_tables=True), self._engine.options)
+            return self.engine
+        return Engine(self._model.to_factor_graph(full_tables=True), self.engine.options)
 
     @property
     def _unchained(self) -> Engine:
         """As `_full`, for the queries whose answers auxiliary variables would change."""
-        if self._has_chains and self._full is self._engine:
+        if self._has_chains and self._full is self.engine:
             raise ModelError(
                 "this query needs whole tables, and the factor graph holds a noisy-MAX as a chain; "
                 "make it with to_factor_graph(full_tables=True)"
@@ -302,10 +316,10 @@ class CompiledModel:
 
         A wide model compiled for one question has no order.
         """
-        meta = {name: getattr(self._engine.options, name) for name in _SAVED_OPTIONS}
-        if self._engine.deferred:
+        meta = {name: getattr(self.engine.options, name) for name in _SAVED_OPTIONS}
+        if self.engine.deferred:
             return Document("compiled", meta, {}, self._model)
-        order = np.array(self._engine.skeleton.tree.order, np.int64)
+        order = np.array(self.engine.skeleton.tree.order, np.int64)
         return Document("compiled", meta, {"order": order}, self._model)
 
     @staticmethod
@@ -317,7 +331,7 @@ class CompiledModel:
         options = {name: meta[name] for name in _SAVED_OPTIONS}
         if "order" not in document.arrays:
             return compile(model, once=True, **options)
-        names = Domain(factor_graph(model).variables).names
+        names = factor_graph(model).domain().names
         order = [names[variable] for variable in document.arrays["order"].tolist()]
         return compile(model, order=order, **options)
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from jtree.domain.cases import Cases
+from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.labels import Label
-from jtree.plugin import Cases
 from jtree.program import Goal, Kind
-from jtree.query.engine import Engine
 from jtree.query.posteriors import MARGINALS, evaluate, is_sparse, joint, possible, starts
 from jtree.query.results import FactorTables
+from jtree.runtime.engine import Engine
 
 FACTOR_BELIEFS = Goal(Kind.FACTOR_BELIEFS)
 GRADIENTS = Goal(Kind.GRADIENTS, log=True)

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree.domain.evidence import Evidence
+from jtree.domain.labels import Label
+from jtree.domain.variables import Names
 from jtree.errors import ModelError
-from jtree.labels import Label
 from jtree.models import Model
 from jtree.query.cliques import factor_graph
-from jtree.query.domain import Domain, Names
-from jtree.query.engine import Engine
-from jtree.query.evidence import Evidence
-from jtree.query.options import Options
 from jtree.query.posteriors import joint
+from jtree.runtime.engine import Engine
+from jtree.runtime.options import Options
 from jtree.structure import find_order
 from jtree.structure.tree import eliminations
 from jtree.table import Table
@@ -58,8 +58,8 @@ def eliminate(
     Without `keep`, whatever `order` leaves out is kept. Without `order`, a good one is found.
     """
     graph = factor_graph(model)
-    domain = Domain(graph.variables)
-    scopes, everything = domain.scopes(graph), range(len(domain.names))
+    domain = graph.domain()
+    scopes, everything = graph.scopes(domain), range(len(domain.names))
     kept = () if keep is None else domain.variables(keep)
     if order is None:
         summed = find_order(domain.sizes, scopes, last=kept)[: len(everything) - len(kept)]

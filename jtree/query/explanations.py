@@ -8,12 +8,12 @@ from operator import getitem
 
 import numpy as np
 
+from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
-from jtree.plugin import Cases
 from jtree.program import Goal, Kind
-from jtree.query.engine import MAX, SUM, Engine
 from jtree.query.posteriors import log_partition, possible
 from jtree.query.results import Explanation
+from jtree.runtime.engine import MAX, SUM, Engine
 
 BEST = Goal(Kind.BEST)
 

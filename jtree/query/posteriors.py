@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from jtree.contract import Result, Semiring
+from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.limits import MAX_TABLE_ENTRIES
-from jtree.plugin import Cases, Result, Semiring
 from jtree.program import Goal, Kind
 from jtree.program.lowering import separators
 from jtree.query.cliques import CliqueTree
-from jtree.query.engine import SUM, Engine, as_semiring
 from jtree.query.results import Calibration
+from jtree.runtime.engine import SUM, Engine, as_semiring
 from jtree.table import Table
 
 TOTAL = Goal(Kind.TOTAL)
@@ -81,7 +82,7 @@ def joint(engine: Engine, variables: tuple[int, ...], cases: Cases, log: bool = 
     starts(engine, [variables])
     goal = Goal(Kind.JOINT, variables, log)
     result = engine.runner(goal).run(cases) if log else possible(engine, goal, cases)
-    return engine.domain.table(variables, result.values[0])
+    return Table.over(engine.domain, variables, result.values[0])
 
 
 def calibrate(engine: Engine, cases: Cases) -> Calibration:
@@ -98,7 +99,9 @@ def calibrate(engine: Engine, cases: Cases) -> Calibration:
     labelled = CliqueTree(tree, domain)
 
     def split(values: np.ndarray) -> tuple[list[Table], dict[tuple[int, int], Table]]:
-        tables = [domain.table(s, values[places[i] : places[i + 1]]) for i, s in enumerate(scopes)]
+        tables = [
+            Table.over(domain, s, values[places[i] : places[i + 1]]) for i, s in enumerate(scopes)
+        ]
         count, messages = len(tree.cliques), {}
         for child, parent in labelled.edges:
             messages[child, parent] = tables[count + child]

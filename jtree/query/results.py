@@ -12,9 +12,9 @@ import numpy as np
 
 from jtree.display import Displayed, Sheet, probability
 from jtree.display.tables import MAX_REPR_ENTRIES, MAX_ROWS, left_out, marginals_sheet, table_sheet
+from jtree.domain.labels import Label, LabelIndex, nearest
+from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
-from jtree.labels import Label, LabelIndex, nearest
-from jtree.query.domain import Domain
 from jtree.table import Table
 
 
@@ -103,7 +103,7 @@ class FactorTables(Sequence[Table]):
             return [self[index] for index in range(len(self))[key]]
         index = self._ending_in(key) if isinstance(key, str) else range(len(self))[key]
         values = self._values[self._starts[index] : self._starts[index + 1]]
-        return self._domain.table(self._scopes[index], values)
+        return Table.over(self._domain, self._scopes[index], values)
 
     def _ending_in(self, name: str) -> int:
         last = [self._domain.names[scope[-1]] if scope else "" for scope in self._scopes]

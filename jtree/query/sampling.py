@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jtree.data.columns import by_column, pandas_states
+from jtree.domain.cases import Cases
 from jtree.errors import EvidenceError, TooLargeError
-from jtree.plugin import Cases
 from jtree.program import Goal, Kind
-from jtree.query.engine import Engine
-from jtree.query.frames.columns import by_column, pandas_states
-from jtree.query.options import seeded
 from jtree.query.posteriors import possible
+from jtree.runtime.engine import Engine
+from jtree.runtime.options import seeded
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose, assert_equal
 
+from jtree.contract.registry import backends, look_up, register, unregister
+from jtree.domain.cases import Cases
+from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError, PluginError
-from jtree.labels import Label
-from jtree.plugin import Backend, Cases
-from jtree.plugin.registry import backends, look_up, register, unregister
+from jtree.plugin import Backend
 from jtree.query import CompiledModel, compile
 from jtree.query.posteriors import MARGINALS
 from jtree.testing.models import Problem, random_evidence, random_problem
@@ -238,7 +239,7 @@ def _semirings(compiled: CompiledModel, problem: Problem, oracle: Oracle) -> Non
 @_check
 def _batches(compiled: CompiledModel, problem: Problem, oracle: Oracle) -> None:
     """Rows with evidence of their own, impossible ones among them, do not affect each other."""
-    engine, generator = compiled._engine, np.random.default_rng(0)
+    engine, generator = compiled.engine, np.random.default_rng(0)
     given = [random_evidence(problem.model, generator) for _ in range(11)]
     rows = [engine.encoder.encode(*each) for each in given]
     ones = np.zeros((1, engine.domain.offsets[-1]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.labels import Label
+from jtree.domain.labels import Label
 from jtree.models import BayesNet, MarkovNet, Model
 
 STYLES = ("plain", "zeros", "ties", "extreme", "bayes", "wide", "long")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from jtree.labels import Label
+from jtree.domain.labels import Label
 from jtree.models import BayesNet, Model
 
 

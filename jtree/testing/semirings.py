@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jtree.plugin import Semiring
+from jtree.contract import Semiring
 from jtree.query import compile
-from jtree.query.engine import as_semiring
+from jtree.runtime.engine import as_semiring
 from jtree.testing.models import STYLES, random_problem
 from jtree.testing.oracle import Oracle
 

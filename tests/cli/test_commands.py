@@ -14,12 +14,12 @@ import pytest
 from click.testing import CliRunner
 
 import jtree
-from jtree.casefiles import scoring
 from jtree.cli import COMMANDS, main
 from jtree.cli.printing import exponential
-from jtree.plugin.registry import PluginStatus, registry
+from jtree.contract.registry import PluginStatus, registry
+from jtree.data.files import scoring
 from jtree.testing import Oracle
-from tests.casefiles.models import garden
+from tests.data.files.models import garden
 
 CASES = "id,rain,taps,lawn\n=a,None,1,\nb,,,wet\nc,NA,0,wet\n"
 

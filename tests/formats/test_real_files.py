@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jtree
-from tests.data import DATA, data_files, needs_data
 from tests.formats.models import assert_same_net
+from tests.published import DATA, data_files, needs_data
 
 REFUSED = {
     "rnetica__CostOfTesting.dne": "node 'Test' is of the kind 'decision'",

@@ -6,12 +6,12 @@ import pytest
 import sparse
 
 import jtree
+from jtree.domain.variables import Domain
 from jtree.learn.fitting import counts
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.layout import Layout, flattened
 from jtree.learn.fitting.markov import Likelihood
-from jtree.query.domain import Domain
-from jtree.query.options import Options
+from jtree.runtime.options import Options
 from jtree.testing import Oracle
 from tests.query.noisy_models import distributions, small_net, wide_net
 
@@ -219,7 +219,7 @@ def test_the_gradient_matches_finite_differences(missing):
     random = np.random.default_rng(0)
     field, weights = random_field(random), random.random(25)
     cases, domain = sample(field, 25, missing), Domain(field.variables)
-    layout = Layout(domain.sizes, domain.scopes(field))
+    layout = Layout(domain.sizes, field.scopes(domain))
     likelihood = Likelihood(layout, TrainingCases(domain, cases, weights), Options())
     logs = flattened(field.factors)
     value, gradient = likelihood(logs)

@@ -6,7 +6,7 @@ import pytest
 import sparse
 
 import jtree
-from jtree.models import Auxiliary
+from jtree.domain.labels import Auxiliary
 
 
 def declared(**sizes):

@@ -5,8 +5,9 @@ import pytest
 
 import jtree
 import jtree.testing
-from jtree.plugin import Cases, Kind, Resources, Semiring, TableRunner, choosing
+from jtree.plugin import Cases, Kind, Resources, Semiring, TableRunner
 from jtree.plugin.programs import program_for
+from jtree.runtime import choosing
 from jtree_plugins.dense import DenseBackend
 
 

@@ -13,7 +13,7 @@ from jtree.cli import main
 from jtree.plugin import Semiring, hookimpl
 from jtree_plugins.dense import DenseBackend
 
-registry = import_module("jtree.plugin.registry").registry
+registry = import_module("jtree.contract.registry").registry
 
 OFFER = """
 from jtree.plugin import hookimpl

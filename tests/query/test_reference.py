@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jtree
-from tests.data import data_files
+from tests.published import data_files
 
 BACKENDS = ["native", "dense", "log"]
 

@@ -6,7 +6,7 @@ import pytest
 
 import jtree
 from jtree.structure import build_tree, find_order
-from tests.data import DATA, needs_data
+from tests.published import DATA, needs_data
 from tests.structure.graphs import complete, fewest_entries, grid, random_structure
 
 

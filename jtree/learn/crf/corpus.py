@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.domain.labels import Label, LabelIndex, nearest
+from jtree.domain.sequences import find_all, is_missing, is_series, place, starts_of
 from jtree.errors import EvidenceError, ModelError
-from jtree.labels import Label, LabelIndex, nearest
 from jtree.learn.crf.features import Vocabulary, length_of
 from jtree.learn.crf.products import Split
 from jtree.learn.crf.rows import Rows
-from jtree.learn.inputs import find_all, is_missing, is_series, place, starts_of
 
 _TOKEN_ENTRIES, _EDGE_ENTRIES = 2**18, 2**21
 """The scores of a shard: enough to repay a call, and few enough to stay near the processor."""

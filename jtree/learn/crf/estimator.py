@@ -9,18 +9,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from jtree.domain.labels import Label, nearest
+from jtree.domain.sequences import check_amount, check_count, is_missing, is_series, split
 from jtree.errors import EvidenceError, ModelError
 from jtree.formats import Document
-from jtree.labels import Label, nearest
 from jtree.learn.crf.corpus import Corpus, Reader, allowed_labels, distinct_labels, read_labels
 from jtree.learn.crf.features import length_of
 from jtree.learn.crf.field import Field
 from jtree.learn.crf.weights import read_forbidden
-from jtree.learn.inputs import check_amount, check_count, is_missing, is_series, split
 from jtree.models import FactorGraph
-from jtree.plugin import Kind
+from jtree.program import Kind
 from jtree.query import compile
-from jtree.query.options import Options
+from jtree.runtime.options import Options
 
 
 class Labelling(NamedTuple):

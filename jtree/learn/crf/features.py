@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.domain.sequences import starts_of
 from jtree.errors import EvidenceError
 from jtree.learn.crf.rows import Rows
-from jtree.learn.inputs import starts_of
 
 Where = Callable[[int], str]
 """The place of a row, as a phrase for an error message."""

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import FormatError, ImpossibleEvidenceError
-from jtree.labels import Label
 from jtree.learn.crf.corpus import Corpus, Reader
 from jtree.learn.crf.features import Vocabulary
 from jtree.learn.crf.inference import Graphs, Inference
 from jtree.learn.crf.weights import Potentials, Weights
 from jtree.models import FactorGraph, Model
-from jtree.plugin import Kind
-from jtree.query.options import Options
+from jtree.program import Kind
+from jtree.runtime.options import Options
 
 
 class Field:

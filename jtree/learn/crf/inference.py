@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree.learn import looped
+from jtree.contract import Feed, Resources, Runner, Sequences
+from jtree.contract.selection import choose_backend
+from jtree.domain.cases import Cases
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.weights import Potentials
 from jtree.models import Factor
-from jtree.plugin import Cases, Feed, Kind, Resources, Runner, Sequences
-from jtree.plugin.selection import choose_backend
-from jtree.program import Goal, Skeleton, lower
-from jtree.query.options import Options
+from jtree.program import Goal, Kind, Skeleton, lower
+from jtree.runtime import looped
+from jtree.runtime.options import Options
 from jtree.structure import build_tree, find_order
 
 KEPT_BYTES = 2**30

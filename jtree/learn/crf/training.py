@@ -19,7 +19,7 @@ from jtree.learn.crf.inference import Inference
 from jtree.learn.crf.products import add_counts, aligned_zeros, vectorised
 from jtree.learn.crf.rows import Rows
 from jtree.learn.crf.weights import Weights
-from jtree.plugin import Kind
+from jtree.program import Kind
 from jtree.progress import progress_bar
 
 CORRECTIONS = 6

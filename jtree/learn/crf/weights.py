@@ -8,12 +8,12 @@ from warnings import warn
 
 import numpy as np
 
+from jtree.domain.labels import Label
+from jtree.domain.sequences import is_series
 from jtree.errors import FormatError, ModelError
-from jtree.labels import Label
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import Rows
-from jtree.learn.inputs import is_series
 
 
 class Weights(NamedTuple):

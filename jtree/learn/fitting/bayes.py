@@ -11,15 +11,15 @@ from math import inf
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
-from jtree.labels import Label
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.counts import Counter, Counts
 from jtree.learn.fitting.families import Families
 from jtree.learn.fitting.history import Fit, History, Settings
 from jtree.learn.fitting.symmetry import symmetric_tables
 from jtree.models import BayesNet
-from jtree.query.options import Options
+from jtree.runtime.options import Options
 
 _SOFTENING = 0.1
 """The share of a uniform row in a starting table whose zeros cannot stay."""

@@ -7,19 +7,19 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jtree.errors import EvidenceError, ImpossibleEvidenceError
-from jtree.labels import nearest
-from jtree.limits import MAX_COUNT
-from jtree.plugin import Cases
-from jtree.query.domain import Domain
-from jtree.query.evidence import Encoder
-from jtree.query.frames.encoding import (
+from jtree.data.encoding import (
     as_frame,
     match_columns,
     read_findings,
     row_name,
     with_decimal_point,
 )
+from jtree.domain.cases import Cases
+from jtree.domain.evidence import Encoder
+from jtree.domain.labels import nearest
+from jtree.domain.variables import Domain
+from jtree.errors import EvidenceError, ImpossibleEvidenceError
+from jtree.limits import MAX_COUNT
 
 
 class TrainingCases:

@@ -10,10 +10,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from jtree.labels import Label
+from jtree.domain.labels import Label
+from jtree.domain.variables import Domain
 from jtree.learn.fitting.layout import Layout, flattened
 from jtree.models import BayesNet, Factor, NoisyMax
-from jtree.query.domain import Domain
 
 
 class Families:

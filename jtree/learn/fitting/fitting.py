@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from jtree.domain.labels import Label, as_scope
+from jtree.domain.variables import Domain
 from jtree.errors import ModelError
-from jtree.labels import Label
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.history import Fit, History, ModelType, Settings
 from jtree.models import BayesNet
-from jtree.models.base import as_scope
 from jtree.progress import progress_bar
 from jtree.query.cliques import factor_graph
-from jtree.query.domain import Domain
-from jtree.query.options import Options
+from jtree.runtime.options import Options
 from jtree.structure import Effort
 
 

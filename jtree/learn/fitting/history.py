@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
+from jtree.domain.sequences import check_amount
 from jtree.errors import ModelError, TooLargeError
-from jtree.learn.inputs import check_amount
 from jtree.limits import MAX_COUNT
 from jtree.models import Model
-from jtree.query.options import seeded
+from jtree.runtime.options import seeded
 
 ModelType = TypeVar("ModelType", bound=Model)
 

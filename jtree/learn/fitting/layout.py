@@ -10,8 +10,8 @@ import numpy as np
 
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
-from jtree.query.engine import Engine
-from jtree.query.options import Options
+from jtree.runtime.engine import Engine
+from jtree.runtime.options import Options
 
 MAX_FITTED_ENTRIES = 2**26
 """Entries in all the tables of a model that is fitted, with sparse ones counted in full."""

@@ -24,7 +24,7 @@ from jtree.models import FactorGraph
 from jtree.models.factor import LOG_RANGE
 from jtree.query.diagnosis import FACTOR_BELIEFS
 from jtree.query.editing import factor_position
-from jtree.query.options import Options
+from jtree.runtime.options import Options
 
 _CORRECTIONS = 20
 _LEAST_SHARE = 1e-4
@@ -61,7 +61,7 @@ def fit_factor_graph(
     options: Options,
     history: History,
 ) -> Fit[FactorGraph]:
-    layout = Layout(cases.domain.sizes, cases.domain.scopes(graph))
+    layout = Layout(cases.domain.sizes, graph.scopes(cases.domain))
     held = {factor_position(key, graph) for key in fixed}
     tables = [table for table in range(len(layout.scopes)) if table not in held]
     logs = flattened(graph.factors)

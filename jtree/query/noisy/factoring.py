@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree.domain.cases import Cases
 from jtree.models import BayesNet, Factor, Model, NoisyMax
 from jtree.models.bayes import fits_one_table
-from jtree.plugin import Cases
-from jtree.query.engine import Engine
 from jtree.query.noisy.tables import LogTable, check_cells, product
+from jtree.runtime.engine import Engine
 
 
 class Cause(NamedTuple):

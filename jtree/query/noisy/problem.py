@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from jtree.domain.cases import Cases
 from jtree.models import Model
-from jtree.plugin import Cases
-from jtree.query.engine import Engine
 from jtree.query.noisy.factoring import Cause, Chain, Factoring
 from jtree.query.noisy.ordering import depth_first_order
 from jtree.query.noisy.tables import LogTable, eliminate, product
+from jtree.runtime.engine import Engine
 
 
 @dataclass

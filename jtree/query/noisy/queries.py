@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jtree.contract import Semiring
+from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.models import BayesNet, Model
-from jtree.plugin import Cases, Semiring
 from jtree.program import Goal, Kind
 from jtree.query import explanations
-from jtree.query.engine import MAX, Engine
 from jtree.query.noisy.ordering import small_tree
 from jtree.query.noisy.problem import Problem
 from jtree.query.posteriors import TOTAL, possible
 from jtree.query.results import Explanation, Marginals
+from jtree.runtime.engine import MAX, Engine
 
 if TYPE_CHECKING:
     from jtree.query.noisy.search import Solutions

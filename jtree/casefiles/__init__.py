@@ -1,6 +1,0 @@
-"""Files of cases, in CSV or Parquet, read and written a batch at a time."""
-
-from jtree.casefiles.reading import CaseFile, open_cases, read_cases
-from jtree.casefiles.writing import write_tables
-
-__all__ = ["CaseFile", "open_cases", "read_cases", "write_tables"]

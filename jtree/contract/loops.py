@@ -1,0 +1,100 @@
+"""What the runner of a loop is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from jtree.errors import EvidenceError
+from jtree.models import Factor
+from jtree.program import Kind
+from jtree.program.looping import Loop
+
+
+class Feed(NamedTuple):
+    """A table for each step. Steps that show the same symbol can share one."""
+
+    log_weights: np.ndarray
+    """float64 (tables, entries)"""
+    lines: np.ndarray
+    """int64 (steps,): the table of each step."""
+    weights: np.ndarray | None = None
+    """The same tables as plain weights, if those are at hand. They spare a backend some work."""
+
+
+class Sequences(NamedTuple):
+    """The steps of all sequences, end to end. Every array is C-contiguous."""
+
+    starts: np.ndarray
+    """int64 (sequences + 1,): the first step of each, and the end of the last."""
+    feeds: Sequence[Feed]
+
+    def check(self, loop: Loop) -> None:
+        """Refuse arrays that could lead a kernel outside them."""
+        starts = self.starts
+        if not (_is_array(starts, np.int64, ()) and len(starts) and starts[0] >= 0):
+            raise EvidenceError("the starts of sequences must be a contiguous int64 array")
+        if (starts[1:] < starts[:-1]).any() or len(self.feeds) != len(loop.feed_widths):
+            raise EvidenceError(f"a loop needs rising starts and {len(loop.feed_widths)} feeds")
+        for (logs, lines, weights), width in zip(self.feeds, loop.feed_widths, strict=True):
+            fits = _is_array(logs, np.float64, (width,)) and _is_array(lines, np.int64, ())
+            if weights is not None:
+                fits &= _is_array(weights, np.float64, (width,)) and len(weights) == len(logs)
+            used = lines[starts[0] : starts[-1]]
+            if (
+                not fits
+                or len(lines) < starts[-1]
+                or (len(used) and used.view("u8").max() >= len(logs))
+            ):
+                raise EvidenceError(
+                    f"a feed needs tables of {width} entries, and one for each step"
+                )
+
+
+def _is_array(array: np.ndarray, dtype: type, row: tuple[int, ...]) -> bool:
+    shaped = array.ndim == 1 + len(row) and array.shape[1:] == row
+    return shaped and array.dtype == dtype and array.flags.c_contiguous
+
+
+@dataclass(slots=True)
+class LoopResult:
+    """The answers of a loop. A sequence of no weight counts nothing, and has no other meaning."""
+
+    totals: np.ndarray
+    """(sequences,): log weights. An empty sequence weighs one."""
+    watches: list[np.ndarray] = field(default_factory=list)
+    """For each watch, float64 (steps, entries): its beliefs; or int64 (steps,): its best entry.
+    They are zero at a step whose slice lacks the watch."""
+    counts: list[np.ndarray] = field(default_factory=list)
+    """For each factor, its beliefs summed over all steps: flat, or for the stored entries of a
+    sparse factor."""
+
+    @classmethod
+    def blank(cls, loop: Loop, factors: Sequence[Factor], sequences: Sequences) -> LoopResult:
+        """The arrays for a run to fill, all zero."""
+        result, steps = cls(np.zeros(len(sequences.starts) - 1)), int(sequences.starts[-1])
+        if loop.kind is Kind.BEST:
+            result.watches = [np.zeros(steps, np.int64) for _ in loop.widths]
+        elif loop.kind is not Kind.TOTAL:
+            result.watches = [np.zeros((steps, width)) for width in loop.widths]
+        if loop.kind is Kind.FACTOR_BELIEFS:
+            result.counts = [
+                np.zeros(f.values.nnz if f.is_sparse else f.values.size) for f in factors
+            ]
+        return result
+
+
+def stored_logs(factor: Factor) -> tuple[np.ndarray | None, np.ndarray]:
+    """The flat positions of a factor's stored entries, if it is sparse, and their log weights."""
+    if not factor.is_sparse:
+        return None, factor.log_values().ravel()
+    return factor.values.linear_loc(), factor._replace(values=factor.values.data).log_values()
+
+
+class LoopRunner(Protocol):
+    """A loop with its factors, ready to run. Several threads may call it at once."""
+
+    def run(self, sequences: Sequences) -> LoopResult: ...

@@ -1,0 +1,1 @@
+"""Tables of cases: DataFrames and files in, and the same kinds out."""

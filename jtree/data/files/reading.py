@@ -1,0 +1,174 @@
+"""A file of cases, as findings on a model's variables and the columns that go with them."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import shutil
+import sys
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jtree.data.columns import pandas_states
+from jtree.data.encoding import Findings, as_frame, match_columns, read_findings
+from jtree.data.files.batch import Batch
+from jtree.data.files.delimited import DelimitedReader, detect_encoding
+from jtree.data.files.parquet import MAGIC, ParquetReader
+from jtree.domain.variables import Domain
+from jtree.errors import EvidenceError, FormatError
+from jtree.formats.evidence import HasVariables
+from jtree.formats.source import FilePath, is_gzipped, naming
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+"""How the files of spreadsheet programs start."""
+
+
+def read_cases(path: FilePath, model: HasVariables, encoding: str | None = None) -> pd.DataFrame:
+    """Read a CSV or Parquet file of cases for `model`, keeping states such as None and NA.
+
+    The columns that are not variables come first, unchanged; in a CSV file they are text.
+    """
+    with open_cases(path, Domain(model.variables), encoding) as cases:
+        return cases.to_pandas().reset_index(drop=True)
+
+
+@contextmanager
+def open_cases(path: FilePath, domain: Domain, encoding: str | None = None) -> Iterator[CaseFile]:
+    """Open a CSV or Parquet file, gzipped or not. The path `-` is standard input."""
+    with ExitStack() as stack:
+        with _reading(path):
+            cases = CaseFile(path, domain, encoding, stack)
+        yield cases
+
+
+class Part(NamedTuple):
+    """Consecutive cases of a file."""
+
+    findings: Findings
+    others: pa.Table
+    """The columns that are not variables."""
+    places: np.ndarray
+
+
+class CaseFile:
+    """Yields its cases in parts. There is at least one."""
+
+    def __init__(
+        self, path: FilePath, domain: Domain, encoding: str | None, stack: ExitStack
+    ) -> None:
+        self._path, self._domain = os.fspath(path), domain
+        self._stored = _seekable(self._path, stack)
+        self._bytes = os.fstat(self._stored.fileno()).st_size
+        file: Any = self._stored
+        if is_gzipped(file):
+            file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
+        start = file.read(len(MAGIC))
+        if start in _WORKBOOKS:
+            raise FormatError("this is a workbook or an archive; save the cases as CSV")
+        self._reader: ParquetReader | DelimitedReader
+        if start == MAGIC:
+            self._reader = ParquetReader(file)
+        else:
+            file.seek(0)
+            encoding = encoding or detect_encoding(file)
+            file.seek(0)
+            self._reader = DelimitedReader(file, encoding, domain)
+        names = self._reader.names
+        self._columns = match_columns(domain, names)
+        if not self._columns:
+            raise FormatError("no column is a variable of the model")
+        self._observed = list(self._columns.values())
+        observed = set(self._observed)
+        self._others = [column for column, name in enumerate(names) if name not in observed]
+        self._warned = False
+
+    def share_read(self) -> float:
+        """How far the reading has come, from 0 to 1."""
+        return self._stored.tell() / self._bytes
+
+    def to_pandas(self) -> pd.DataFrame:
+        """All the cases, indexed by their line or row in the file."""
+        import pandas as pd
+
+        findings, others, places = zip(*self, strict=True)
+        codes = np.concatenate([part.codes for part in findings], axis=1)
+        index = pd.Index(np.concatenate(places), name=self._reader.unit)
+        frame = pandas_states(self._domain, findings[0].variables, codes, index)
+        if not self._others:
+            return frame
+        rest = pa.concat_tables(others).to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        return pd.concat([rest.set_axis(index), frame], axis=1)
+
+    def __iter__(self) -> Iterator[Part]:
+        with _reading(self._path):
+            for batch in self._reader:
+                frame = as_frame(batch.cells.select(self._observed), self._domain)
+                place = partial(self._place, batch)
+                findings = read_findings(self._domain, frame, self._columns, place)
+                others = batch.cells.select(self._others).replace_schema_metadata()
+                part = Part(findings, others, batch.places)
+                is_text = isinstance(self._reader, DelimitedReader)
+                yield self._without_empty_rows(batch, part) if is_text else part
+
+    def _place(self, batch: Batch, row: int) -> str:
+        return f"{self._reader.unit} {batch.places[row]}"
+
+    def _without_empty_rows(self, batch: Batch, part: Part) -> Part:
+        """Rows of bare separators are padding, unless position is all that identifies a case."""
+        findings, others, places = part
+        rows = np.flatnonzero(findings.codes.max(axis=0) < 0)
+        for column in batch.cells.columns:
+            if not len(rows):
+                break
+            text = pc.utf8_trim_whitespace(column.take(rows).cast(pa.string()))
+            rows = rows[pc.equal(text, "").to_numpy()]
+        if len(rows) and others.num_columns:
+            kept = np.delete(np.arange(len(findings)), rows)
+            return Part(findings[kept], others.take(kept), places[kept])
+        if len(rows) and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"{self._path}, {self._place(batch, rows[0])}: with no column such as an id, a "
+                "row of empty cells counts as a case in which nothing is observed",
+                stacklevel=2,
+            )
+        return part
+
+
+def _seekable(path: str, stack: ExitStack) -> IO[bytes]:
+    """The file, or a temporary copy of what a pipe holds."""
+    file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    if path != "-" and file.seekable():
+        return file
+    copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    copy.seek(0)
+    return copy
+
+
+@contextmanager
+def _reading(path: FilePath) -> Iterator[None]:
+    with naming(path):
+        try:
+            yield
+        except EvidenceError as error:
+            raise EvidenceError(f"{os.fspath(path)}: {error}") from None
+        except UnicodeError as error:
+            raise FormatError(
+                f"the text is not in one encoding that jtree recognises ({error}); "
+                "save it as UTF-8, or give the encoding"
+            ) from None
+        except (pa.ArrowException, EOFError, zlib.error) as error:
+            raise FormatError(f"the file is damaged or cut off: {error}") from None

@@ -1,0 +1,125 @@
+"""Evidence as users write it, turned into one case for a backend."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from jtree.domain.cases import Cases
+from jtree.domain.labels import Label
+from jtree.domain.variables import Domain
+from jtree.errors import EvidenceError, ImpossibleEvidenceError
+
+Evidence = Mapping[Any, Any] | None
+
+_SHOWN_FINDINGS = 6
+
+
+class Encoder:
+    """Encodes evidence for one domain. The common case costs two dictionary look-ups a finding."""
+
+    def __init__(self, domain: Domain) -> None:
+        self._domain = domain
+        self._unobserved = np.full((1, len(domain.names)), -1, np.int32)
+        self._exact: dict[Label, tuple[Any, dict[Label, int]]] = {
+            name: ((0, number), domain.state_indexes[number].exact)
+            for number, name in enumerate(domain.names[: domain.visible])
+        }
+
+    def encode(self, evidence: Evidence, likelihood: Evidence = None) -> Cases:
+        states = self._unobserved.copy()
+        cases = Cases(states)
+        if evidence is not None:
+            cells, exact = states.data, self._exact
+            try:
+                for name, label in evidence.items():
+                    cell, numbers = exact[name]
+                    cells[cell] = numbers[label]
+            except (KeyError, TypeError, AttributeError):
+                states[:] = -1
+                self._encode_loosely(evidence, cases)
+        if likelihood is not None:
+            for name, weights in _items(likelihood, "likelihood", "{name: weights}"):
+                variable = self._domain.variable(name)
+                self.weigh(cases, variable, self._log_likelihood(variable, weights))
+        return cases
+
+    def _encode_loosely(self, evidence: Mapping[Any, Any], cases: Cases) -> None:
+        """Sets of states, missing values, and labels spelt another way."""
+        domain, states, seen = self._domain, cases.states[0], set()
+        for name, finding in _items(evidence, "evidence", "{name: state}"):
+            variable = domain.variable(name)
+            if isinstance(finding, list | tuple | np.ndarray) or getattr(finding, "ndim", 0) > 0:
+                raise EvidenceError(
+                    f"the evidence on {name!r} is a {type(finding).__name__}; give one state, "
+                    'a set for "one of these", or weights as likelihood={name: weights}'
+                )
+            if _is_missing(finding):
+                continue
+            labels = finding if isinstance(finding, Set) else [finding]
+            allowed = [domain.state(variable, label) for label in labels]
+            if variable in seen:
+                raise EvidenceError(f"the evidence names {domain.names[variable]!r} twice")
+            seen.add(variable)
+            if len(allowed) == 1:
+                states[variable] = allowed[0]
+            else:
+                log_weights = np.full(domain.sizes[variable], -np.inf)
+                log_weights[allowed] = 0
+                self.weigh(cases, variable, log_weights)
+
+    def weigh(self, cases: Cases, variable: int, log_weights: np.ndarray) -> None:
+        """Multiply a likelihood into the cases."""
+        offsets = self._domain.offsets
+        if cases.log_weights is None:
+            cases.log_weights = np.zeros((len(cases.states), offsets[-1]))
+        cases.log_weights[:, offsets[variable] : offsets[variable + 1]] += log_weights
+
+    def _log_likelihood(self, variable: int, weights: Any) -> np.ndarray:
+        domain = self._domain
+        size, owner = domain.sizes[variable], f"the likelihood of {domain.names[variable]!r}"
+        labelled = weights.to_dict() if hasattr(weights, "to_dict") else weights
+        if isinstance(labelled, Mapping):
+            by_state = {domain.state(variable, label): w for label, w in labelled.items()}
+            weights = [by_state[state] for state in sorted(by_state)]
+        try:
+            values = np.asarray(weights, dtype=np.float64)
+        except (TypeError, ValueError, OverflowError):
+            raise EvidenceError(f"{owner} must be a list of numbers, not {weights!r}") from None
+        if values.shape != (size,):
+            raise EvidenceError(f"{owner} needs {size} weights, one a state, not {weights!r}")
+        if not (values.min() >= 0 and values.max() < np.inf):
+            raise EvidenceError(f"{owner} must be finite and >= 0, not {weights!r}")
+        with np.errstate(divide="ignore"):
+            return np.log(values)
+
+    def impossible(self, cases: Cases) -> ImpossibleEvidenceError:
+        """The error for a case of no weight, naming its findings."""
+        domain, findings = self._domain, []
+        for variable, state in enumerate(cases.states[0].tolist()):
+            span = slice(*domain.offsets[variable : variable + 2])
+            if state >= 0:
+                findings.append(f"{domain.names[variable]}={domain.states[variable][state]}")
+            elif cases.log_weights is not None and np.isinf(cases.log_weights[0, span]).any():
+                findings.append(f"states of {domain.names[variable]} ruled out")
+        if not findings:
+            return ImpossibleEvidenceError("the model gives every assignment weight zero")
+        if len(findings) > _SHOWN_FINDINGS:
+            findings[_SHOWN_FINDINGS:] = [f"and {len(findings) - _SHOWN_FINDINGS} more"]
+        return ImpossibleEvidenceError(
+            f"the evidence is impossible: no assignment of positive weight has "
+            f"{', '.join(findings)}; remove or correct a finding"
+        )
+
+
+def _is_missing(value: object) -> bool:
+    """None, NaN or pandas' NA, as in a row of a table with empty cells."""
+    return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def _items(mapping: Any, argument: str, form: str) -> Any:
+    if not hasattr(mapping, "items"):
+        raise EvidenceError(f"{argument} must be a mapping {form}, not {type(mapping).__name__}")
+    return mapping.items()

@@ -1,0 +1,67 @@
+"""Reading what users give to models of sequences, and saying where it is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from itertools import accumulate, pairwise, repeat
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from jtree.domain.labels import LabelIndex
+from jtree.errors import Error, ModelError
+
+
+def starts_of(lengths: Iterable[int]) -> np.ndarray:
+    return np.fromiter(accumulate(lengths, initial=0), np.int64)
+
+
+def split(steps: Any, starts: np.ndarray) -> list[Any]:
+    """Each sequence's part of something that has an item for every step."""
+    return [steps[first:stop] for first, stop in pairwise(starts.tolist())]
+
+
+def place(starts: np.ndarray, step: int) -> str:
+    """Where a step is, as a phrase for an error message."""
+    sequence = int(starts.searchsorted(step, side="right")) - 1
+    within = f" of sequence {sequence}" if len(starts) > 2 else ""
+    return f"position {step - starts[sequence]}{within}"
+
+
+def check_count(value: object, name: str) -> None:
+    if not (isinstance(value, Integral) and int(value) >= 0):
+        raise ModelError(f"{name} must be a whole number, 0 or more, not {value!r}")
+
+
+def check_amount(value: object, name: str) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+        raise ModelError(f"{name} must be a finite number, 0 or more, not {value!r}")
+
+
+def is_missing(value: object) -> bool:
+    """Whether a value is None, NaN or pandas' NA."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ == "NAType"
+
+
+def find_all(
+    index: LabelIndex, values: Sequence[Any], refuse: Callable[[int], Error]
+) -> np.ndarray:
+    """The position of each label, or -1 if it is missing. `refuse` words the error for an item."""
+    try:
+        found = np.fromiter(map(index.exact.get, values, repeat(-1)), np.int64, len(values))
+    except TypeError:
+        found = np.full(len(values), -1)
+    for item in np.flatnonzero(found < 0).tolist():
+        if not is_missing(values[item]):
+            if (position := index.find(values[item])) is None:
+                raise refuse(item)
+            found[item] = position
+    return found
+
+
+def is_series(value: object) -> bool:
+    """Whether a value holds items in order, as a list, an array or a column does."""
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping | Set)

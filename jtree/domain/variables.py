@@ -1,0 +1,72 @@
+"""The bridge between labels, which users see, and the integers that programs use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from jtree.domain.labels import Auxiliary, Label, LabelIndex, as_scope, nearest, repeated
+from jtree.errors import EvidenceError
+
+Names = Label | Iterable[Label]
+
+
+class Domain:
+    """Numbers the variables of a factor graph: the `visible` ones first, then any auxiliary."""
+
+    def __init__(self, variables: Mapping[Label, tuple[Label, ...]]) -> None:
+        shown = [name for name in variables if type(name) is not Auxiliary]
+        self.visible = len(shown)
+        self.names = (*shown, *(name for name in variables if type(name) is Auxiliary))
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.states = [variables[name] for name in self.names]
+        self.sizes = tuple(map(len, self.states))
+        self.offsets = [0, *accumulate(self.sizes)]
+        """Where each variable's states start, when all are laid end to end."""
+        self.shown = LabelIndex(shown)
+        """The index of the visible variables' names."""
+        self._counting = np.arange(self.visible)
+        self._all = range(self.visible), self._counting if len(shown) < len(variables) else None
+
+    @cached_property
+    def state_indexes(self) -> list[LabelIndex]:
+        """One index per variable, shared among those with the same states."""
+        shared = {id(states): states for states in self.states}
+        indexes = {key: LabelIndex(states) for key, states in shared.items()}
+        return [indexes[id(states)] for states in self.states]
+
+    def variable(self, name: object) -> int:
+        number = self.shown.find(name)
+        if number is None:
+            raise EvidenceError(f"unknown variable {name!r}; {nearest(name, self.shown.labels)}")
+        return number
+
+    def variables(self, names: Names) -> tuple[int, ...]:
+        """The numbers of one name or several, none of which may repeat."""
+        if isinstance(names, dict):
+            raise EvidenceError("expected variable names; pass findings as evidence={name: state}")
+        numbers = tuple([self.variable(name) for name in as_scope(names)])
+        if len(set(numbers)) < len(numbers):
+            twice = repeated([self.names[number] for number in numbers])
+            raise EvidenceError(f"variable {twice!r} is listed twice")
+        return numbers
+
+    def select(self, names: Names | None) -> tuple[Sequence[int], np.ndarray | None]:
+        """The numbers of some variables or of all that are visible, and the same as `wanted`."""
+        if names is None:
+            return self._all
+        only = names[0] if type(names) is list and len(names) == 1 else names
+        if type(only) in (str, int) and (number := self.shown.exact.get(only)) is not None:
+            return (number,), self._counting[number : number + 1]
+        numbers = self.variables(names)
+        return numbers, np.array(numbers, np.int64)
+
+    def state(self, variable: int, label: object) -> int:
+        state = self.state_indexes[variable].find(label)
+        if state is None:
+            name, states = self.names[variable], self.states[variable]
+            raise EvidenceError(f"{name!r} has no state {label!r}; {nearest(label, states)}")
+        return state

@@ -1,0 +1,1 @@
+"""From a question to a runner: simplify, plan, prepare and keep."""

@@ -1,0 +1,1 @@
+"""Models that repeat along a sequence: HMMs and dynamic Bayes nets."""

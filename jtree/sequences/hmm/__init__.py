@@ -1,0 +1,5 @@
+"""Hidden Markov models."""
+
+from jtree.sequences.hmm.model import HMM
+
+__all__ = ["HMM"]

@@ -1,0 +1,107 @@
+"""Models simplified for their evidence give the answers of the whole model."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jtree
+from jtree.runtime import conditioning, engine
+from jtree.runtime.simplifying import Simplification
+from jtree.testing import Oracle, random_problem
+from jtree.testing.models import Problem, random_evidence
+from tests.query.wide_models import check_queries, complete, grid
+
+SEEDS = range(28)
+
+
+def constrained_problem(seed):
+    """Many permutations and zeros, so that variables merge and states go."""
+    generator, model = np.random.default_rng(seed), jtree.MarkovNet()
+    for variable in range(7):
+        model.add_variable(variable, 3)
+    for _ in range(8):
+        scope = generator.permutation(7)[: generator.integers(2, 4)].tolist()
+        table = generator.random([3] * len(scope))
+        if generator.random() < 0.4:
+            table *= np.eye(3)[generator.permutation(3)]
+        else:
+            table *= generator.random(table.shape) < 0.8
+        model.add_factor(scope, table)
+    return Problem(model, *random_evidence(model, generator))
+
+
+@pytest.mark.parametrize("make", [random_problem, constrained_problem])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_answers_match_enumeration(monkeypatch, make, seed):
+    monkeypatch.setattr(engine, "WIDE_ENTRIES", 0)
+    monkeypatch.setattr(engine, "COSTLY_SECONDS", -1)
+    monkeypatch.setattr(conditioning, "WORTH_ENTRIES", 0)
+    monkeypatch.setattr(conditioning, "WORTH_GAIN", 0)
+    problem = make(seed)
+    compiled = jtree.compile(problem.model, "native", once=seed % 2 == 0)
+    check_queries(compiled, problem)
+    assert compiled.engine.conditioned
+
+
+def logs(table):
+    with np.errstate(divide="ignore"):
+        return np.log(np.array(table, float))
+
+
+def test_impossible_states_go_along_a_chain():
+    less = logs(np.triu(np.ones((4, 4)), 1))
+    simple = Simplification([4] * 3, [((0, 1), less), ((1, 2), less)], range(3))
+    assert [states.tolist() for states in simple.states] == [[0, 1], [1, 2], [2, 3]]
+
+
+def test_variables_that_determine_each_other_merge():
+    simple = Simplification([2, 2], [((0, 1), logs([[0, 2], [3, 0]]))], range(2))
+    assert sorted(simple.sizes) == [1, 2]
+    assert simple.stand_in[0] == simple.stand_in[1]
+    assert (simple.states[0] != simple.states[1]).all()
+
+
+def test_barren_variables_go():
+    cpt = logs([[0.3, 0.7], [0.1, 0.9]])
+    simple = Simplification([2] * 3, [((0,), logs([0.2, 0.8])), ((0, 1), cpt), ((1, 2), cpt)], {0})
+    assert simple.summed == {1, 2}
+    assert [scope for scope, _ in simple.tables.values()] == [(0,)]
+
+
+def test_evidence_brings_a_hopeless_model_within_reach():
+    model, evidence = complete(70), dict.fromkeys(range(10, 70), 1)
+    small = jtree.MarkovNet()
+    for variable in range(10):
+        small.add_variable(variable, 2)
+    for scope, values, *_ in model.factors:
+        index = tuple(evidence.get(variable, slice(None)) for variable in scope)
+        small.add_factor([v for v in scope if v not in evidence], values[index], log=True)
+    oracle, compiled = Oracle(small), jtree.compile(model, once=True)
+    assert compiled.log_partition(evidence) == pytest.approx(oracle.log_partition)
+    np.testing.assert_allclose(
+        compiled.marginals(evidence=evidence)[3].values, oracle.posterior([3])
+    )
+    assert compiled.mpe(evidence).log_weight == pytest.approx(oracle.log_weights.max())
+    assert (compiled.sample(3, evidence=evidence)[69] == 1).all()
+    with pytest.raises(jtree.TooLargeError):
+        compiled.marginals()
+
+
+def test_copies_and_tables_of_a_hopeless_model_are_within_reach_too():
+    compiled, evidence = jtree.compile(complete(70), once=True), dict.fromkeys(range(10, 70), 1)
+    rows = [evidence, {**evidence, 1: 0}]
+    expected = [compiled.marginals(3, row).to_numpy() for row in rows]
+    assert compiled.clique_tree.width == 69
+    for copy in pickle.loads(pickle.dumps(compiled)), compiled.anneal(1):
+        np.testing.assert_allclose(copy.predict_proba(pd.DataFrame(rows), 3), expected)
+
+
+def test_a_costly_plan_gives_way_to_one_made_for_the_evidence():
+    model = grid(30, 30)
+    compiled = jtree.compile(model, order=range(900), max_memory=2**50)
+    evidence = {variable: 0 for variable in range(900) if variable // 30 % 5 == 2}
+    expected = jtree.compile(model, once=True).marginals(evidence=evidence).to_numpy()
+    np.testing.assert_allclose(compiled.marginals(evidence=evidence).to_numpy(), expected)
+    assert compiled.engine.conditioned
