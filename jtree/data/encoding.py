@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -14,20 +13,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jtree.domain.labels import LabelIndex, nearest
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, find_label, is_null, state_of
+from jtree.domain.cells import with_decimal_point as with_decimal_point
+from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
-
-UNOBSERVED, UNKNOWN = -1, -2
-
-MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?", "*"])
-"""How tools write an empty cell, in lower case. A state of the same name comes first."""
-
-_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(?!\d{3}$)\d+)([eE][-+]?\d+)?")
-"""A number whose comma cannot be a mark of thousands."""
-
-_THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
-"""A number whose point may be a mark of thousands."""
 
 _BLOCK_CELLS = 2**16
 _ROWS_WORTH_THREADS = 20_000
@@ -211,7 +201,8 @@ def _factorize(cells: Any) -> tuple[np.ndarray, Sequence[Any]]:
     try:
         positions, values = pd.factorize(cells)
     except TypeError:  # A cell holds a list or the like. As text, it is an unknown state.
-        positions, values = pd.factorize(pd.Series(cells).map(str, na_action="ignore"))
+        texts = [None if is_null(cell) else str(cell) for cell in cells]
+        positions, values = pd.factorize(np.array(texts, object))
     return positions, list(np.asarray(values))
 
 
@@ -229,28 +220,3 @@ def _dictionary(cells: Any) -> tuple[np.ndarray, Sequence[Any]]:
     if positions.null_count:
         positions = positions.cast(pa.int32()).fill_null(-1)
     return positions.to_numpy(), encoded.dictionary.to_pylist()
-
-
-def state_of(index: LabelIndex, value: Any) -> int:
-    """The number of the state in a cell, or UNOBSERVED, or UNKNOWN."""
-    state = None if value is None else find_label(index, value)
-    if state is not None:
-        return state
-    return UNOBSERVED if value is None or str(value).strip().lower() in MISSING else UNKNOWN
-
-
-def find_label(index: LabelIndex, value: Any) -> int | None:
-    """As `index.find`, but also for a label as a spreadsheet writes it."""
-    found = index.find(value)
-    if not isinstance(value, str) or (text := value.strip()) in index.exact:
-        return found
-    if found is None:
-        return index.find(text[1:] if text.startswith("'") else with_decimal_point(text))
-    is_ambiguous = (
-        _THOUSANDS_POINT.fullmatch(text) and index.find(text.replace(".", "")) is not None
-    )
-    return None if is_ambiguous else found
-
-
-def with_decimal_point(text: str) -> str:
-    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text

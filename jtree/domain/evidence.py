@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jtree.domain.cases import Cases
-from jtree.domain.labels import Label
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, state_of
+from jtree.domain.labels import Label, nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, ImpossibleEvidenceError
 
@@ -51,15 +52,17 @@ class Encoder:
         domain, states, seen = self._domain, cases.states[0], set()
         for name, finding in _items(evidence, "evidence", "{name: state}"):
             variable = domain.variable(name)
-            if isinstance(finding, list | tuple | np.ndarray) or getattr(finding, "ndim", 0) > 0:
+            if isinstance(finding, list | tuple) or getattr(finding, "ndim", 0) > 0:
                 raise EvidenceError(
                     f"the evidence on {name!r} is a {type(finding).__name__}; give one state, "
                     'a set for "one of these", or weights as likelihood={name: weights}'
                 )
-            if _is_missing(finding):
+            labels = list(finding) if isinstance(finding, Set) else [finding]
+            allowed = [find_state(domain, variable, label) for label in labels]
+            if UNOBSERVED in allowed:
+                if isinstance(finding, Set):
+                    raise no_state(domain, variable, labels[allowed.index(UNOBSERVED)])
                 continue
-            labels = finding if isinstance(finding, Set) else [finding]
-            allowed = [domain.state(variable, label) for label in labels]
             if variable in seen:
                 raise EvidenceError(f"the evidence names {domain.names[variable]!r} twice")
             seen.add(variable)
@@ -85,7 +88,7 @@ class Encoder:
             by_state = {domain.state(variable, label): w for label, w in labelled.items()}
             weights = [by_state[state] for state in sorted(by_state)]
         try:
-            values = np.asarray(weights, dtype=np.float64)
+            values = np.asarray(as_list(weights) if hasattr(weights, "mask") else weights, float)
         except (TypeError, ValueError, OverflowError):
             raise EvidenceError(f"{owner} must be a list of numbers, not {weights!r}") from None
         if values.shape != (size,):
@@ -114,9 +117,21 @@ class Encoder:
         )
 
 
-def _is_missing(value: object) -> bool:
-    """None, NaN or pandas' NA, as in a row of a table with empty cells."""
-    return value is None or type(value).__name__ == "NAType" or value != value
+def find_state(domain: Domain, variable: int, value: object) -> int:
+    """The number of the state that a value spells, or UNOBSERVED."""
+    state = state_of(domain.state_indexes[variable], value)
+    if state == UNKNOWN:
+        raise no_state(domain, variable, value)
+    return state
+
+
+def no_state(domain: Domain, variable: int, value: object) -> EvidenceError:
+    """The error for a value that spells no state of a variable."""
+    shown = value.item() if isinstance(value, np.number | np.str_) else value
+    return EvidenceError(
+        f"{domain.names[variable]!r} has no state {shown!r:.100}; "
+        f"{nearest(str(value)[:100], domain.states[variable])}"
+    )
 
 
 def _items(mapping: Any, argument: str, form: str) -> Any:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from itertools import accumulate, pairwise, repeat
+from itertools import accumulate, pairwise
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from jtree.domain.cells import is_null, states_of
 from jtree.domain.labels import LabelIndex
 from jtree.errors import Error, ModelError
 
@@ -39,27 +40,13 @@ def check_amount(value: object, name: str) -> None:
         raise ModelError(f"{name} must be a finite number, 0 or more, not {value!r}")
 
 
-def is_missing(value: object) -> bool:
-    """Whether a value is None, NaN or pandas' NA."""
-    if isinstance(value, float | np.floating):
-        return bool(np.isnan(value))
-    return value is None or type(value).__name__ == "NAType"
-
-
 def find_all(
     index: LabelIndex, values: Sequence[Any], refuse: Callable[[int], Error]
 ) -> np.ndarray:
-    """The position of each label, or -1 if it is missing. `refuse` words the error for an item."""
-    try:
-        found = np.fromiter(map(index.exact.get, values, repeat(-1)), np.int64, len(values))
-    except TypeError:
-        found = np.full(len(values), -1)
-    for item in np.flatnonzero(found < 0).tolist():
-        if not is_missing(values[item]):
-            if (position := index.find(values[item])) is None:
-                raise refuse(item)
-            found[item] = position
-    return found
+    return states_of(index, values, lambda position, _: refuse(position))
+
+
+is_missing = is_null
 
 
 def is_series(value: object) -> bool:

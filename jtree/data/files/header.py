@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from jtree.data.encoding import find_label, state_of
+from jtree.domain.cells import find_label, state_of
 from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import FormatError
