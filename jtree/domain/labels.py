@@ -5,8 +5,13 @@ from __future__ import annotations
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from jtree.domain.scales import Scale
 
 Label: TypeAlias = str | int
 
@@ -38,15 +43,32 @@ def _loose(label: object) -> str | float:
     return number if abs(number) < 2**53 and "_" not in text else text
 
 
-class LabelIndex:
-    """The position of each label in a sequence."""
+def _number(value: Any) -> Any:
+    """The number that `value` is or spells, or None. A float32 stays one."""
+    if isinstance(value, np.floating):
+        return value
+    try:
+        return None if "_" in (text := str(value)) else float(text)
+    except ValueError:
+        return None
 
-    def __init__(self, labels: Sequence[Label]) -> None:
-        self.labels = labels
+
+class LabelIndex:
+    """The position of each label in a sequence; with a `scale`, of each number too."""
+
+    def __init__(self, labels: Sequence[Label], scale: Scale | None = None) -> None:
+        self.labels, self.scale = labels, scale
         self.exact: dict[Any, int] = {label: index for index, label in enumerate(labels)}
-        self._by_loose: dict[str | float, list[int]] | None = None
 
     def find(self, value: object) -> int | None:
+        """The position of the label that `value` spells, or else of its bin or value, or None."""
+        found = self.find_label(value)
+        if found is None and self.scale is not None and (number := _number(value)) is not None:
+            state = int(self.scale.find(np.array(number)))
+            return state if state >= 0 else None
+        return found
+
+    def find_label(self, value: object) -> int | None:
         """The position of the one label that `value` spells, or None.
 
         An equal label wins, then one with the same text. Failing those, letter case, outer
@@ -58,16 +80,45 @@ class LabelIndex:
             pass
         except TypeError:
             return None
-        if self._by_loose is None:
-            by_loose: dict[str | float, list[int]] = {}
-            for index, label in enumerate(self.labels):
-                by_loose.setdefault(_loose(label), []).append(index)
-            self._by_loose = by_loose
         fits = self._by_loose.get(_loose(value), [])
         for text in (str(value), str(value).strip()):
             if len(same := [index for index in fits if str(self.labels[index]) == text]) == 1:
                 return same[0]
         return fits[0] if len(fits) == 1 else None
+
+    def find_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        """As `find` for an array of numbers: int32 positions, with -1 for NaN and for no fit."""
+        found = (
+            np.full(numbers.shape, -1, np.int32) if self.scale is None else self.scale.find(numbers)
+        )
+        spelt, positions = self._numeric_labels
+        if len(positions):
+            label = spelt.find(numbers)
+            found = np.where(label >= 0, positions[label], found)
+        return found
+
+    def advice(self, value: object) -> str:
+        """What would have been found, as a phrase for the error about a `value` that was not."""
+        if self.scale is None or _number(value) is None:
+            return nearest(value, self.labels)
+        return str(self.scale)
+
+    @cached_property
+    def _by_loose(self) -> dict[str | float, list[int]]:
+        by_loose: dict[str | float, list[int]] = {}
+        for index, label in enumerate(self.labels):
+            by_loose.setdefault(_loose(label), []).append(index)
+        return by_loose
+
+    @cached_property
+    def _numeric_labels(self) -> tuple[Scale, np.ndarray]:
+        """The numbers that the labels spell, and the position of each."""
+        numbers = {
+            key: self.exact.get(key, fits[0])
+            for key, fits in self._by_loose.items()
+            if isinstance(key, float) and (len(fits) == 1 or key in self.exact)
+        }
+        return Scale(values=tuple(numbers)), np.array(list(numbers.values()), np.int32)
 
 
 class Auxiliary(str):

@@ -9,6 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from jtree.domain.labels import Auxiliary, Label, LabelIndex, as_scope, nearest, repeated
+from jtree.domain.scales import Scale
 from jtree.errors import EvidenceError
 
 Names = Label | Iterable[Label]
@@ -17,12 +18,18 @@ Names = Label | Iterable[Label]
 class Domain:
     """Numbers the variables of a factor graph: the `visible` ones first, then any auxiliary."""
 
-    def __init__(self, variables: Mapping[Label, tuple[Label, ...]]) -> None:
+    def __init__(
+        self,
+        variables: Mapping[Label, tuple[Label, ...]],
+        scales: Mapping[Label, Scale] | None = None,
+    ) -> None:
         shown = [name for name in variables if type(name) is not Auxiliary]
         self.visible = len(shown)
         self.names = (*shown, *(name for name in variables if type(name) is Auxiliary))
         self.numbers = {name: number for number, name in enumerate(self.names)}
         self.states = [variables[name] for name in self.names]
+        self.scales = {self.numbers[name]: scale for name, scale in (scales or {}).items()}
+        """The bins or values of the variables that have them, by number."""
         self.sizes = tuple(map(len, self.states))
         self.offsets = [0, *accumulate(self.sizes)]
         """Where each variable's states start, when all are laid end to end."""
@@ -36,7 +43,10 @@ class Domain:
         """One index per variable, shared among those with the same states."""
         shared = {id(states): states for states in self.states}
         indexes = {key: LabelIndex(states) for key, states in shared.items()}
-        return [indexes[id(states)] for states in self.states]
+        each = [indexes[id(states)] for states in self.states]
+        for variable, scale in self.scales.items():
+            each[variable] = LabelIndex(self.states[variable], scale)
+        return each
 
     def variable(self, name: object) -> int:
         number = self.shown.find(name)
@@ -65,8 +75,10 @@ class Domain:
         return numbers, np.array(numbers, np.int64)
 
     def state(self, variable: int, label: object) -> int:
-        state = self.state_indexes[variable].find(label)
+        """The number of the state that `label` names, or whose bin or value it is."""
+        index = self.state_indexes[variable]
+        state = index.find(label)
         if state is None:
-            name, states = self.names[variable], self.states[variable]
-            raise EvidenceError(f"{name!r} has no state {label!r}; {nearest(label, states)}")
+            name = self.names[variable]
+            raise EvidenceError(f"{name!r} has no state {label!r}; {index.advice(label)}")
         return state

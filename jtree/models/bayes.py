@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from math import prod
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from jtree.domain.labels import Auxiliary, Label
 from jtree.errors import ModelError, TooLargeError
 from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.models.base import Model, as_axes
-from jtree.models.factor import Factor, checked_distributions
+from jtree.models.factor import Factor, checked_distributions, fill_zero_rows
 from jtree.models.graph import FactorGraph
 from jtree.models.labelled import aligned
 from jtree.models.noisy import NoisyMax
+from jtree.models.undefined import check_unreachable
 from jtree.table import Table
 
 if TYPE_CHECKING:
@@ -41,6 +43,12 @@ class BayesNet(Model):
     def __init__(self, name: str = "") -> None:
         super().__init__(name)
         self._families: dict[Label, Factor | NoisyMax] = {}
+        self._undefined: dict[Label, np.ndarray] = {}
+
+    @property
+    def undefined_rows(self) -> Mapping[Label, np.ndarray]:
+        """For each CPT with undefined rows, a flat mask of them. `cpt` shows them as uniform."""
+        return MappingProxyType(self._undefined)
 
     def add_cpt(
         self,
@@ -48,19 +56,30 @@ class BayesNet(Model):
         table: Any = None,
         parents: Label | Iterable[Label] | None = (),
         log: bool = False,
+        *,
+        allow_undefined: bool = False,
     ) -> None:
         """Set P(name | parents), replacing any earlier CPT. The child's axis comes last.
 
         Rows within 2% of summing to one are normalised. With `log`, the table holds log
         probabilities, which can be smaller than a float64 can. A `Table`, or a pandas Series or
         DataFrame, is aligned by its labels. With no table the rows are uniform, ready for `fit`.
+
+        With `allow_undefined`, a row of zeros is undefined, and `validate` makes sure that its
+        parents' states cannot occur.
         """
         scope = (*as_axes(parents), name)
         owner = f"the CPT of {name!r}"
         if table is None:
-            table = _uniform(self._shape(scope, owner), owner, log)
+            table = _uniform(self.shape(scope, owner), owner, log)
+        if allow_undefined:
+            shape = self.shape(scope, owner)
+            table = aligned(table, scope, self._states, owner)
+            table, undefined = fill_zero_rows(table, shape, owner, log)
         values = self._distributions(table, scope, owner, log)
-        self._set_family(Factor(scope, values, bool(log), name))
+        self.set_family(Factor(scope, values, bool(log), name))
+        if allow_undefined and undefined.any():
+            self._undefined[name] = undefined
 
     def add_noisy_or(self, name: Label, parents: Mapping[Label, float], leak: float = 0.0) -> None:
         """Make each present parent cause `name` with its own probability, independently.
@@ -72,7 +91,7 @@ class BayesNet(Model):
         if not hasattr(parents, "items"):
             raise ModelError(f"give the parents in {owner} as a mapping {{parent: probability}}")
         scope = (*parents, name)
-        for variable, size in zip(scope, self._shape(scope, owner), strict=True):
+        for variable, size in zip(scope, self.shape(scope, owner), strict=True):
             if size != 2:
                 raise ModelError(f"{owner} needs two states in {variable!r}; use add_noisy_max")
         for cause, chance in [*parents.items(), ("leak", leak)]:
@@ -97,7 +116,7 @@ class BayesNet(Model):
         owner = f"the noisy-MAX of {name!r}"
         if not hasattr(parents, "items"):
             raise ModelError(f"give the parents in {owner} as a mapping {{parent: table}}")
-        size = self._shape((*parents, name), owner)[-1]
+        size = self.shape((*parents, name), owner)[-1]
         states = self._states[name]
         if levels is not None and (len(levels) != size or set(levels) != set(states)):
             raise ModelError(f"the levels of {owner} must list each of {states} once")
@@ -111,14 +130,14 @@ class BayesNet(Model):
             for parent, table in parents.items()
         )
         leak = _dense(self._distributions(leak, (name,), f"the leak of {owner}"))
-        self._set_family(NoisyMax(name, tuple(parents), effects, leak, order))
+        self.set_family(NoisyMax(name, tuple(parents), effects, leak, order))
 
     def family(self, name: Label) -> Factor | NoisyMax:
         """The CPT of `name` as it was given: a table or the parameters of a noisy-MAX."""
         try:
             return self._families[name]
         except (KeyError, TypeError):
-            self._shape((name,), "the request for a CPT")
+            self.shape((name,), "the request for a CPT")
             raise ModelError(
                 f"variable {name!r} has no CPT; give it one with add_cpt, "
                 "which needs no table if the net is to be fitted"
@@ -136,7 +155,28 @@ class BayesNet(Model):
         return Table(factor.variables, states, factor.weights())
 
     def validate(self) -> None:
-        """Raise `ModelError` if a variable has no CPT or the arcs form a cycle."""
+        """Raise `ModelError` for a missing CPT, a cycle, or an undefined row that can occur."""
+        self._check_arcs()
+        for name, rows in self._undefined.items():
+            check_unreachable(name, rows, self._families, self._states)
+
+    def do(self, interventions: Mapping[Label, Any]) -> BayesNet:
+        """A new net in which each variable of `interventions` is cut from its parents and set.
+
+        >>> net = BayesNet()
+        >>> net.add_variable("rain", ["no", "yes"])
+        >>> net.add_cpt("rain", [0.8, 0.2])
+        >>> net.do({"rain": "yes"}).cpt("rain")["yes"]
+        1.0
+        """
+        domain, net = self.domain(), self.copy()
+        for name, state in interventions.items():
+            variable = domain.variable(name)
+            row = np.arange(domain.sizes[variable]) == domain.state(variable, state)
+            net.add_cpt(domain.names[variable], row)
+        return net
+
+    def _check_arcs(self) -> None:
         arcs = {name: self.parents(name) for name in self._states}
         declared: set[Label] = set()
         for name, parents in arcs.items():
@@ -158,7 +198,7 @@ class BayesNet(Model):
         Its last link takes the child's place; the other links and variables follow all the rest.
         """
         self.validate()
-        graph = FactorGraph._of(self, ())
+        graph = FactorGraph.over(self)
         links: list[Factor] = []
         for name, states in self._states.items():
             family = self._families[name]
@@ -194,12 +234,14 @@ class BayesNet(Model):
     def _distributions(
         self, table: Any, scope: tuple[Label, ...], owner: str, log: bool = False
     ) -> Any:
-        shape = self._shape(scope, owner)
+        shape = self.shape(scope, owner)
         values = aligned(table, scope, self._states, owner)
         return checked_distributions(values, shape, owner, log, [self._states[v] for v in scope])
 
-    def _set_family(self, family: Factor | NoisyMax) -> None:
+    def set_family(self, family: Factor | NoisyMax) -> None:
+        """Set a CPT that needs no checking, such as one that `family` returned."""
         self._families[family.variables[-1]] = family
+        self._undefined.pop(family.variables[-1], None)
 
     def __repr__(self) -> str:
         arcs = sum(len(family.variables) - 1 for family in self._families.values())

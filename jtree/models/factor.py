@@ -149,6 +149,19 @@ def checked_distributions(
     return _read_only(rows.reshape(values.shape))
 
 
+def fill_zero_rows(
+    table: Any, shape: tuple[int, ...], owner: str, log: bool = False
+) -> tuple[Any, np.ndarray]:
+    """The table with its rows of zeros made uniform, and a flat mask of those rows."""
+    values = checked_table(table, shape, owner, log)
+    if not isinstance(values, np.ndarray):
+        raise ModelError(f"{owner} is sparse, so it cannot have undefined rows")
+    rows = values.reshape(-1, shape[-1])
+    zero = (rows == (-np.inf if log else 0)).all(axis=1)
+    uniform = -np.log(shape[-1]) if log else 1 / shape[-1]
+    return np.where(zero[:, None], uniform, rows).reshape(values.shape), _read_only(zero)
+
+
 def _from_scipy(table: Any) -> Any:
     from sparse import COO
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -31,12 +31,13 @@ class FactorGraph(Model):
         self._factors: list[Factor] = []
 
     @classmethod
-    def _of(cls, model: Model, factors: Iterable[Factor]) -> FactorGraph:
-        """The variables of `model` with factors that are already checked."""
-        graph = cls(model.name)
-        graph._states, graph._total_states = dict(model._states), model._total_states
+    def over(cls, model: Model, factors: Iterable[Factor] = ()) -> Self:
+        """The name, variables and metadata of `model`, with `factors` that need no checking."""
+        graph = super().over(model)
         graph._factors = list(factors)
         return graph
+
+    _of = over
 
     @property
     def factors(self) -> Sequence[Factor]:
@@ -67,12 +68,12 @@ class FactorGraph(Model):
 
     def _checked_factor(self, scope: tuple[Label, ...], table: Any, log: bool) -> Factor:
         owner = f"the factor over {list(scope)}"
-        shape = self._shape(scope, owner)
+        shape = self.shape(scope, owner)
         values = checked_table(aligned(table, scope, self._states, owner), shape, owner, log)
         return Factor(scope, values, log)
 
     def to_factor_graph(self) -> FactorGraph:
-        return FactorGraph._of(self, self._factors)
+        return FactorGraph.over(self, self._factors)
 
     def to_networkx(self) -> nx.Graph:
         """The bipartite graph of variables and factors. Factor i is the node `("factor", i)`."""

@@ -76,7 +76,7 @@ class MarkovNet(FactorGraph):
 
     def _add_undirected(self, ends: list[Label], table: Any, log: bool) -> None:
         """Add an edge's table in the one direction that its shape or symmetry allows."""
-        first, second = self._shape(tuple(ends), f"the edge {ends}")
+        first, second = self.shape(tuple(ends), f"the edge {ends}")
         try:
             self.add_factor(ends, table, log)
         except ModelError:

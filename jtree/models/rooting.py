@@ -23,8 +23,7 @@ def rooted(graph: FactorGraph, root: Label | None) -> BayesNet:
     if root is not None and root not in states:
         raise ModelError(f"the root {root!r} is not a variable; {nearest(root, states)}")
     below, edges = _log_tables(graph)
-    net = BayesNet(graph.name)
-    net._states, net._total_states = dict(states), graph._total_states
+    net = BayesNet.over(graph)
     for name, parent in reversed(_parents(edges, states if root is None else [root, *states])):
         joint = below[name][None] if parent is None else edges[parent][name] + below[name]
         log_cpt, log_sums = _conditional(joint)

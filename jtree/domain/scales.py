@@ -1,0 +1,116 @@
+"""What a variable's states stand for on the number line: a bin each, or a value each."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, pairwise
+from typing import Any
+
+import numpy as np
+
+from jtree.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Either the `bins`' edges, one more than there are states, or each state's value.
+
+    A bin holds low <= x < high, and the highest holds its top edge too. An edge that is listed
+    twice makes a bin for that number alone. The edges may rise or fall.
+
+    >>> Scale(bins=(0, 18, 65)).find(np.array([17.5, 18, 65, 66])).tolist()
+    [0, 1, 1, -1]
+    """
+
+    bins: tuple[float, ...] | None = None
+    values: tuple[float, ...] | None = None
+
+    @classmethod
+    def checked(cls, name: object, bins: Any, values: Any) -> Scale:
+        """The scale that a user gave for the variable `name`."""
+        if bins is not None and values is not None:
+            raise ModelError(f"give {name!r} bins or values, not both")
+        if bins is None:
+            numbers = _numbers(values, f"the values of {name!r}", least=1)
+            if np.isinf(numbers).any():
+                raise ModelError(f"the values of {name!r} must be finite, not {values!r}")
+            return cls(values=tuple(numbers.tolist()))
+        edges = _numbers(bins, f"the bin edges of {name!r}", least=2)
+        if (edges[1:] > edges[:-1]).any() and (edges[1:] < edges[:-1]).any():
+            raise ModelError(f"the bin edges of {name!r} must be in order, not {bins!r}")
+        return cls(bins=tuple(edges.tolist()))
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(states, 2): the lowest and highest number of each state. A value is both."""
+        ends = [self.values] * 2 if self.bins is None else [self.bins[:-1], self.bins[1:]]
+        return np.sort(np.array(ends, np.float64).T, axis=1)
+
+    def labels(self) -> list[str]:
+        """Names for the states, such as "0 to 18". Those that would repeat are numbered."""
+        texts = list(map(number_text, self.bins or self.values or ()))
+        if self.bins is not None:
+            texts = [a if a == b else f"{a} to {b}" for a, b in pairwise(texts)]
+        turns: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
+        return [text if (n := next(turns[text])) == 1 else f"{text} ({n})" for text in texts]
+
+    def find(self, numbers: np.ndarray) -> np.ndarray:
+        """The state of each number, or -1 for NaN and for one that no single state holds."""
+        starts, states = self._intervals
+        if numbers.dtype.kind == "f" and numbers.dtype.itemsize < 8:
+            # In float32, 0.7 is below the float64 edge 0.7, so the edges are rounded likewise.
+            with np.errstate(over="ignore", under="ignore"):
+                starts, states = _intervals(self.bounds.astype(numbers.dtype))
+        return states[starts.searchsorted(numbers, side="right")]
+
+    @cached_property
+    def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
+        return _intervals(self.bounds)
+
+    def __str__(self) -> str:
+        if self.bins is None:
+            texts = list(map(number_text, self.values or ()))
+            return "its values are " + ", ".join(texts[:8] + ["..."] * (len(texts) > 8))
+        return f"its bins run from {number_text(min(self.bins))} to {number_text(max(self.bins))}"
+
+
+def number_text(number: float) -> str:
+    """The shortest text that reads back as this number: "18", "0.1", "inf"."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def _intervals(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The number line in half-open intervals: where each starts, and its state or -1.
+
+    Each edge has an interval to itself. `states` has one more item, first, for the numbers below.
+    """
+    lows, highs = bounds.T
+    edges = np.unique(bounds)
+    at, above = np.full((2, len(edges)), -1, np.int32)
+    wide, points = np.flatnonzero(lows < highs), np.flatnonzero(lows == highs)
+    above[edges.searchsorted(lows[wide])] = wide
+    at[edges.searchsorted(highs[wide])] = wide
+    at[above >= 0] = above[above >= 0]
+    places = edges.searchsorted(lows[points])
+    at[places] = np.where(np.bincount(places)[places] == 1, points, -1)
+    with np.errstate(under="ignore", over="ignore"):
+        after = np.nextafter(edges, edges.dtype.type(np.inf))
+    after[edges == np.inf] = np.nan  # NaN sorts last, so it starts the interval of no state.
+    starts = np.column_stack([edges, after]).ravel()
+    return starts, np.insert(np.column_stack([at, above]).ravel(), 0, -1)
+
+
+def _numbers(given: Any, owner: str, least: int) -> np.ndarray:
+    try:
+        numbers = np.array(given, np.float64)
+        if numbers.ndim == 1 and len(numbers) >= least and not np.isnan(numbers).any():
+            return numbers
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ModelError(f"{owner} must be a list of {least} or more numbers, not {given!r}")
