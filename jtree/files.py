@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import errno
 import os
+import signal
 import stat
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +14,10 @@ from pathlib import Path
 from jtree.errors import FormatError
 
 _OPEN_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_FATAL_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+_temporaries: dict[Path, int] = {}
+"""The process that made each temporary file. A forked child must not remove its parent's."""
 
 
 @contextmanager
@@ -42,8 +48,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
 def _appendix(stream: Path) -> Iterator[Path]:
     import tempfile
 
-    with tempfile.TemporaryDirectory() as folder:
-        yield (temporary := Path(folder, stream.name))
+    with _temporary(Path(tempfile.gettempdir()), stream.suffix, 0o600) as temporary:
+        yield temporary
         with stream.open("ab") as file:
             file.write(temporary.read_bytes())
 
@@ -54,10 +60,8 @@ def _replacement(target: Path, suffix: str) -> Iterator[Path]:
     if old and (target.is_dir() or not os.access(target, os.W_OK)):
         code = errno.EISDIR if target.is_dir() else errno.EACCES
         raise OSError(code, os.strerror(code))
-    temporary = target.with_name(f".jtree-{os.urandom(8).hex()}{suffix}")
     # The new content of a private file is never readable by others, even for a moment.
-    temporary.touch(0o600 if old else 0o666, exist_ok=False)
-    try:
+    with _temporary(target.parent, suffix, 0o600 if old else 0o666) as temporary:
         yield temporary
         with open(temporary, "rb+") as file:
             os.fsync(file.fileno())
@@ -68,5 +72,33 @@ def _replacement(target: Path, suffix: str) -> Iterator[Path]:
                     os.chown(temporary, old.st_uid, -1)
             temporary.chmod(stat.S_IMODE(old.st_mode))
         os.replace(temporary, target)
+
+
+@contextmanager
+def _temporary(folder: Path, suffix: str, mode: int) -> Iterator[Path]:
+    """A new file that is removed when the block ends, or when a signal ends the process."""
+    path = folder / f".jtree-{os.urandom(8).hex()}{suffix}"
+    # Only the main thread may set a handler, and one that the program has set is left alone.
+    settable = _FATAL_SIGNALS if threading.current_thread() is threading.main_thread() else []
+    caught = [number for number in settable if signal.getsignal(number) == signal.SIG_DFL]
+    _temporaries[path] = os.getpid()
+    try:
+        for number in caught:
+            signal.signal(number, _remove_temporaries_and_end)
+        path.touch(mode, exist_ok=False)
+        yield path
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            path.unlink()
+        del _temporaries[path]
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _remove_temporaries_and_end(number: int, frame: object) -> None:
+    for path, process in list(_temporaries.items()):
+        if process == os.getpid():
+            with suppress(OSError):
+                path.unlink()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)

@@ -27,14 +27,15 @@ _CLASSES = {
 """The class whose `from_document` restores each kind of document. A file can name no other."""
 
 
-def load(path: FilePath, format: str | None = None) -> Any:
+def load(path: FilePath, format: str | None = None, encoding: str | None = None) -> Any:
     """Read a model, or whatever else a `.jtree` file holds. Any file may be gzipped.
 
-    The suffix names the format, in any letter case, unless `format` does.
+    The suffix names the format, in any letter case, unless `format` does. Text is UTF-8, or what
+    an XML file declares, unless `encoding` is given.
     """
     with naming(path):
         if format_of(path, format) != "jtree":
-            return read_model(path, format)
+            return read_model(path, format, encoding)
         document = read_document(path)
         if document.kind == "model" and document.model is not None:
             return document.model
@@ -57,10 +58,10 @@ def save(model: Any, path: FilePath, format: str | None = None) -> None:
     fails, a file that was there stays as it was.
     """
     with naming(path):
-        if isinstance(model, Model):
-            document = Document("model", model=model)
-        elif hasattr(model, "to_document"):
+        if hasattr(model, "to_document"):
             document = model.to_document()
+        elif isinstance(model, Model):
+            document = Document("model", model=model)
         else:
             raise FormatError(f"a {type(model).__name__} cannot be saved; call save(model, path)")
         if format_of(path, format) == "jtree":

@@ -1,5 +1,8 @@
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -63,3 +66,17 @@ def test_a_file_behind_an_open_stream_keeps_what_it_held(tmp_path):
     with log.open("a") as stream, atomic_write(f"/dev/fd/{stream.fileno()}") as temporary:
         temporary.write_text("new")
     assert log.read_text() == "old new"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no process can catch SIGTERM")
+def test_sigterm_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "out.csv"
+    write(path, "old")
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    code = (
+        "import signal, sys, jtree.files as files\n"
+        "with files.atomic_write(sys.argv[1]), files.atomic_write(sys.argv[1] + '.2'):\n"
+        "    signal.raise_signal(signal.SIGTERM)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGTERM
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

@@ -1,6 +1,6 @@
 """File formats. Each has one module, which is imported when a file needs it.
 
-A module has `read(data) -> model` and, if jtree writes the format, `write(model)`, which
+A module has `read(text) -> model` and, if jtree writes the format, `write(model)`, which
 yields the text piece by piece.
 """
 
@@ -12,7 +12,7 @@ from importlib import import_module
 from jtree.errors import FormatError, TooLargeError
 from jtree.formats.document import Document, read_document, write_document
 from jtree.formats.evidence import load_evidence, load_query
-from jtree.formats.source import FilePath, naming, read_bytes, writing
+from jtree.formats.source import FilePath, as_text, naming, read_bytes, writing
 from jtree.limits import MAX_FILE_BYTES, MAX_FILE_WORDS
 from jtree.models import Model
 
@@ -59,11 +59,15 @@ def format_of(path: FilePath, format: str | None = None) -> str:
     raise FormatError(f"{cause} {', '.join(FORMATS)}", os.fspath(path))
 
 
-def read_model(path: FilePath, format: str | None = None) -> Model:
+def read_model(path: FilePath, format: str | None = None, encoding: str | None = None) -> Model:
     """The model in a file of another tool's format."""
     with naming(path):
-        module = import_module(f"jtree.formats.{format_of(path, format)}")
-        return module.read(read_bytes(path))
+        format, data = format_of(path, format), read_bytes(path)
+        if format in ("xdsl", "xmlbif"):
+            from jtree.formats.elements import declared_encoding
+
+            encoding = encoding or declared_encoding(data)
+        return import_module(f"jtree.formats.{format}").read(as_text(data, encoding))
 
 
 def write_model(model: Model, path: FilePath, format: str | None = None) -> None:

@@ -15,12 +15,22 @@ from jtree.models import BayesNet, Model
 SYNTAX = Syntax("{}()[];|", ",", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
 
 _NAME = NameRule("BIF", r'[^"]*', "a name cannot hold a double quote")
+_RESERVED = (
+    "network",
+    "variable",
+    "probability",
+    "property",
+    "type",
+    "discrete",
+    "default",
+    "table",
+)
 _BARE = r'(?:[^\s{}()\[\];|,"/]|/(?![/*]))+'
 
 
-def read(data: bytes) -> BayesNet:
+def read(text: str) -> BayesNet:
     builder = NetBuilder()
-    with Tokens(data, SYNTAX) as tokens:
+    with Tokens(text, SYNTAX) as tokens:
         cpts = []
         while tokens.peek():
             keyword = tokens.take().lower()
@@ -63,7 +73,7 @@ def write(model: Model) -> Iterator[str]:
 
 
 def _word(text: str) -> str:
-    return text if re.fullmatch(_BARE, text) else f'"{text}"'
+    return text if re.fullmatch(_BARE, text) and text not in _RESERVED else f'"{text}"'
 
 
 def _skip_property(tokens: Tokens, expected: str) -> None:

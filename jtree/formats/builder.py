@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from math import prod
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from jtree.domain.labels import Label, nearest
 from jtree.errors import ModelError, TooLargeError
+from jtree.formats.numbers import as_weights
+from jtree.formats.source import ENCODING_HINT
 from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES, MAX_STATES, MAX_TOTAL_STATES
 from jtree.models import BayesNet
 
@@ -30,8 +33,10 @@ class NetBuilder:
         self._implied = 0
 
     def add_variable(self, name: str, states: Sequence[str]) -> None:
-        if "\ufffd" in (text := " ".join([name, *states])):
-            raise ModelError(f"the names in {text[:80]!r} are not UTF-8; save the file as UTF-8")
+        if re.search(r"[\udc80-\udcff]", text := " ".join([name, *states])):
+            raise ModelError(
+                f"the names in {text[:80]!r} are not UTF-8; {ENCODING_HINT} 'cp1252' or 'gbk'"
+            )
         self.net.add_variable(name, states)
 
     def start_cpt(self, name: str, parents: Sequence[str]) -> tuple[int, ...]:
@@ -55,7 +60,9 @@ class NetBuilder:
         self, name: str, parents: Sequence[str], shape: Sequence[int], values: np.ndarray
     ) -> None:
         """Add a CPT from its entries in row order: the child changes fastest."""
-        self.net.add_cpt(name, shaped(values, shape, f"the CPT of {name!r}"), parents)
+        owner = f"the CPT of {name!r}"
+        table, log = as_weights(shaped(values, shape, owner), owner)
+        self.net.add_cpt(name, table, parents, log)
 
     def add_uniform(self, name: str, parents: Sequence[str], shape: Sequence[int]) -> None:
         rows = self.blank(name, shape)

@@ -16,6 +16,7 @@ SYNTAX = Syntax("{}();=", ",", f"{C_COMMENT}|{ESCAPED_STRING}", '/"')
 
 _CONTINUATION = re.compile(r"\\\n[ \t]*")
 
+_MEANINGFUL = {"kind", "discrete", "states", "levels", "parents", "probs", "functable"}
 _DESCRIPTIVE = {"kind", "discrete", "chance", "states", "statetitles", "levels", "measure"}
 _DESCRIPTIVE |= {"parents", "title", "comment", "whenchanged", "evidence", "belief"}
 """Fields that say nothing about a node's table. Any other might stand in its place."""
@@ -32,6 +33,8 @@ class _Node:
         tokens.expect("{")
         while not tokens.accept("}"):
             if field := _statement(tokens):
+                if field[0] in self.fields and field[0] in _MEANINGFUL:
+                    raise tokens.error(f"node {self.name!r} gives {field[0]!r} twice", field[1])
                 self.fields[field[0]] = field[1]
         tokens.accept(";")
 
@@ -47,8 +50,8 @@ class _Node:
         return "".join(self.words(field)).lower()
 
 
-def read(data: bytes) -> BayesNet:
-    with Tokens(data, SYNTAX) as tokens:
+def read(text: str) -> BayesNet:
+    with Tokens(text, SYNTAX) as tokens:
         if not tokens.accept("bnet"):
             raise tokens.unexpected("the DNE word 'bnet'")
         builder = NetBuilder(tokens.name("the network's name"))
@@ -125,6 +128,6 @@ def _add_table(node: _Node, builder: NetBuilder) -> None:
 def _with_last_column(rows: np.ndarray) -> np.ndarray:
     """Older files leave out the last probability of each row."""
     with np.errstate(over="ignore", invalid="ignore"):
-        rest = 1 - rows.sum(axis=1)
+        rest = 1 - rows.astype(np.float64).sum(axis=1)
     rest[rest < 1e-15] = 0  # What is left of 1 - 0.7 - 0.3 is rounding, not probability.
     return np.column_stack([rows, rest])

@@ -17,7 +17,8 @@ from jtree.formats.source import FilePath, is_gzipped, naming, read_bytes, writi
 from jtree.limits import MAX_FILE_BYTES, MAX_GZIPPED_DOCUMENT_BYTES
 from jtree.models import Model
 
-VERSION = 1
+VERSION = 2
+"""The version that is written. Every earlier one is read too."""
 
 _HEADER = "document.json"
 _DTYPES = frozenset(
@@ -38,6 +39,8 @@ class Document(NamedTuple):
     arrays: Mapping[str, np.ndarray] = MappingProxyType({})
     """Arrays of numbers or booleans."""
     model: Model | None = None
+    version: int = VERSION
+    """The version of the file that it was read from, by which `from_document` migrates."""
 
 
 def write_document(document: Document, path: FilePath) -> None:
@@ -129,10 +132,10 @@ def _parse(members: dict[str, bytes]) -> Document:
     header = json.loads(members[_HEADER])
     if header["format"] != "jtree":
         raise FormatError("not a jtree file")
-    if header["version"] != VERSION:
+    if header["version"] not in range(1, VERSION + 1):
         raise FormatError(
             f"the file has version {header['version']!r} of the format, and this jtree reads "
-            f"version {VERSION}; upgrade jtree"
+            f"versions 1 to {VERSION}; upgrade jtree"
         )
     groups: dict[str, dict[str, np.ndarray]] = {"model": {}, "arrays": {}}
     for member, layout in header["arrays"].items():
@@ -143,4 +146,4 @@ def _parse(members: dict[str, bytes]) -> Document:
         groups[group][name] = array.reshape(layout["shape"])
     model = None if header["model"] is None else unpack(header["model"], groups["model"])
     arrays = {name: array.copy() for name, array in groups["arrays"].items()}
-    return Document(str(header["kind"]), header["meta"], arrays, model)
+    return Document(str(header["kind"]), header["meta"], arrays, model, header["version"])

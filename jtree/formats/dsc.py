@@ -10,9 +10,9 @@ from jtree.models import BayesNet
 SYNTAX = Syntax("{}()[];|", ",:=", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
 
 
-def read(data: bytes) -> BayesNet:
+def read(text: str) -> BayesNet:
     builder = NetBuilder()
-    with Tokens(data, SYNTAX) as tokens:
+    with Tokens(text, SYNTAX) as tokens:
         cpts = []
         while tokens.peek():
             if tokens.accept("node"):

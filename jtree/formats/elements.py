@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Self
 from xml.parsers import expat
 
 import numpy as np
 
-from jtree.errors import Error, FormatError, ModelError, TooLargeError
-from jtree.formats.tokens import is_number
+from jtree.errors import FormatError, ModelError, TooLargeError
+from jtree.formats.numbers import is_number, may_pass_range, parse_numbers
+from jtree.formats.source import ENCODING_HINT
 from jtree.limits import MAX_FILE_WORDS, MAX_XML_DEPTH, MAX_XML_TAGS
+
+_DECLARATION = re.compile(r"\A\s*<\?xml\s[^>]*\?>", re.IGNORECASE)
+"""JavaBayes writes it in upper case, and editors leave blank lines before it."""
 
 _CUT_OFF = [
     expat.errors.codes[message]
@@ -69,7 +74,9 @@ class Element:
     def numbers(self) -> np.ndarray:
         words = self.words()
         try:
-            return np.fromiter(map(float, words), np.float64, len(words))
+            return parse_numbers(words, may_pass_range(self.text))
+        except ModelError:
+            raise
         except ValueError:
             word = next(word for word in words if not is_number(word))
             raise self.error(f"expected a number in <{self.tag}>, found {word[:40]!r}") from None
@@ -78,11 +85,11 @@ class Element:
         return FormatError(cause, line=self.line)
 
 
-def parse(data: bytes, root: str) -> Element:
+def parse(text: str, root: str) -> Element:
     """The document element, which must have the tag `root`."""
-    if not data.strip():
+    if not text.strip():
         raise FormatError("the file is empty")
-    if data.count(b"<") > MAX_XML_TAGS:
+    if text.count("<") > MAX_XML_TAGS:
         raise TooLargeError(f"the XML passes the limit of {MAX_XML_TAGS:,} tags")
     parser = expat.ParserCreate()
     path = [Element("", {}, 0)]
@@ -104,14 +111,12 @@ def parse(data: bytes, root: str) -> Element:
     parser.CharacterDataHandler = lambda text: path[-1].pieces.append(text)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     try:
-        parser.Parse(_well_formed_start(data), True)
+        parser.Parse(_DECLARATION.sub(_blanked, text, 1).encode(errors="surrogateescape"), True)
     except expat.ExpatError as error:
         cause = "the file is cut off" if error.code in _CUT_OFF else expat.ErrorString(error.code)
+        if re.search(r"[\udc80-\udcff]", text):
+            cause = f"it is not in the encoding that it declares; {ENCODING_HINT} 'cp1252'"
         raise FormatError(f"not valid XML: {cause}", line=error.lineno) from None
-    except Error:
-        raise
-    except (LookupError, ValueError) as error:
-        raise FormatError(f"cannot read this XML: {error}; save it as UTF-8", line=1) from None
     top = path[0].children[0]
     if top.tag != root:
         raise top.error(f"expected <{root}>, found <{top.tag}>; is the file in another format?")
@@ -125,10 +130,14 @@ def escaped(text: str) -> str:
     return escape(text).encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _well_formed_start(data: bytes) -> bytes:
-    """Mend JavaBayes's upper-case declaration, and move blank lines from before it to after."""
-    blank, opener, rest = data.partition(b"<?")
-    if rest[:4].lower() != b"xml " or blank.removeprefix(b"\xef\xbb\xbf").strip():
-        return data
-    declaration, closer, body = rest.partition(b"?>")
-    return opener + declaration.lower() + closer + b"\n" * blank.count(b"\n") + body
+def declared_encoding(data: bytes) -> str | None:
+    """The encoding that an XML file states, by a byte order mark or else in its declaration."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "utf-16"
+    found = re.match(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""", data, re.IGNORECASE)
+    return found[1].decode() if found else None
+
+
+def _blanked(declaration: re.Match[str]) -> str:
+    """The text is decoded already, so only the lines of its declaration are kept."""
+    return "\n" * declaration[0].count("\n")

@@ -9,6 +9,7 @@ import numpy as np
 
 from jtree.errors import TooLargeError
 from jtree.formats.builder import check_states, shaped
+from jtree.formats.numbers import as_weights
 from jtree.formats.tokens import Syntax, Tokens
 from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES
 from jtree.models import FactorGraph
@@ -19,9 +20,9 @@ _DENSE_ENTRIES = 2**16
 """A larger table stays sparse unless the file lists at least an eighth of it."""
 
 
-def read(data: bytes) -> FactorGraph:
+def read(text: str) -> FactorGraph:
     graph = FactorGraph()
-    with Tokens(data, SYNTAX) as tokens:
+    with Tokens(text, SYNTAX) as tokens:
         sizes: dict[int, int] = {}
         factors = []
         for _ in range(tokens.count("the number of factors in a libDAI file")):
@@ -37,8 +38,10 @@ def read(data: bytes) -> FactorGraph:
         for scope, tokens.at, values in factors:
             shape = [sizes[variable] for variable in scope]
             indices = _read_indices(tokens, len(values), prod(shape))
+            values, log = as_weights(values, "the table")
+            nothing = -np.inf if log else 0.0
             if prod(shape) > max(_DENSE_ENTRIES, 8 * len(values)):
-                graph.add_factor(scope, _sparse(indices, values, shape))
+                graph.add_factor(scope, _sparse(indices, values, shape, nothing), log)
                 continue
             implied += prod(shape) - len(values)
             if implied > MAX_IMPLIED_ENTRIES:
@@ -46,9 +49,9 @@ def read(data: bytes) -> FactorGraph:
                     f"the file passes the limit of {MAX_IMPLIED_ENTRIES:,} table entries "
                     "that are implied but not listed"
                 )
-            table = np.zeros(prod(shape))
+            table = np.full(prod(shape), nothing)
             table[indices] = values
-            graph.add_factor(scope, shaped(table, shape[::-1], "the table").T)
+            graph.add_factor(scope, shaped(table, shape[::-1], "the table").T, log)
     return graph
 
 
@@ -78,10 +81,10 @@ def _read_indices(tokens: Tokens, count: int, entries: int) -> list[int]:
     return list(indices)
 
 
-def _sparse(indices: list[int], values: np.ndarray, shape: list[int]) -> Any:
+def _sparse(indices: list[int], values: np.ndarray, shape: list[int], nothing: float) -> Any:
     if prod(shape) >= 2**63 or len(shape) >= MAX_AXES:
         raise TooLargeError(f"a table over {len(shape)} variables has too many entries to index")
     import sparse
 
     coordinates = np.unravel_index(np.array(indices, np.int64), shape, order="F")
-    return sparse.COO(np.array(coordinates), values, tuple(shape))
+    return sparse.COO(np.array(coordinates), values, tuple(shape), fill_value=nothing)

@@ -10,22 +10,28 @@ import numpy as np
 
 from jtree.errors import ModelError
 from jtree.formats.builder import NetBuilder, shaped, unsupported
+from jtree.formats.numbers import as_weights
 from jtree.formats.output import NameRule, bayes_net, cpt_rows, spelled
 from jtree.formats.tokens import ESCAPED_STRING, Syntax, Tokens, unescaped
 from jtree.models import BayesNet, Model
+from jtree.models.factor import LOG_RANGE
 
 SYNTAX = Syntax("{}();|=", ",", rf"%[^\n]*|{ESCAPED_STRING}", '%"')
 
 _OTHER_NODES = ("continuous", "decision", "utility", "function", "instance", "temporal")
+_RESERVED = ("class", "net", "node", "potential", "discrete", *_OTHER_NODES)
 _NAME = NameRule(
-    "NET", r"[A-Za-z_][A-Za-z0-9_]*", "a node's name is ASCII letters, digits and _, no digit first"
+    "NET",
+    rf"(?!(?:{'|'.join(_RESERVED)})$)[A-Za-z_][A-Za-z0-9_]*",
+    "a node's name is ASCII letters, digits and _, no digit first, and none of the words "
+    + ", ".join(_RESERVED),
 )
 _STRING = NameRule("NET", r".+", "a state cannot be empty")
 
 
-def read(data: bytes) -> BayesNet:
+def read(text: str) -> BayesNet:
     builder = NetBuilder()
-    with Tokens(data, SYNTAX) as tokens:
+    with Tokens(text, SYNTAX) as tokens:
         is_class = tokens.accept("class")
         if is_class:
             builder.net.name = tokens.name("the name of the class")
@@ -94,10 +100,13 @@ def _field(tokens: Tokens) -> tuple[str, int]:
 
 def _fields(tokens: Tokens) -> dict[str, int]:
     tokens.expect("{")
-    fields = []
+    fields: dict[str, int] = {}
     while not tokens.accept("}"):
-        fields.append(_field(tokens))
-    return dict(fields)
+        name, start = _field(tokens)
+        if name in fields and name in ("data", "states", "state_values"):
+            raise tokens.error(f"the attribute {name!r} is given twice", start)
+        fields[name] = start
+    return fields
 
 
 def _read_node(tokens: Tokens, builder: NetBuilder) -> None:
@@ -128,7 +137,8 @@ def _read_potential(tokens: Tokens, builder: NetBuilder) -> None:
         rows = shaped(weights, shape, f"the potential of {name!r}").reshape(-1, shape[-1])
         if parents:
             _check_brackets(tokens, name, shape[-1])
-        builder.add_cpt(name, parents, shape, _normalised(rows, name))
+        values, log = _normalised(rows, name, tokens.wide)
+        builder.net.add_cpt(name, shaped(values, shape, name), parents, log)
     elif "model_data" in fields:
         raise tokens.error(f"{name!r} has expressions but no data; generate its table in Hugin")
     elif fields:
@@ -147,11 +157,21 @@ def _check_brackets(tokens: Tokens, name: str, states: int) -> None:
         numbers += word != ")" and word != "("
 
 
-def _normalised(rows: np.ndarray, name: str) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = rows.sum(axis=1, keepdims=True)
-    if not (rows.min() >= 0 and sums.min() > 0 and sums.max() < np.inf):
+def _normalised(rows: np.ndarray, name: str, wide: bool) -> tuple[np.ndarray, bool]:
+    """The rows as probabilities, and whether only their logarithms can hold them."""
+    rows, log = as_weights(rows, f"the potential of {name!r}")
+    nothing = -np.inf if log else 0
+    if not (rows.min() >= nothing and rows.max(axis=1).min() > nothing and rows.max() < np.inf):
         raise ModelError(f"each row of {name!r} needs finite weights >= 0, not all zero")
-    # Rows that already sum to one are left to the model, which keeps their bits.
-    sums[np.abs(sums - 1) < 1e-9] = 1
-    return rows / sums
+    if not log:
+        with np.errstate(over="ignore", under="ignore", divide="ignore"):
+            sums = rows.sum(axis=1, keepdims=True)
+            # Rows that already sum to one are left to the model, which keeps their bits.
+            sums[np.abs(sums - 1) < 1e-9] = 1
+            shares = rows / sums
+            if not (wide and ((shares < np.exp(-LOG_RANGE)) & (rows > 0) & (sums != 1)).any()):
+                return shares, False
+            rows = np.log(rows)
+    rows = rows - rows.max(axis=1, keepdims=True)
+    with np.errstate(under="ignore"):
+        return rows - np.logaddexp.reduce(rows, axis=1, keepdims=True), True

@@ -10,7 +10,8 @@ import numpy as np
 
 from jtree.domain.labels import Label, nearest
 from jtree.formats.builder import NetBuilder, shaped, unsupported
-from jtree.formats.tokens import Tokens, is_number, unquoted
+from jtree.formats.numbers import is_number
+from jtree.formats.tokens import Tokens, unquoted
 
 
 def read_states(tokens: Tokens, name: str) -> list[str]:
@@ -106,10 +107,13 @@ def _entries(
             case = next(case for row, case in cases if row not in given)
             raise tokens.error(f"{owner} has no row for {case}")
         table = builder.blank(name, shape)
-        if default is not None:
-            table[:] = default
-    for row, numbers in given.items():
-        table[int(row)] = numbers
+        filling = [] if default is None else [(slice(None), default)]
+    else:
+        filling = []
+    for row, numbers in [*filling, *given.items()]:
+        if numbers.dtype == object:
+            table = table.astype(object, copy=False)
+        table[row] = numbers
     return table
 
 

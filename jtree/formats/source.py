@@ -13,6 +13,8 @@ from jtree.limits import MAX_FILE_BYTES
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
+ENCODING_HINT = "give its encoding (encoding=, or --encoding), such as"
+
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 2**16
 
@@ -74,11 +76,17 @@ def writing(path: FilePath, gzip_limit: int = MAX_FILE_BYTES) -> Iterator[IO[byt
             file.write(gzip.compress(content.getvalue(), compresslevel=6, mtime=0))
 
 
-def as_text(data: bytes) -> str:
-    """UTF-8 text with one kind of line end. Other bytes, common in comments, become U+FFFD."""
-    text = data.decode("utf-8-sig", "replace")
+def as_text(data: bytes, encoding: str | None = None) -> str:
+    """The text of a file, UTF-8 by default. Bytes that do not fit become lone surrogates."""
+    try:
+        text = data.decode(encoding or "utf-8", "surrogateescape")
+    except (LookupError, TypeError):
+        raise FormatError(f"there is no text encoding {encoding!r}") from None
+    except UnicodeError as error:
+        raise FormatError(f"the file is not {encoding} text: {error}") from None
     if "\0" in text:
-        raise FormatError("the file is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+        raise FormatError(f"the file is not {encoding or 'UTF-8'} text; {ENCODING_HINT} 'utf-16'")
+    text = text.removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jtree.errors import FormatError, ModelError, TooLargeError
+from jtree.formats.numbers import is_number, may_pass_range, parse_numbers
 from jtree.formats.source import as_text
 from jtree.limits import MAX_FILE_WORDS
 
@@ -41,8 +42,8 @@ def unquoted(word: str) -> str:
 
 
 def unescaped(word: str) -> str:
-    """As `unquoted`, for formats in which a backslash protects the next character."""
-    return re.sub(r"\\([\s\S])", r"\1", unquoted(word)) if "\\" in word else unquoted(word)
+    """As `unquoted`, where a backslash protects a quote or a backslash. Any other one stays."""
+    return re.sub(r'\\(["\\])', r"\1", unquoted(word)) if "\\" in word else unquoted(word)
 
 
 class Tokens:
@@ -51,8 +52,9 @@ class Tokens:
     Used as a context manager, it gives a `ModelError` the line of the last word taken.
     """
 
-    def __init__(self, data: bytes, syntax: Syntax) -> None:
-        self.text = as_text(data)
+    def __init__(self, text: str | bytes, syntax: Syntax) -> None:
+        self.text = text = text if isinstance(text, str) else as_text(text)
+        self.wide = may_pass_range(text)
         self.syntax = syntax
         self.at = 0
         self.words: list[str] = []
@@ -137,7 +139,7 @@ class Tokens:
             depth += self.until("}").count("{") - 1
 
     def numbers(self, count: int) -> np.ndarray:
-        """The next `count` words as float64."""
+        """The next `count` words as numbers."""
         if count > len(self.words) - self.at:
             raise self.error(f"the file is cut off: {count:,} numbers should follow")
         self.at += count
@@ -150,9 +152,11 @@ class Tokens:
         return [word for word in words if word != "(" and word != ")"]
 
     def as_numbers(self, words: list[str], start: int) -> np.ndarray:
-        """Some of the words from position `start` on, as float64."""
+        """Some of the words from position `start` on, as numbers."""
         try:
-            return np.fromiter(map(float, words), np.float64, len(words))
+            return parse_numbers(words, self.wide)
+        except ModelError:
+            raise
         except ValueError:
             word = next(word for word in words if not is_number(word))
             self.at = self.words.index(word, start)
@@ -199,11 +203,3 @@ class Tokens:
             if mark in piece:
                 piece = piece.replace(mark, f" {mark} ")
         return piece
-
-
-def is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True

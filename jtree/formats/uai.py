@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Iterator
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.formats.builder import amount, check_states, shaped
+from jtree.formats.numbers import as_weights
 from jtree.formats.output import dense_weights, rows_text
 from jtree.formats.tokens import Syntax, Tokens
 from jtree.models import BayesNet, MarkovNet, Model
-from jtree.models.factor import LOG_RANGE
 
 SYNTAX = Syntax("", "", r"#[^\n]*|c(?<!\Sc)(?!\S)[^\n]*", "#c")
 
@@ -24,10 +22,10 @@ _ROUNDING = 1e-12
 """How far from one the rows of a BAYES file may sum for it to be read as a `BayesNet`."""
 
 
-def read(data: bytes) -> BayesNet | MarkovNet:
+def read(text: str) -> BayesNet | MarkovNet:
     """The tables as written. BAYES files that have evidence folded in give a `MarkovNet`."""
     net = MarkovNet()
-    with Tokens(data, SYNTAX) as tokens:
+    with Tokens(text, SYNTAX) as tokens:
         if tokens.peek().upper() not in ("BAYES", "MARKOV"):
             raise tokens.unexpected("the UAI word 'BAYES' or 'MARKOV'")
         directed = tokens.take().upper() == "BAYES"
@@ -36,7 +34,6 @@ def read(data: bytes) -> BayesNet | MarkovNet:
         for variable, size in enumerate(sizes):
             net.add_variable(variable, size)
         scopes = [_scope(tokens, len(sizes)) for _ in range(tokens.count("the number of factors"))]
-        wide = _has_wide_exponent(tokens.text)
         for index, scope in enumerate(scopes):
             shape = [sizes[variable] for variable in scope]
             entries = tokens.count(f"the size of table {index}")
@@ -45,12 +42,8 @@ def read(data: bytes) -> BayesNet | MarkovNet:
                     f"table {index} declares {entries:,} entries, "
                     f"but its variables need {amount(shape)}"
                 )
-            values = tokens.numbers(entries)
-            logs = None
-            if wide:
-                logs = _logarithms(tokens.words[tokens.at - entries : tokens.at], values)
-            table = shaped(values if logs is None else logs, shape, "the table")
-            net.add_factor(scope, table, log=logs is not None)
+            table = shaped(tokens.numbers(entries), shape, "the table")
+            net.add_factor(scope, *as_weights(table, f"table {index}"))
         if tokens.peek():
             raise tokens.unexpected(f"the end of the file after {len(scopes)} tables")
     return (directed and _as_bayes_net(net)) or net
@@ -96,24 +89,6 @@ def _scope(tokens: Tokens, variables: int) -> list[int]:
 
 def _is_numbered(labels: tuple[Label, ...]) -> bool:
     return all(str(label) == str(index) for index, label in enumerate(labels))
-
-
-def _has_wide_exponent(text: str) -> bool:
-    return re.search(r"e[-+]?0*(?:[3-9]\d\d|[12]\d{3})", text.lower()) is not None
-
-
-def _logarithms(words: list[str], values: Any) -> np.ndarray | None:
-    """The logarithms of a table with a weight, such as 1e-400, that `values` lost. Else None."""
-    if not _has_wide_exponent(" ".join(words)):
-        return None
-    parts = np.array([(*word.lower().split("e"), "0")[:2] for word in words], dtype=object)
-    mantissas, exponents = parts.astype(np.float64).T
-    if not (mantissas >= 0).all():
-        return None
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        logs = np.log(mantissas) + exponents * np.log(10)
-        lost = (np.abs(logs) > LOG_RANGE) & ~(np.abs(np.log(values) - logs) < 1e-12)
-    return logs if lost[mantissas > 0].any() else None
 
 
 def _as_bayes_net(net: MarkovNet) -> BayesNet | None:

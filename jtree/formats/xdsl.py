@@ -29,8 +29,8 @@ _KINDS = ("cpt", "deterministic", "noisymax")
 _DECLARED_STATES = "jtree_states"
 
 
-def read(data: bytes) -> BayesNet:
-    root = parse(data, "smile")
+def read(text: str) -> BayesNet:
+    root = parse(text, "smile")
     for temporal in root.all("dynamic"):
         for node in temporal.children:
             with node:
@@ -81,7 +81,7 @@ def write(model: Model) -> Iterator[str]:
 
 def _add_family(node: Element, builder: NetBuilder) -> None:
     name = node.attribute("id")
-    parents = [parent for element in node.all("parents") for parent in element.words()]
+    parents = node.one("parents").words() if any(node.all("parents")) else []
     shape = builder.start_cpt(name, parents)
     if node.tag == "cpt":
         builder.add_cpt(name, parents, shape, node.one("probabilities").numbers())
@@ -91,6 +91,8 @@ def _add_family(node: Element, builder: NetBuilder) -> None:
         *heights, size = shape
         owner = f"the noisy-MAX of {name!r}"
         rows = shaped(node.one("parameters").numbers(), (sum(heights) + 1, size), owner)
+        if rows.dtype == object:
+            raise node.error(f"{owner} has a parameter beyond float64's range; give it a table")
         strengths = iter(node.one("strengths").numbers().tolist() if parents else [])
         effects: dict[Label, np.ndarray] = {}
         for parent, height in zip(parents, heights, strict=True):

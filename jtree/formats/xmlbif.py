@@ -13,8 +13,8 @@ from jtree.models import BayesNet, Model
 _NAME = NameRule("XMLBIF", r"\S(?:.*\S)?", "a name cannot be empty, or start or end with a space")
 
 
-def read(data: bytes) -> BayesNet:
-    network = parse(data, "bif").one("network")
+def read(text: str) -> BayesNet:
+    network = parse(text, "bif").one("network")
     builder = NetBuilder(next((name.text for name in network.all("name")), ""))
     for variable in network.all("variable"):
         with variable:

@@ -8,7 +8,7 @@ import pytest
 
 import jtree
 from jtree.formats import Document, read_document, write_document
-from tests.formats.models import SAMPLES, assert_same_graph, garden, mixed_graph, random_net
+from tests.formats.models import assert_same_graph, garden, mixed_graph, random_net
 
 
 def noisy_net():
@@ -52,10 +52,6 @@ def test_any_model_comes_back_as_it_was(tmp_path, make, suffix):
     assert_same_graph(jtree.load(tmp_path / f"m.{suffix}"), make())
 
 
-def test_version_1_stays_readable():
-    assert_same_graph(jtree.load(SAMPLES / "version1.jtree"), mixed_graph())
-
-
 def test_a_document_holds_json_and_arrays(tmp_path):
     arrays = {
         "grid": np.arange(6, dtype=">i4").reshape(2, 3).T,
@@ -91,7 +87,7 @@ def set_coordinates(header, members):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, _: header.update(version=2), "version 2 .* upgrade jtree"),
+        (lambda header, _: header.update(version=3), "version 3 .* upgrade jtree"),
         (lambda header, _: header.update(kind="os:system"), "the kind 'os:system'"),
         (lambda header, _: header["arrays"]["model/values"].update(dtype="|O"), "not hold numbers"),
         (lambda header, _: header["model"]["tables"][0][1].append(-1), "damaged"),

@@ -46,8 +46,30 @@ def test_a_comment_may_be_in_any_encoding_but_a_name_may_not(tmp_path):
     assert_same_net(load_text(tmp_path, "bif", b"// caf\xe9\n" + data), garden())
     with pytest.raises(jtree.FormatError, match=r"line 13: .* UTF-8"):
         load_text(tmp_path, "bif", data.replace(b"damp", b"mouill\xe9"))
-    with pytest.raises(jtree.FormatError, match="UTF-16"):
+    with pytest.raises(jtree.FormatError, match=r"encoding=.*utf-16"):
         load_text(tmp_path, "bif", data.decode().encode("utf-16"))
+
+
+@pytest.mark.parametrize("sample", GARDENS)
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "cp1251"])
+def test_a_stated_encoding(tmp_path, sample, encoding):
+    path = tmp_path / sample
+    path.write_bytes((SAMPLES / sample).read_text().replace("damp", "сыро").encode(encoding))
+    assert jtree.load(path, encoding=encoding).variables["wet"] == ("dry", "сыро")
+    with pytest.raises(jtree.FormatError, match="no text encoding 'morse'"):
+        jtree.load(path, encoding="morse")
+
+
+@pytest.mark.parametrize("encoding", ["GB2312", "UTF-16", "windows-1251"])
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, encoding):
+    body = (SAMPLES / "garden.xdsl").read_text().partition("?>")[2].replace("damp", "сыро")
+    text = f'<?xml version="1.0" encoding="{encoding}"?>{body}'
+    assert load_text(tmp_path, "xdsl", text.encode(encoding)).variables["wet"][1] == "сыро"
+
+
+def test_net_keeps_backslashes_that_protect_nothing(tmp_path):
+    net = edited(tmp_path, "garden.net", '"damp"', r'"C:\new \"a\" \\"')
+    assert net.variables["wet"][1] == 'C:\\new "a" \\'
 
 
 @pytest.mark.parametrize(
@@ -78,6 +100,9 @@ def test_a_comment_may_be_in_any_encoding_but_a_name_may_not(tmp_path):
         ("garden.net", "0.7 ));", "0.7 ))", "line 24: no ';' ends the attribute 'data'"),
         ("garden.net", "data = ( 5 3 2 )", "model_data = ( Poisson(2) )", "has expressions"),
         ("garden.net", "data = ( 5", "date = ( 5", "line 21: .* has no 'data'"),
+        ("garden.net", "data = ( 5", "data = (1 1 1); data = ( 5", "'data' is given twice"),
+        ("garden.dne", "probs = (0.5", "probs = (1, 0, 0); probs = (0.5", "gives 'probs' twice"),
+        ("garden.xdsl", "</parents>", "</parents><parents/>", "needs one <parents>"),
         ("garden.dne", "probs = (0.5", "prbs = (0.5", "line 7: node 'season' has no table"),
         ("garden.dne", "node wet", "nod wet", "line 21: only a 'node' block"),
         ("garden.dne", "probs = (0.5", "probs (0.5", "line 12: expected '='"),

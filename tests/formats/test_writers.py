@@ -179,3 +179,13 @@ def test_subnormal_weights_survive_uai(tmp_path):
     model.add_variable(0, 4)
     model.add_factor([0], weights := [5e-324, 1e-320, 0.3, 0])
     assert saved(model, tmp_path / "m.uai").factors[0].values.tolist() == weights
+
+
+def test_a_reserved_word_is_never_written_as_a_bare_name(tmp_path):
+    net = jtree.BayesNet()
+    net.add_variable("class", ["default", "other"])
+    net.add_cpt("class", [0.5, 0.5])
+    with pytest.raises(jtree.FormatError, match=r"NET cannot hold the name 'class'.* words"):
+        jtree.save(net, tmp_path / "m.net")
+    assert_same_net(saved(net, tmp_path / "m.bif"), net)
+    assert '{ "default", other }' in (tmp_path / "m.bif").read_text()

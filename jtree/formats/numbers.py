@@ -1,0 +1,80 @@
+"""Numbers from text, with none lost to the range of float64.
+
+A table that has a literal such as 1e-400 is kept as its words, in an array of objects that
+readers reshape like any other, until `as_weights` turns it into logarithms.
+"""
+
+from __future__ import annotations
+
+import re
+from math import inf, log
+from typing import Any
+
+import numpy as np
+
+from jtree.errors import ModelError
+from jtree.models.factor import LOG_RANGE
+
+
+def may_pass_range(text: str) -> bool:
+    """False if no number in `text` is near the ends of float64's range."""
+    # Two searches that start with a literal are much quicker than one with a choice.
+    patterns = r"e[-+]?\d{3}", r"E[-+]?\d{3}"
+    return any(re.search(pattern, text) for pattern in patterns) or "0" * 50 in text
+
+
+def parse_numbers(words: list[str], wide: bool) -> np.ndarray:
+    """`words` as float64, or as they are if that would lose one. `wide` is `may_pass_range`.
+
+    Raises `ValueError` for a word that is not a number.
+    """
+    values = np.fromiter(map(float, words), np.float64, len(words))
+    return np.array(words, object) if wide and _lost(words, values) else values
+
+
+def is_number(word: str) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+def as_weights(table: np.ndarray, owner: str) -> tuple[np.ndarray, bool]:
+    """A table from `parse_numbers` as float64, and whether it then holds logarithms."""
+    if table.dtype != object:
+        return table, False
+    values = table.astype(np.float64)
+    if np.signbit(values).any():
+        for word in table[np.signbit(values)]:
+            if _logarithm(str(word)) != -inf:
+                raise ModelError(f"{owner} holds {word}; weights must be finite and >= 0")
+    with np.errstate(divide="ignore"):
+        logs = np.log(values)
+    for index, logarithm in _lost(table.ravel(), values.ravel()).items():
+        logs.flat[index] = logarithm
+    return logs, True
+
+
+def _lost(words: Any, values: np.ndarray) -> dict[int, float]:
+    """The logarithm of each word that its float64 in `values` misstates, by position."""
+    sizes = np.abs(values)
+    lost = {}
+    for index in np.flatnonzero((sizes < np.exp(-LOG_RANGE)) | (sizes == inf)).tolist():
+        exact = _logarithm(str(words[index]))
+        if exact > -inf and not (sizes[index] and abs(log(sizes[index]) - exact) < 1e-12):
+            lost[index] = exact
+    return lost
+
+
+def _logarithm(word: str) -> float:
+    """The logarithm of a decimal literal's size, whatever its exponent."""
+    mantissa, _, exponent = word.lower().replace("_", "").lstrip("+-").partition("e")
+    whole, _, fraction = mantissa.partition(".")
+    digits = (whole + fraction).lstrip("0")
+    if not digits.isdecimal():  # Zero, or a word such as "inf".
+        return inf if digits else -inf
+    places = len(digits) - len(fraction) + float(exponent or 0)
+    if abs(places) > 1e15:
+        raise ModelError(f"the exponent of {word[:40]} passes the limit of 1e15")
+    return log(float(f"0.{digits}")) + places * log(10)
