@@ -5,6 +5,6 @@ from jtree.models.bayes import BayesNet
 from jtree.models.factor import Factor
 from jtree.models.graph import FactorGraph
 from jtree.models.markov import MarkovNet
-from jtree.models.noisy import NoisyMax
+from jtree.models.noisy import Family, Gate, NoisyMax
 
-__all__ = ["BayesNet", "Factor", "FactorGraph", "MarkovNet", "Model", "NoisyMax"]
+__all__ = ["BayesNet", "Factor", "FactorGraph", "Family", "Gate", "MarkovNet", "Model", "NoisyMax"]

@@ -208,9 +208,11 @@ class BayesNet(Model):
                 graph._factors.append(family.full_factor())
             else:
                 between = [_unused(f"{name} up to {p}", graph) for p in family.parents[:-1]]
+                combination = family.combination()
+                levels = [states[state] for state in combination.outcomes]
                 for level in between:
-                    graph.add_variable(level, states)
-                *inner, last = family.chain(between)
+                    graph.add_variable(level, len(levels) if combination.adds else levels)
+                *inner, last = combination.chain(family.variables, between)
                 graph._factors.append(last)
                 links += inner
         graph._factors += links

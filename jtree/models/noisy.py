@@ -1,18 +1,18 @@
-"""Noisy-MAX, of which noisy-OR is the two-state case (Henrion 1989; Diez 1993)."""
+"""CPTs given by a few numbers for each parent: noisy-MAX, noisy-OR and logic gates."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
-from math import exp, prod
+from math import prod
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
 from jtree.domain.labels import Label
-from jtree.errors import TooLargeError
-from jtree.limits import MAX_TABLE_ENTRIES
-from jtree.models.factor import LOG_RANGE, Factor, HeldInLogs
+from jtree.errors import ModelError
+from jtree.models.combination import Combination
+from jtree.models.factor import Factor
 
 
 class NoisyMax(NamedTuple):
@@ -20,7 +20,7 @@ class NoisyMax(NamedTuple):
 
     `effects[i][s]` is the distribution over the child's states that parent i causes in its state
     s, and `leak` is the one that no parent causes. `levels` lists the positions of the child's
-    states from the lowest level to the highest.
+    states from the lowest level to the highest. Noisy-OR is the two-state case (Henrion 1989).
     """
 
     child: Label
@@ -36,7 +36,7 @@ class NoisyMax(NamedTuple):
     @property
     def entries(self) -> int:
         """The size of the full table."""
-        return prod(len(effect) for effect in self.effects) * len(self.leak)
+        return prod(map(len, self.effects)) * len(self.leak)
 
     @property
     def higher(self) -> np.ndarray:
@@ -44,54 +44,76 @@ class NoisyMax(NamedTuple):
         rank = np.argsort(self.levels)
         return np.take(self.levels, np.maximum.outer(rank, rank))
 
+    def combination(self) -> Combination:
+        if self.levels == tuple(range(len(self.levels))):
+            return Combination(self.effects, self.leak, self.levels)
+        effects = [effect.take(self.levels, axis=1) for effect in self.effects]
+        return Combination(effects, self.leak.take(self.levels), self.levels)
+
     def full_factor(self) -> Factor:
         """The CPT as one table, exponential in the number of parents."""
-        if self.entries > MAX_TABLE_ENTRIES:
-            raise TooLargeError(
-                f"the full CPT of {self.child!r}, with {len(self.parents)} parents, would pass "
-                f"the limit of {MAX_TABLE_ENTRIES:,} entries"
-            )
-        return self._combined(self.variables, self.effects)
+        return self.combination().table(self.variables)
 
-    def chain(self, between: Sequence[Label]) -> list[Factor]:
-        """One small CPT per parent. `between[i]` names the highest level up to parent i."""
-        factors: list[Factor] = []
-        for parent, effect, level in zip(
-            self.parents, self.effects, [*between, self.child], strict=True
+
+class Gate(NamedTuple):
+    """A CPT over two-state variables: the child is present if `at_least` so many parents are.
+
+    `present` gives the position of the present state in each of `variables`.
+    """
+
+    child: Label
+    parents: tuple[Label, ...]
+    at_least: int
+    present: tuple[int, ...]
+
+    @classmethod
+    def of(cls, kind: str | int, scope: Sequence[Label], present: Sequence[int]) -> Gate:
+        """The gate "or", "and" or "at least `kind`", over the parents and then the child."""
+        *parents, child = scope
+        named = {"or": 1, "and": len(parents)}
+        at_least = named.get(kind.lower()) if isinstance(kind, str) else kind
+        if not parents:
+            raise ModelError(f"the gate {child!r} needs at least one parent")
+        if isinstance(kind, bool) or not (
+            isinstance(at_least, Integral) and 1 <= at_least <= len(parents)
         ):
-            if factors:
-                scope = (factors[-1].variables[-1], parent, level)
-                factors.append(Factor(scope, self._link(effect), child=level))
-            else:
-                factors.append(self._combined((parent, level), [effect]))
-        return factors
+            raise ModelError(
+                f'the gate {child!r} must be "or", "and" or a whole number from 1 to '
+                f"{len(parents)}, the number of its parents; not {kind!r}"
+            )
+        return cls(child, tuple(parents), int(at_least), tuple(present))
 
-    def _combined(self, scope: tuple[Label, ...], effects: Sequence[np.ndarray]) -> Factor:
-        """The CPT of the highest level that the leak and these effects cause."""
-        links = list(map(self._link, effects))
-        least = prod(float(table[table > 0].min()) for table in (self.leak, *effects))
-        if least > exp(-LOG_RANGE):
-            values = reduce(partial(np.tensordot, axes=1), links, self.leak)
-        else:
-            with np.errstate(divide="ignore", under="ignore"):
-                values = reduce(_log_dot, map(np.log, links), np.log(self.leak))
-            if values.min(initial=0, where=values > -np.inf) < -LOG_RANGE:
-                values.setflags(write=False)
-                return HeldInLogs(scope, values, True, scope[-1])
-            values = np.exp(values)
-        values.setflags(write=False)
-        return Factor(scope, values, child=scope[-1])
+    @property
+    def variables(self) -> tuple[Label, ...]:
+        return (*self.parents, self.child)
 
-    def _link(self, effect: np.ndarray) -> np.ndarray:
-        """P(level after | level before, parent). Only sums are taken, so small terms survive."""
-        size = len(self.levels)
-        before, caused = np.indices((size, size))
-        link = np.zeros((size, size, len(effect)))
-        np.add.at(link, (before, self.higher), effect.T[caused])
-        return np.ascontiguousarray(link.transpose(0, 2, 1))
+    @property
+    def entries(self) -> int:
+        """The size of the full table."""
+        return 2 << len(self.parents)
+
+    def combination(self) -> Combination:
+        """The level counts present parents, or absent ones where that takes fewer levels."""
+        to_fail = len(self.parents) - self.at_least + 1
+        last = min(self.at_least, to_fail)
+        *counted, outcome = [state ^ (to_fail < self.at_least) for state in self.present]
+        ones = np.eye(2, last + 1)
+        by_state = ones[::-1].copy(), ones
+        outcomes = (*[1 - outcome] * last, outcome)
+        return Combination([by_state[state] for state in counted], ones[0], outcomes, last > 1)
+
+    def full_factor(self) -> Factor:
+        """The CPT as one table, exponential in the number of parents."""
+        return self.combination().table(self.variables)
+
+    def as_noisy_max(self) -> NoisyMax | None:
+        """The same CPT, if the gate is an OR or an AND."""
+        effects, leak, levels, adds = self.combination()
+        if adds:
+            return None
+        by_state = tuple(effect.take(levels, axis=1) for effect in effects)
+        return NoisyMax(self.child, self.parents, by_state, leak.take(levels), levels)
 
 
-def _log_dot(logs: np.ndarray, link: np.ndarray) -> np.ndarray:
-    """In logs, the sum over the last axis of `logs` and the first of `link`."""
-    terms = (logs[..., level, None, None] + rows for level, rows in enumerate(link))
-    return reduce(np.logaddexp, terms)
+Family = Factor | NoisyMax | Gate
+"""The CPT of a variable, in the form in which it was given."""

@@ -99,8 +99,10 @@ def _lay_chain(chain: Chain, parts: Factoring, groups: dict[int, list[Step]]) ->
         parents=tuple(parents[index] for index in order),
         effects=tuple(family.effects[index] for index in order),
     )
-    for link in numbered.chain(between):
+    for link in numbered.combination().chain(numbered.variables, between):
         parts.factors.append(parts.table(list(map(int, link.variables)), link.log_values()))
-    outlook = None if weights is None else weights[family.higher]
+    outlook = (
+        None if weights is None else weights[list(family.levels)][family.combination().operation]
+    )
     for index, level in zip(order, between, strict=False):
         groups.get(parents[index], groups[-1]).append(Step(level, len(family.leak), True, outlook))
