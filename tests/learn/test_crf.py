@@ -129,11 +129,11 @@ def test_gradients_match_finite_differences(parameters, partial, monkeypatch):
 
 
 @pytest.mark.parametrize("width", [3, 8, 17, 40])
-def test_vectorised_products_agree_with_numpy(width):
+def test_padded_products_agree_with_numpy(width):
     rng = np.random.default_rng(width)
     features = rng.normal(size=(30, 20)) * (rng.random((30, 20)) < 0.3)
     weights = rng.normal(size=(20, width)) * (rng.random((20, width)) < rng.random((20, 1)) ** 3)
-    layout = products.vectorised(Rows.from_scipy(scipy.sparse.csr_array(weights)))
+    layout = products.Padded(Rows.from_scipy(scipy.sparse.csr_array(weights)))
     split = layout.split(Rows.from_scipy(scipy.sparse.csr_array(features))).between(5, 30)
     beliefs, values = rng.random((25, width)), layout.weights.values
     values[layout.places] = weights[weights != 0]

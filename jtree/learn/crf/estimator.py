@@ -79,8 +79,8 @@ class CRF:
         forbidden = read_forbidden(self.forbidden, labels)
         field = Field(labels, reader, blank, forbidden, self.edges is None, options)
         objective = training.Objective(field, corpus, self.l2)
-        units = training.weight_units(blank, corpus)
-        vector, history = training.descend(objective, units, self.max_iter, self.tol)
+        curvatures = training.curvatures(blank, corpus, self.l2)
+        vector, history = training.descend(objective, curvatures, self.max_iter, self.tol)
         self.field_ = field.with_weights(blank.over(vector), history)
         return self
 

@@ -1,71 +1,19 @@
 """The two products that training repeats: features by weights, and features by beliefs.
 
-A common feature has weights for many labels, and is quickest as a dense row of whole vectors. Its
-last vector ends at the last label, so it may overlap the one before; there it holds zeros.
+A common feature has weights for many labels. It is quickest as a dense row, padded with zeros.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from jtree.jit import kernel
 from jtree.learn.crf.rows import Rows
 
-LANES = 8
-
-_AHEAD = 48
-"""How many entries before its use a row of weights is asked for."""
-
-_VECTOR, _LANE = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
-
-_intrinsic: Any = intrinsic
-"""Callers of an intrinsic leave out its first argument, which no annotation can say."""
-
-
-class Vectorised(NamedTuple):
-    """Weights of zero, with the dense rows first."""
-
-    weights: Rows
-    numbers: np.ndarray
-    """The new row of each feature."""
-    dense: int
-    """How many rows are dense."""
-    places: np.ndarray
-    """Where each of the given entries has gone."""
-
-    def split(self, features: Rows) -> Split:
-        """The features, numbered as these weights are, and without their zeros."""
-        moved = features._replace(columns=self.numbers.astype(np.uint32)[features.columns])
-        is_common, counts = moved.columns < self.dense, moved.values != 0
-        return Split(moved.only(is_common & counts), moved.only(~is_common & counts))
-
-
-def vectorised(weights: Rows) -> Vectorised:
-    width, starts, rows = weights.width, weights.starts.astype(int), weights.row_of_each()
-    counts, room = np.diff(starts), width + -width % LANES
-    is_dense = (counts >= max(2, width // LANES)) & (width >= LANES)
-    order = np.argsort(~is_dense, kind="stable")
-    numbers = np.argsort(order)
-    new_starts = np.append(0, np.where(is_dense, room, counts)[order].cumsum())
-    lanes = weights.columns + (room - width) * (weights.columns >= room - LANES)
-    within = np.where(is_dense[rows], lanes, np.arange(len(rows)) - starts[rows])
-    places = new_starts[numbers[rows]] + within
-    columns = np.zeros(new_starts[-1] + -new_starts[-1] % LANES, np.uint32)
-    columns[places] = weights.columns
-    laid_out = Rows.of(new_starts, columns, np.zeros(len(columns)), width)
-    return Vectorised(laid_out, numbers, int(is_dense.sum()), places)
-
-
-def aligned_zeros(entries: int) -> np.ndarray:
-    """Zeros that start on a cache line."""
-    memory = np.zeros(entries + LANES)
-    return memory[-memory.ctypes.data % 64 // 8 :][:entries]
+_DENSE_SHARE = 1 / 8
+"""A row is padded if it has weights for this share of the labels, and for more than one."""
 
 
 class Split(NamedTuple):
@@ -78,105 +26,79 @@ class Split(NamedTuple):
         return Split(self.common.between(first, stop), self.rare.between(first, stop))
 
 
+class Padded:
+    """Weights of zero in the pattern of some others, with the common features dense and first."""
+
+    def __init__(self, weights: Rows) -> None:
+        width, starts, rows = weights.width, weights.starts.astype(int), weights.row_of_each()
+        counts = np.diff(starts)
+        is_dense = counts >= max(2, int(width * _DENSE_SHARE))
+        order = np.argsort(~is_dense, kind="stable")
+        self._numbers, self._dense = np.argsort(order).astype(np.uint32), is_dense.sum()
+        new_starts = np.append(0, np.where(is_dense, width, counts)[order].cumsum())
+        within = np.where(is_dense[rows], weights.columns, np.arange(len(rows)) - starts[rows])
+        self.places = new_starts[self._numbers[rows]] + within
+        """Where each of the given entries has gone."""
+        columns = np.zeros(new_starts[-1], np.uint32)
+        columns[self.places] = weights.columns
+        self.weights = Rows.of(new_starts, columns, np.zeros(len(columns)), width)
+
+    def split(self, features: Rows) -> Split:
+        """The features, numbered as these weights are, and without their zeros."""
+        moved = features._replace(columns=self._numbers[features.columns])
+        is_common, counts = moved.columns < self._dense, moved.values != 0
+        common = moved.only(is_common & counts)._replace(width=int(self._dense))
+        return Split(common, moved.only(~is_common & counts))
+
+
 def scores(features: Rows | Split, weights: Rows) -> np.ndarray:
-    """`features @ weights`, dense. Vectorised weights need split features."""
+    """`features @ weights`, dense. Padded weights need split features."""
     rare = features.rare if isinstance(features, Split) else features
     out = np.zeros((rare.height, weights.width))
-    if isinstance(features, Split) and len(features.common.values):
-        _add_dense_scores(features.common, weights, out.ravel())
+    if isinstance(features, Split):
+        _add_dense_scores(features.common, _dense_rows(features, weights), out)
     _add_sparse_scores(rare, weights, out)
     return out
 
 
-def add_counts(features: Rows | Split, beliefs: np.ndarray, counts: Rows) -> None:
+def add_counts(features: Split, beliefs: np.ndarray, counts: Rows) -> None:
     """Add `features.T @ beliefs` to the entries that `counts` has."""
-    if isinstance(features, Split):
-        _add_dense_counts(features.common, beliefs.ravel(), counts)
-    _add_sparse_counts(features.rare if isinstance(features, Split) else features, beliefs, counts)
+    _add_dense_counts(features.common, beliefs, _dense_rows(features, counts))
+    _add_sparse_counts(features.rare, beliefs, counts)
 
 
-@_intrinsic
-def _add_lanes(typing: Any, target: Any, at: Any, source: Any, start: Any, weight: Any) -> Any:
-    """`target[at:][:LANES] += weight * source[start:][:LANES]`, for arrays or pointers."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def address(kind: Any, table: Any, index: Any) -> Any:
-            if isinstance(kind, types.Array):
-                table = context.make_array(kind)(context, builder, table).data
-            return builder.bitcast(builder.gep(table, [index]), _VECTOR.as_pointer())
-
-        total, vector = address(target, *arguments[:2]), address(source, *arguments[2:4])
-        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[4], _LANE(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(_LANE, LANES)(None))
-        product = builder.fmul(spread, builder.load(vector, align=8), flags=["contract"])
-        earlier = builder.load(total, align=8)
-        builder.store(builder.fadd(earlier, product, flags=["contract"]), total, align=8)
-        return context.get_dummy_value()
-
-    return types.void(target, types.int64, source, types.int64, weight), emit
+def _dense_rows(features: Split, weights: Rows) -> np.ndarray:
+    return weights.values[: features.common.width * weights.width].reshape(-1, weights.width)
 
 
-@_intrinsic
-def _local_lanes(typing: Any) -> Any:
-    """Room for one vector, which the compiler keeps in a register."""
+@kernel(_nrt=False, fastmath={"contract"})
+def _add_dense_scores(features: Rows, weights: np.ndarray, out: np.ndarray) -> None:
+    """Four features at a time, which spares three of four passes over a row of `out`."""
+    for row, sums in enumerate(out):
+        entries = slice(features.starts[row], features.starts[row + 1])
+        columns, values = features.columns[entries], features.values[entries]
+        fours = len(columns) - len(columns) % 4
+        for at in range(0, fours, 4):
+            first, second = weights[columns[at]], weights[columns[at + 1]]
+            third, fourth = weights[columns[at + 2]], weights[columns[at + 3]]
+            a, b, c, d = values[at], values[at + 1], values[at + 2], values[at + 3]
+            for k in range(len(sums)):
+                sums[k] += a * first[k] + b * second[k] + c * third[k] + d * fourth[k]
+        for at in range(fours, len(columns)):
+            _add_multiple(sums, values[at], weights[columns[at]])
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = cgutils.alloca_once(builder, _VECTOR)
-        builder.store(_VECTOR(None), place)
-        return builder.bitcast(place, ir.DoubleType().as_pointer())
 
-    return types.CPointer(types.float64)(), emit
-
-
-@_intrinsic
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask for the cache line of `array[index]`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, arguments[1:]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _LANE, _LANE, _LANE])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _LANE(0), _LANE(3), _LANE(1)])  # Read, keep, data.
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), emit
+@kernel(_nrt=False, fastmath={"contract"})
+def _add_dense_counts(features: Rows, beliefs: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(beliefs)):
+        for at in range(features.starts[row], features.starts[row + 1]):
+            _add_multiple(counts[features.columns[at]], features.values[at], beliefs[row])
 
 
 @kernel(inline="always")
-def _coming(features: Rows, at: Any) -> int:
-    """The feature that is some way after an entry. Its weights are seldom in the cache."""
-    later = min(at + _AHEAD, len(features.columns) - 1)
-    return features.columns[np.uint64(later)]
-
-
-@kernel(_nrt=False)
-def _add_dense_scores(features: Rows, weights: Rows, out: np.ndarray) -> None:
-    """`out` is flat."""
-    width = weights.width
-    room = width + -width % LANES
-    for row in range(len(features.starts) - 1):
-        for lane in range(0, room, LANES):
-            sums = _local_lanes()
-            for at in range(features.starts[row], features.starts[row + 1]):
-                start = features.columns[at] * room + lane
-                _prefetch(weights.values, _coming(features, np.int64(at)) * room + lane)
-                _add_lanes(sums, 0, weights.values, start, features.values[at])
-            _add_lanes(out, row * width + min(lane, width - LANES), sums, 0, 1.0)
-
-
-@kernel(_nrt=False)
-def _add_dense_counts(features: Rows, beliefs: np.ndarray, counts: Rows) -> None:
-    """`beliefs` is flat."""
-    width = counts.width
-    room = width + -width % LANES
-    for row in range(len(features.starts) - 1):
-        for lane in range(0, room, LANES):
-            source = row * width + min(lane, width - LANES)
-            for at in range(features.starts[row], features.starts[row + 1]):
-                start = features.columns[at] * room + lane
-                _prefetch(counts.values, _coming(features, np.int64(at)) * room + lane)
-                _add_lanes(counts.values, start, beliefs, source, features.values[at])
+def _add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None:
+    for index in range(len(target)):
+        target[index] += factor * source[index]
 
 
 @kernel(_nrt=False)

@@ -8,22 +8,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse import csr_array, vstack
-from threadpoolctl import threadpool_limits
 
 from jtree.errors import ImpossibleEvidenceError
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.field import Field
 from jtree.learn.crf.inference import Inference
-from jtree.learn.crf.products import add_counts, aligned_zeros, vectorised
+from jtree.learn.crf.products import Padded, Split, add_counts
 from jtree.learn.crf.rows import Rows
 from jtree.learn.crf.weights import Weights
+from jtree.learn.lbfgs import Point, minimise
 from jtree.program import Kind
 from jtree.progress import progress_bar
-
-CORRECTIONS = 6
-"""The steps that L-BFGS remembers. Each one costs SciPy several passes over the weights."""
 
 
 def blank_weights(corpus: Corpus, kinds: int, order: int, every_pair: bool) -> Weights:
@@ -63,9 +59,9 @@ class Objective:
 
     def __init__(self, field: Field, corpus: Corpus, l2: float) -> None:
         """The weights of `field` say which there are to fit."""
-        tokens, edges = vectorised(field.weights.tokens), vectorised(field.weights.edges)
+        tokens, edges = Padded(field.weights.tokens), Padded(field.weights.edges)
         self._blank = field.weights._replace(tokens=tokens.weights, edges=edges.weights)
-        self._filled = aligned_zeros(len(self._blank.vector()))
+        self._filled = np.zeros(len(self._blank.vector()))
         places = self._blank.over(np.arange(len(self._filled)))
         free = places.tokens.values[tokens.places], places.edges.values[edges.places], *places[2:]
         self._free = np.concatenate(free, axis=None)
@@ -112,7 +108,7 @@ class Objective:
     def _expect_alone(
         self, inference: Inference, clamped: bool, shards: Sequence[Corpus]
     ) -> tuple[float, np.ndarray]:
-        total, vector = 0.0, aligned_zeros(len(self._filled))
+        total, vector = 0.0, np.zeros(len(self._filled))
         counts = self._blank.over(vector)
         for shard in shards:
             answer = inference.run(Kind.FACTOR_BELIEFS, shard, clamped)
@@ -122,8 +118,9 @@ class Objective:
                     f"the labels of sequence {shard.first + answer.totals.argmin()} are "
                     "impossible: they need a forbidden transition, or a set of them is empty"
                 )
+            assert isinstance(shard.tokens, Split)
             add_counts(shard.tokens, answer.tokens, counts.tokens)
-            if shard.edge_features is not None:
+            if isinstance(shard.edge_features, Split):
                 add_counts(shard.edge_features, answer.edges, counts.edges)
             counts.transitions[...] += answer.transitions
             counts.triples[...] += answer.triples
@@ -134,42 +131,37 @@ def _is_partial(shard: Corpus) -> bool:
     return shard.allowed is not None and bool((shard.allowed.sum(axis=1) != 1).any())
 
 
-def weight_units(blank: Weights, corpus: Corpus) -> np.ndarray:
-    """A fitting step for each weight. Without it, one feature in the thousands stalls L-BFGS."""
-    units = np.ones(len(blank.vector()))
-    tokens, edges, *_ = blank.over(units)
+def curvatures(blank: Weights, corpus: Corpus, l2: float) -> np.ndarray:
+    """An estimate of the objective's second derivative by each weight.
+
+    It grows as the square of a feature's values, so features need no scaling. It grows only as the
+    root of its count, since most tokens soon have a label that is almost certain.
+    """
+    vector = np.full(len(blank.vector()), np.sqrt(1 + corpus.starts[-1] / blank.tokens.width))
+    tokens, edges, *_ = blank.over(vector)
     for weights, features in (tokens, corpus.tokens), (edges, corpus.edge_features):
-        if isinstance(features, Rows) and np.abs(features.values).max(initial=0) > 1:
-            with np.errstate(over="ignore"):
-                squares = np.bincount(features.columns, features.values**2, features.width)
+        if isinstance(features, Rows):
             counts = np.bincount(features.columns, features.values != 0, features.width)
-            sizes = np.sqrt(squares / counts.clip(1)).clip(1)
-            weights.values[:] = 1 / sizes[weights.row_of_each()]
-    return units
+            squares = np.bincount(features.columns, features.values**2, features.width)
+            each = (squares / counts.clip(1)).clip(1) * np.sqrt(1 + counts)
+            weights.values[:] = each[weights.row_of_each()]
+    return vector + l2
 
 
 def descend(
-    objective: Objective, units: np.ndarray, max_iter: int, tol: float
+    objective: Objective, curvatures: np.ndarray, max_iter: int, tol: float
 ) -> tuple[np.ndarray, list[float]]:
     """The best weights that L-BFGS reaches from zero, and the objective after each iteration."""
-    start, history = np.zeros(objective.size), list[float]()
-    if not max_iter:
-        return start, history
+    history = list[float]()
 
-    def in_units(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = objective(steps * units)
-        return value, np.multiply(gradient, units, out=gradient)
+    def record(value: float) -> None:
+        history.append(value)
+        bar.set_postfix(objective=value, refresh=False)
+        bar.update()
 
-    # Idle BLAS threads spin after each step of the optimiser, on the cores that inference needs.
-    with threadpool_limits(1, "blas"), progress_bar("fitting", total=max_iter) as bar:
+    def is_converged(point: Point, gain: float) -> bool:
+        return gain <= tol * max(point.value, 1)
 
-        def record(intermediate_result: Any) -> None:
-            history.append(float(intermediate_result.fun))
-            bar.set_postfix(objective=history[-1], refresh=False)
-            bar.update()
-
-        options = {"maxiter": max_iter, "maxfun": 2**31 - 1, "maxcor": CORRECTIONS}
-        best = minimize(
-            in_units, start, method="L-BFGS-B", jac=True, tol=tol, callback=record, options=options
-        )
-    return best.x * units, history
+    with progress_bar("fitting", total=max_iter) as bar:
+        start = np.zeros(objective.size)
+        return minimise(objective, start, curvatures, max_iter, is_converged, record)[0], history

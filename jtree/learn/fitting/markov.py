@@ -12,21 +12,19 @@ from math import inf
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.counts import Counter
 from jtree.learn.fitting.history import Fit, History, Settings
 from jtree.learn.fitting.layout import Engines, Layout, flattened
 from jtree.learn.fitting.symmetry import symmetric_tables
+from jtree.learn.lbfgs import minimise
 from jtree.models import FactorGraph
 from jtree.models.factor import LOG_RANGE
 from jtree.query.diagnosis import FACTOR_BELIEFS
 from jtree.query.editing import factor_position
 from jtree.runtime.options import Options
 
-_CORRECTIONS = 20
 _LEAST_SHARE = 1e-4
 """In scaling the steps, an entry counts as used by at least this share of the cases."""
 
@@ -71,39 +69,24 @@ def fit_factor_graph(
     if counts.log_weight == -inf:
         raise cases.impossible(likelihood.counter.first_impossible(logs), "the model's zeros")
     start = _start(logs, free, layout, likelihood, cases, settings)
-    # The curvature along an entry is about its share of the cases. Steps are scaled to even it out.
+    # The curvature along an entry is about its share of the cases.
     shares = likelihood.counter.count(start).entries[free] / cases.total
-    scales = (np.maximum(shares, _LEAST_SHARE) + 2 * settings.l2 / cases.total) ** -0.5
+    curvatures = np.maximum(shares, _LEAST_SHARE) + 2 * settings.l2 / cases.total
 
-    def moved(steps: np.ndarray) -> np.ndarray:
-        logs = start.copy()
-        logs[free] += scales * steps
-        return logs
-
-    def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = moved(steps)
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logs[free] = weights
         value, gradient = likelihood(logs)
-        value -= settings.l2 * logs[free] @ logs[free]
-        slopes = gradient[free] - 2 * settings.l2 * logs[free]
-        return -value / cases.total, -scales * slopes / cases.total
+        value -= settings.l2 * weights @ weights
+        return -value / cases.total, (2 * settings.l2 * weights - gradient[free]) / cases.total
 
-    def record(intermediate_result: Any) -> None:
-        history.add(-intermediate_result.fun * cases.total)
-
-    steps, converged = np.zeros(len(scales)), True
-    if len(steps):
-        limits = {"gtol": settings.tol, "ftol": 1e-15, "maxcor": _CORRECTIONS}
-        limits |= {"maxiter": settings.max_iter, "maxfun": 25 * settings.max_iter}
-        # Idle BLAS threads would spin on the cores that inference needs.
-        with threadpool_limits(1, "blas"):
-            result = minimize(
-                loss, steps, jac=True, method="L-BFGS-B", callback=record, options=limits
-            )
-        steps = result.x
-        converged = result.success or np.abs(result.jac / scales).max() <= settings.tol
-    if not history.objectives:
-        history.add(-loss(steps)[0] * cases.total)
-    logs = moved(steps)
+    logs[free], converged = minimise(
+        loss,
+        start[free],
+        curvatures,
+        settings.max_iter,
+        lambda point, _: np.abs(point.gradient).max(initial=0) <= settings.tol,
+        lambda value: history.add(-value * cases.total),
+    )
     fitted = _with_logs(graph, layout, logs, tables)
     return Fit(fitted, history.objectives, likelihood(logs)[0], bool(converged))
 

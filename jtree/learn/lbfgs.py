@@ -1,0 +1,99 @@
+"""Limited-memory BFGS (Nocedal and Wright 2006, section 7.2), for CRFs and Markov nets."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+_CORRECTIONS = 10
+"""How many steps are remembered. Each takes two vectors of memory."""
+
+_DECREASE, _CURVATURE = 1e-4, 0.9
+"""The constants of the Wolfe conditions."""
+
+_TRIALS = 40
+"""The most evaluations in one line search."""
+
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+"""From weights to a value and its gradient."""
+
+
+class Point(NamedTuple):
+    weights: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+
+def minimise(
+    objective: Objective,
+    start: np.ndarray,
+    curvatures: np.ndarray,
+    max_iter: int,
+    is_converged: Callable[[Point, float], bool],
+    record: Callable[[float], None],
+) -> tuple[np.ndarray, bool]:
+    """The best weights found, and whether they met the test of convergence.
+
+    `curvatures` estimates the Hessian's diagonal. After each iteration, `record` gets the value,
+    and `is_converged` gets the point and how far the value fell.
+    """
+    # Idle BLAS threads would spin on the cores that inference needs.
+    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+        point, hessian = Point(start, *objective(start)), _InverseHessian(curvatures)
+        for _ in range(max_iter):
+            earlier, point = point, _search(objective, point, -hessian.times(point.gradient))
+            record(point.value)
+            if is_converged(point, earlier.value - point.value):
+                return point.weights, True
+            if point is earlier:
+                break
+            hessian.update(point.weights - earlier.weights, point.gradient - earlier.gradient)
+    return point.weights, False
+
+
+class _InverseHessian:
+    """A diagonal estimate, corrected by the latest steps and the changes in gradient along them."""
+
+    def __init__(self, curvatures: np.ndarray) -> None:
+        self._diagonal, self._scale = 1 / curvatures, 1.0
+        self._corrections = deque[tuple[np.ndarray, np.ndarray, float]](maxlen=_CORRECTIONS)
+
+    def update(self, step: np.ndarray, change: np.ndarray) -> None:
+        if (curvature := step @ change) > 0:  # Any other would make the estimate indefinite.
+            self._corrections.append((step, change, curvature))
+            self._scale = curvature / (change @ (self._diagonal * change))
+
+    def times(self, gradient: np.ndarray) -> np.ndarray:
+        """The two-loop recursion."""
+        vector, shares = gradient.copy(), []
+        for step, change, curvature in reversed(self._corrections):
+            shares.append(step @ vector / curvature)
+            vector -= shares[-1] * change
+        vector *= self._scale * self._diagonal
+        for step, change, curvature in self._corrections:
+            vector += (shares.pop() - change @ vector / curvature) * step
+        return vector
+
+
+def _search(objective: Objective, origin: Point, direction: np.ndarray) -> Point:
+    """A point along a direction that meets the Wolfe conditions, or else the last better one."""
+    best, slope = origin, origin.gradient @ direction
+    length, too_short, too_long = 1.0, 0.0, inf
+    for _ in range(_TRIALS):
+        if not origin.value + length * slope < origin.value:  # Rounding would hide any gain.
+            break
+        weights = origin.weights + length * direction
+        trial = Point(weights, *objective(weights))
+        if not trial.value < origin.value + _DECREASE * length * slope:
+            too_long = length
+        elif trial.gradient @ direction < _CURVATURE * slope:
+            best, too_short = trial, length
+        else:
+            return trial
+        length = 4 * length if too_long == inf else too_short + (too_long - too_short) / 3
+    return best
