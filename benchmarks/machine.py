@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import jtree
 from benchmarks import common
-from jtree.query.posteriors import MARGINALS
+from jtree.runtime.solver import MARGINALS
 
 SLOWEST = ["munin1", "link", "barley", "munin4", "diabetes"]
 
@@ -31,7 +31,7 @@ def measure(name: str, model: jtree.BayesNet, rates: tuple[float, float]) -> dic
     alone = jtree.compile(model, threads=1)
     shared = jtree.compile(model, order=alone.clique_tree.order, threads=2)
     one, two = (common.median_seconds(each.marginals, budget=1.5) for each in (alone, shared))
-    program = alone.engine.plan(MARGINALS).program
+    program = alone.solver.engine.plan(MARGINALS).program
     moved = 8 * sum(program.entries[table] for step in program.steps for table in step[:3])
     floor = max(program.operations / rates[0], moved / rates[1])
     return {

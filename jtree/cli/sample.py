@@ -34,18 +34,16 @@ def command(
     from jtree.data.columns import arrow_states
     from jtree.data.files import write_tables
     from jtree.data.scoring import asked
-    from jtree.query.sampling import sample_blocks
 
     protect(output, model=source.path)
     compiled = source.compile(once=count <= _FEW)
-    engine = compiled.engine
-    numbers = list(asked(engine.domain, variables or None))
-    cases = engine.encoder.encode(*findings.read(compiled))
+    numbers = list(asked(compiled.domain, variables or None))
+    blocks = compiled.sample_blocks(count, seed, *findings.read(compiled))
 
     def tables() -> Iterator[Any]:
         with progress_bar("sampling", total=count, unit=" rows", unit_scale=True) as bar:
-            for codes in sample_blocks(engine, count, seed, cases):
-                yield arrow_states(engine.domain, numbers, codes[numbers])
+            for codes in blocks:
+                yield arrow_states(compiled.domain, numbers, codes[numbers])
                 bar.update(codes.shape[1])
 
-    write_tables(tables(), output, engine.options.thread_count)
+    write_tables(tables(), output, compiled.threads)

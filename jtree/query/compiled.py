@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
 from math import inf
 from numbers import Integral
+from operator import getitem
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jtree.contract import Semiring
+from jtree.contract import BaseBackend, Semiring
+from jtree.contract.registry import backends
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.domain.labels import Label
@@ -18,13 +20,16 @@ from jtree.domain.variables import Names
 from jtree.errors import EvidenceError, FormatError, ModelError
 from jtree.formats import Document
 from jtree.models import BayesNet, Model
-from jtree.program import Goal, Kind
-from jtree.query import diagnosis, editing, explanations, posteriors
+from jtree.query import diagnosis, editing, posteriors
+from jtree.query.calibration import Calibration, Calibrator
 from jtree.query.cliques import CliqueTree, Effort, factor_graph
-from jtree.query.posteriors import MARGINALS, possible
-from jtree.query.results import Calibration, Explanation, FactorTables, Info, Marginals
-from jtree.runtime.engine import MAX, Engine, as_semiring
+from jtree.query.explanation import Explanation
+from jtree.query.maxima import Maxima, Ranked
+from jtree.query.results import FactorTables, Info, Marginals
+from jtree.runtime.engine import as_semiring
 from jtree.runtime.options import Options
+from jtree.runtime.precision import log_ratio
+from jtree.runtime.solver import MARGINALS, Solver
 from jtree.table import Table
 
 if TYPE_CHECKING:
@@ -32,16 +37,13 @@ if TYPE_CHECKING:
 
     from jtree.data.encoding import Findings
     from jtree.data.questions import Answers, Question
-    from jtree.query.noisy import NoisyQueries
-
-MAX_MARGINALS = Goal(Kind.MARGINALS, log=True)
 
 _SAVED_OPTIONS = ("backend", "effort", "max_memory", "max_seconds", "threads")
 
 
 def compile(
     model: Model,
-    backend: str = "auto",
+    backend: str | BaseBackend = "auto",
     order: Iterable[Label] | None = None,
     effort: Effort = "auto",
     max_memory: float | None = None,
@@ -61,10 +63,10 @@ def compile(
     a wide model is ordered only after the evidence has simplified it.
     """
     options = Options(backend, effort, max_memory, threads, once, executor, max_seconds)
-    engine = Engine(factor_graph(model), options, order)
-    if not engine.deferred:
-        engine.plan(MARGINALS)
-    return CompiledModel(model.copy(), engine)
+    compiled = CompiledModel(model, options, order)
+    if not compiled.solver.deferred:
+        compiled.solver.engine.plan(MARGINALS)
+    return compiled
 
 
 class CompiledModel:
@@ -74,11 +76,17 @@ class CompiledModel:
     `likelihood={name: weights}`, which multiplies the model.
     """
 
-    def __init__(self, model: Model, engine: Engine) -> None:
-        self._model, self.engine = model, engine
-        self.domain, self._encode = engine.domain, engine.encoder.encode
-        self._select = engine.domain.select
-        self._has_chains = engine.domain.visible < len(engine.domain.names)
+    def __init__(
+        self,
+        model: Model,
+        options: Options,
+        order: Iterable[Label] | None = None,
+        like: Solver | None = None,
+    ) -> None:
+        self.solver = solver = Solver(factor_graph(model), options, order, like)
+        """What the queries run on, with variables and states as numbers."""
+        self._model, self.domain = model.copy(), solver.domain
+        self._encode, self._select = solver.encoder.encode, solver.domain.select
 
     @property
     def model(self) -> Model:
@@ -92,19 +100,19 @@ class CompiledModel:
     @property
     def threads(self) -> int:
         """The most threads that a query uses."""
-        return self.engine.options.thread_count
+        return self.solver.options.thread_count
 
     @cached_property
     def clique_tree(self) -> CliqueTree:
-        return CliqueTree(self.engine.skeleton.tree, self.domain)
+        return CliqueTree(self.solver.engine.skeleton.tree, self.domain)
 
     @cached_property
     def info(self) -> Info:
         """Sizes and costs. It prints as a short report."""
-        plan, tree = self.engine.plan(MARGINALS), self.engine.skeleton.tree
+        plan, tree = self.solver.engine.plan(MARGINALS), self.solver.engine.skeleton.tree
         return Info(
             variables=self.domain.visible,
-            factors=len(self.engine.factors),
+            factors=len(self.solver.factors),
             cliques=len(tree.cliques),
             width=tree.width,
             table_entries=tree.table_entries,
@@ -119,26 +127,22 @@ class CompiledModel:
         """The posterior of each of `variables`, or of all. Observed variables are one-hot."""
         cases = self._encode(evidence, likelihood)
         asked, cases.wanted = self._select(variables)
-        return Marginals(self.domain, asked, possible(self.engine, MARGINALS, cases).values[0])
+        return Marginals(self.domain, asked, self.solver.run_possible(MARGINALS, cases).values[0])
 
     def max_marginals(
         self, variables: Names | None = None, evidence: Evidence = None, likelihood: Evidence = None
     ) -> Marginals:
         """For each state, the log weight of the best assignment through it."""
         cases = self._encode(evidence, likelihood)
-        asked, wanted = self._select(variables)
-        if self._has_chains:
-            return self._noisy.max_marginals(asked, cases)
-        cases.wanted = wanted
-        result = possible(self.engine, MAX_MARGINALS, cases, MAX)
-        return Marginals(self.domain, asked, result.values[0])
+        asked, _ = self._select(variables)
+        return Marginals(self.domain, asked, self._maxima.max_marginals(asked, cases))
 
     def joint(
         self, variables: Names, evidence: Evidence = None, likelihood: Evidence = None
     ) -> Table:
         """The posterior over any variables together, with its axes in the order given."""
         asked = self.domain.variables(variables)
-        return posteriors.joint(self.engine, asked, self._encode(evidence, likelihood))
+        return posteriors.joint(self.solver, asked, self._encode(evidence, likelihood))
 
     def factor_marginals(
         self, evidence: Evidence = None, likelihood: Evidence = None
@@ -148,53 +152,65 @@ class CompiledModel:
 
     def calibrate(self, evidence: Evidence = None, likelihood: Evidence = None) -> Calibration:
         """The belief of each clique, and the messages both ways on each edge."""
-        return posteriors.calibrate(self.engine, self._encode(evidence, likelihood))
+        return self._calibrator.calibrate(self.solver, self._encode(evidence, likelihood))
 
     def log_partition(self, evidence: Evidence = None, likelihood: Evidence = None) -> float:
         """The log of the total weight that agrees with the evidence; -inf if none does."""
-        return posteriors.log_partition(self.engine, self._encode(evidence, likelihood))
+        return posteriors.log_partition(self.solver, self._encode(evidence, likelihood))
 
     def log_probability(self, evidence: Evidence = None, likelihood: Evidence = None) -> float:
         """log P(evidence); -inf if it is impossible."""
-        log_weight = self.log_partition(evidence, likelihood)
-        return log_weight if log_weight == -inf else log_weight - self._log_normaliser
-
-    @cached_property
-    def _log_normaliser(self) -> float:
-        return 0.0 if isinstance(self._model, BayesNet) else self.log_partition()
+        return log_ratio(self.log_partition(evidence, likelihood), self.solver.log_normaliser)
 
     def evaluate(
         self, semiring: str | Semiring, evidence: Evidence = None, likelihood: Evidence = None
     ) -> Any:
         """The model's total in a semiring, such as "count" or "min-sum"."""
         algebra = as_semiring(semiring)
-        if self._has_chains and algebra.reduction == "max":
-            return self._noisy.evaluate(algebra, self._encode(evidence, likelihood))
-        engine = self.engine if algebra.reduction else self._unchained
-        return posteriors.evaluate(engine, algebra, engine.encoder.encode(evidence, likelihood))
+        solver = self.solver if algebra.reduction else self._unchained
+        cases = solver.encoder.encode(evidence, likelihood)
+        if algebra.reduction == "max":
+            return posteriors.decoded(algebra, self._maxima.best(None, cases)[0])
+        return posteriors.evaluate(solver, algebra, cases)
 
     def mpe(self, evidence: Evidence = None, likelihood: Evidence = None) -> Explanation:
         """The most probable explanation: a best assignment of every variable."""
-        cases = self._encode(evidence, likelihood)
-        return self._noisy.mpe(cases) if self._has_chains else explanations.mpe(self.engine, cases)
+        return self._best(None, self._encode(evidence, likelihood))
 
     def top_k(
         self, k: int, evidence: Evidence = None, likelihood: Evidence = None
     ) -> list[Explanation]:
         """The k best assignments, best first; fewer if fewer are possible."""
         k, cases = _count(k, "k"), self._encode(evidence, likelihood)
-        if self._has_chains:
-            return self._noisy.top_k(k, cases)
-        return explanations.top_k(self.engine, k, cases)
+        return self._explanations(None, self._maxima.top_k(None, k, cases), cases) if k else []
 
     def marginal_map(
         self, variables: Names, evidence: Evidence = None, likelihood: Evidence = None
     ) -> Explanation:
         """The most probable joint value of `variables`, with the rest summed out."""
-        asked, cases = self.domain.variables(variables), self._encode(evidence, likelihood)
-        if self._has_chains:
-            return self._noisy.marginal_map(asked, cases)
-        return explanations.marginal_map(self.engine, asked, cases)
+        return self._best(self.domain.variables(variables), self._encode(evidence, likelihood))
+
+    def _best(self, variables: Sequence[int] | None, case: Cases) -> Explanation:
+        found = self._maxima.best(variables, case)
+        if found[0].item() == -inf:
+            raise self.solver.encoder.impossible(case)
+        return self._explanations(variables, found, case)[0]
+
+    def _explanations(
+        self, variables: Sequence[int] | None, found: Ranked, case: Cases
+    ) -> list[Explanation]:
+        domain, (log_weights, states) = self.domain, found
+        names: Sequence[Label] = domain.shown.labels
+        labels = domain.states
+        if variables is not None:
+            names, labels = [names[v] for v in variables], [labels[v] for v in variables]
+            states = states.take(variables, axis=1)
+        total: Any = partial(posteriors.log_partition, self.solver, case)
+        total = cache(total) if len(states) > 1 else total
+        return [
+            Explanation(dict(zip(names, map(getitem, labels, row), strict=False)), weight, total)
+            for row, weight in zip(states.tolist(), log_weights.tolist(), strict=True)
+        ]
 
     def sample(
         self, n: int, seed: Any = None, evidence: Evidence = None, likelihood: Evidence = None
@@ -202,7 +218,15 @@ class CompiledModel:
         """Exact, independent samples from the posterior, one a row."""
         from jtree.query.sampling import sample
 
-        return sample(self.engine, _count(n, "n"), seed, self._encode(evidence, likelihood))
+        return sample(self.solver, _count(n, "n"), seed, self._encode(evidence, likelihood))
+
+    def sample_blocks(
+        self, n: int, seed: Any = None, evidence: Evidence = None, likelihood: Evidence = None
+    ) -> Iterator[np.ndarray]:
+        """The samples of `sample` in bounded memory: blocks of state numbers (variables, rows)."""
+        from jtree.query.sampling import sample_blocks
+
+        return sample_blocks(self.solver, _count(n, "n"), seed, self._encode(evidence, likelihood))
 
     def entropy(self, evidence: Evidence = None, likelihood: Evidence = None) -> float:
         """The entropy of the joint posterior, in nats."""
@@ -221,7 +245,7 @@ class CompiledModel:
         """
         asked = None if candidates is None else self.domain.variables(candidates)
         cases = self._encode(evidence, likelihood)
-        return diagnosis.rank_tests(self.engine, self.domain.variable(target), asked, cases)
+        return diagnosis.rank_tests(self.solver, self.domain.variable(target), asked, cases)
 
     def sensitivity(
         self,
@@ -260,13 +284,17 @@ class CompiledModel:
 
     def answer_rows(self, question: Question, findings: Findings, executor: Any) -> Answers:
         """The numbers behind `predict_proba`, `predict` and `score_samples`."""
-        from jtree.query.rows import answer
+        from jtree.query.rows import Rows
 
-        return answer(self, question, findings, executor)
+        rows, executor = Rows(self.solver, self._maxima), executor or self.solver.options.executor
+        if executor is None:
+            return rows.answer(question, findings)
+        return rows.spread(question, findings, self, executor)
 
     def anneal(self, temperature: float) -> CompiledModel:
         """The compiled model with each factor raised to the power 1/temperature."""
-        return self._like(editing.annealed(self._unchained.graph, temperature), self._full)
+        graph = editing.annealed(self._unchained.graph, temperature)
+        return CompiledModel(graph, self.solver.options, like=self._full)
 
     def with_tables(self, tables: Mapping[Any, Any]) -> CompiledModel:
         """The compiled model with other numbers and the same tree.
@@ -274,30 +302,33 @@ class CompiledModel:
         A Bayes net's tables are keyed by child; other factors by position or tuple of variables.
         The numbers for a factor that was added with `log=True` are log weights.
         """
-        return self._like(editing.with_tables(self._model, tables), self.engine)
-
-    @staticmethod
-    def _like(model: Model, engine: Engine) -> CompiledModel:
-        return CompiledModel(model, Engine(factor_graph(model), engine.options, like=engine))
+        model = editing.with_tables(self._model, tables)
+        return CompiledModel(model, self.solver.options, like=self.solver)
 
     @cached_property
-    def _noisy(self) -> NoisyQueries:
-        """The queries that maximise, for a model whose noisy-MAX chains must be summed first."""
-        from jtree.query.noisy import NoisyQueries
+    def _maxima(self) -> Maxima:
+        """Auxiliary variables must be summed before the others are maximised."""
+        if self.domain.visible == len(self.domain.names):
+            return Maxima(self.solver)
+        from jtree.query.noisy import NoisyMaxima
 
-        return NoisyQueries(self._model, self.engine)
+        return NoisyMaxima(self._model, self.solver)
 
     @cached_property
-    def _full(self) -> Engine:
-        """The engine for queries on whole CPTs, in which no noisy-MAX is a chain."""
-        if not (self._has_chains and isinstance(self._model, BayesNet)):
-            return self.engine
-        return Engine(self._model.to_factor_graph(full_tables=True), self.engine.options)
+    def _full(self) -> Solver:
+        """The solver for queries on whole CPTs, in which no noisy-MAX is a chain."""
+        if self.domain.visible == len(self.domain.names) or not isinstance(self._model, BayesNet):
+            return self.solver
+        return Solver(self._model.to_factor_graph(full_tables=True), self.solver.options)
+
+    @cached_property
+    def _calibrator(self) -> Calibrator:
+        return Calibrator(self.solver)
 
     @property
-    def _unchained(self) -> Engine:
+    def _unchained(self) -> Solver:
         """As `_full`, for the queries whose answers auxiliary variables would change."""
-        if self._has_chains and self._full is self.engine:
+        if self._full.domain.visible < len(self._full.domain.names):
             raise ModelError(
                 "this query needs whole tables, and the factor graph holds a noisy-MAX as a chain; "
                 "make it with to_factor_graph(full_tables=True)"
@@ -316,10 +347,13 @@ class CompiledModel:
 
         A wide model compiled for one question has no order.
         """
-        meta = {name: getattr(self.engine.options, name) for name in _SAVED_OPTIONS}
-        if self.engine.deferred:
+        meta = {name: getattr(self.solver.options, name) for name in _SAVED_OPTIONS}
+        if not isinstance(meta["backend"], str):
+            is_registered = backends().get(meta["backend"].name) is meta["backend"]
+            meta["backend"] = meta["backend"].name if is_registered else "auto"
+        if self.solver.deferred:
             return Document("compiled", meta, {}, self._model)
-        order = np.array(self.engine.skeleton.tree.order, np.int64)
+        order = np.array(self.solver.engine.skeleton.tree.order, np.int64)
         return Document("compiled", meta, {"order": order}, self._model)
 
     @staticmethod

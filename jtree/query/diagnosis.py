@@ -14,9 +14,10 @@ from jtree.domain.cases import Cases
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.program import Goal, Kind
-from jtree.query.posteriors import MARGINALS, evaluate, is_sparse, joint, possible, starts
+from jtree.query.posteriors import evaluate, joint, starts
 from jtree.query.results import FactorTables
-from jtree.runtime.engine import Engine
+from jtree.runtime.precision import log_ratio
+from jtree.runtime.solver import MARGINALS, Solver
 
 FACTOR_BELIEFS = Goal(Kind.FACTOR_BELIEFS)
 GRADIENTS = Goal(Kind.GRADIENTS, log=True)
@@ -25,23 +26,23 @@ GRADIENTS = Goal(Kind.GRADIENTS, log=True)
 class FactorQueries:
     """Queries with one number per table entry. All tables lie end to end in one array."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._sparse = engine, is_sparse(engine)
+    def __init__(self, solver: Solver) -> None:
+        self._solver, self._sparse = solver, solver.is_sparse
 
     @cached_property
     def _starts(self) -> list[int]:
-        return starts(self._engine, self._engine.scopes)
+        return starts(self._solver, self._solver.scopes)
 
     @cached_property
     def _dense_starts(self) -> list[int]:
-        return starts(self._engine, self._engine.scopes, dense=True)
+        return starts(self._solver, self._solver.scopes, dense=True)
 
     def _tables(self, places: list[int], values: np.ndarray) -> FactorTables:
-        return FactorTables(self._engine.domain, self._engine.scopes, places, values)
+        return FactorTables(self._solver.domain, self._solver.scopes, places, values)
 
     @cached_property
     def _log_weights(self) -> np.ndarray:
-        logs = [_dense(factor.log_values()).reshape(-1) for factor in self._engine.factors]
+        logs = [_dense(factor.log_values()).reshape(-1) for factor in self._solver.factors]
         return np.concatenate([np.empty(0), *logs])
 
     @cached_property
@@ -51,45 +52,50 @@ class FactorQueries:
     @cached_property
     def _log_slopes(self) -> np.ndarray | None:
         """Log d(weight)/d(entry), if any table holds log weights; otherwise it is all 0."""
-        logs = [factor.given_in_logs for factor in self._engine.factors]
+        logs = [factor.given_in_logs for factor in self._solver.factors]
         if not any(logs):
             return None
         return np.where(np.repeat(logs, np.diff(self._starts)), self._log_weights, 0.0)
 
     def marginals(self, cases: Cases) -> FactorTables:
-        return self._tables(self._starts, possible(self._engine, FACTOR_BELIEFS, cases).values[0])
+        return self._tables(
+            self._starts, self._solver.run_possible(FACTOR_BELIEFS, cases).values[0]
+        )
 
+    @np.errstate(under="ignore")
     def entropy(self, cases: Cases) -> float:
         """log Z, less the expected log weight of every factor and likelihood."""
         if self._sparse:
             return self._entropy_in_one_pass(cases)
-        result = possible(self._engine, FACTOR_BELIEFS, cases)
-        entropy = result.totals.item() - _dot(result.values[0], self._finite_log_weights)
+        result = self._solver.run_possible(FACTOR_BELIEFS, cases)
+        entropy = log_ratio(result.totals.item(), _dot(result.values[0], self._finite_log_weights))
         if cases.log_weights is not None and (logs := _finite(cases.log_weights[0])).any():
-            entropy -= _dot(possible(self._engine, MARGINALS, cases).values[0], logs)
+            entropy -= _dot(self._solver.run_possible(MARGINALS, cases).values[0], logs)
         return max(entropy, 0.0)
 
     def _entropy_in_one_pass(self, cases: Cases) -> float:
         """The expectation semiring needs no table of beliefs."""
-        log_partition, mean_log_weight = evaluate(self._engine, "expectation", cases)
+        log_partition, mean_log_weight = evaluate(self._solver, "expectation", cases)
         if log_partition == -inf:
-            raise self._engine.encoder.impossible(cases)
-        return max(log_partition - mean_log_weight, 0.0)
+            raise self._solver.encoder.impossible(cases)
+        return max(log_ratio(log_partition, mean_log_weight), 0.0)
 
+    @np.errstate(under="ignore")
     def sensitivity(self, variable: int, state: int, covary: bool, cases: Cases) -> FactorTables:
         """With A the weight of the state and B that of the others, p' = (A'B - AB') / (A + B)^2."""
-        engine, places = self._engine, self._dense_starts
+        solver, places = self._solver, self._dense_starts
         both = Cases(cases.states.repeat(2, axis=0))
         if cases.log_weights is not None:
             both.log_weights = cases.log_weights.repeat(2, axis=0)
-        split = np.zeros((2, engine.domain.sizes[variable]))
+        split = np.zeros((2, solver.domain.sizes[variable]))
         split[0] = -inf
         split[0, state], split[1, state] = 0, -inf
-        engine.encoder.weigh(both, variable, split)
-        result = engine.runner(GRADIENTS).run(both)
+        solver.encoder.weigh(both, variable, split)
+        result = solver.run(GRADIENTS, both)
         log_a, log_b = result.totals.tolist()
         if log_a == log_b == -inf:
-            raise engine.encoder.impossible(cases)
+            raise solver.encoder.impossible(cases)
+        solver.check_precision(GRADIENTS, cases, max(log_a, log_b))
         # numpy's logaddexp takes a microsecond, which a query on a small model notices.
         log_square = 2 * (max(log_a, log_b) + log1p(exp(-abs(log_a - log_b))))
         terms = _dense(result.values)
@@ -99,7 +105,7 @@ class FactorQueries:
             terms += self._log_slopes
         tables = self._tables(places, _difference_of_exps(terms))
         if covary:
-            for factor, table in zip(engine.factors, tables, strict=True):
+            for factor, table in zip(solver.factors, tables, strict=True):
                 if factor.child is None:
                     raise ModelError(
                         f"covary needs CPTs, and the factor over {table.variables} is not"
@@ -152,28 +158,29 @@ def _sum_of_others(rows: np.ndarray) -> np.ndarray:
     return others
 
 
+@np.errstate(under="ignore")
 def rank_tests(
-    engine: Engine, target: int, candidates: Sequence[int] | None, cases: Cases
+    solver: Solver, target: int, candidates: Sequence[int] | None, cases: Cases
 ) -> dict[Label, float]:
     """The mutual information of each candidate with the target, best first."""
-    domain = engine.domain
+    domain = solver.domain
     if candidates is None:
         unobserved = np.flatnonzero(cases.states[0, : domain.visible] < 0).tolist()
         candidates = [variable for variable in unobserved if variable != target]
-    prior = possible(engine, MARGINALS, replace(cases, wanted=np.array([target]))).values[0]
+    prior = solver.run_possible(MARGINALS, replace(cases, wanted=np.array([target]))).values[0]
     if not candidates:
         return {}
-    if is_sparse(engine) and np.count_nonzero(prior) > len(candidates):
-        information = np.array([_by_joint(engine, target, test, cases) for test in candidates])
+    if solver.is_sparse and np.count_nonzero(prior) > len(candidates):
+        information = np.array([_by_joint(solver, target, test, cases) for test in candidates])
     else:
-        information = _by_target_state(engine, target, prior, candidates, cases)
+        information = _by_target_state(solver, target, prior, candidates, cases)
     information = information.clip(0)
     best_first = np.argsort(-information, kind="stable").tolist()
     return {domain.names[candidates[index]]: information.item(index) for index in best_first}
 
 
 def _by_target_state(
-    engine: Engine, target: int, prior: np.ndarray, candidates: Sequence[int], cases: Cases
+    solver: Solver, target: int, prior: np.ndarray, candidates: Sequence[int], cases: Cases
 ) -> np.ndarray:
     """I(target; test) = E KL(P(test | target) || P(test)): one propagation per target state."""
     states = np.flatnonzero(prior)
@@ -181,17 +188,17 @@ def _by_target_state(
     given.states[:, target] = states
     if cases.log_weights is not None:
         given.log_weights = cases.log_weights.repeat(len(states), axis=0)
-    conditional = engine.runner(MARGINALS).run(given).values
+    conditional = solver.run(MARGINALS, given).values
     with np.errstate(all="ignore"):
         both = prior[states, None] * conditional
         terms = np.where(both > 0, both * (np.log(conditional) - np.log(both.sum(axis=0))), 0)
-    places = np.cumsum([0, *(engine.domain.sizes[variable] for variable in candidates[:-1])])
+    places = np.cumsum([0, *(solver.domain.sizes[variable] for variable in candidates[:-1])])
     return np.add.reduceat(terms.sum(axis=0), places)
 
 
-def _by_joint(engine: Engine, target: int, test: int, cases: Cases) -> float:
+def _by_joint(solver: Solver, target: int, test: int, cases: Cases) -> float:
     """I(target; test) from their joint table, which is sparse where it is large."""
-    table = joint(engine, tuple({target, test}), cases).values
+    table = joint(solver, tuple({target, test}), cases).values
     if isinstance(table, np.ndarray):
         both = table[states := table.nonzero()]
     else:

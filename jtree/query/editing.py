@@ -30,7 +30,7 @@ def annealed(graph: FactorGraph, temperature: float) -> FactorGraph:
     for factor in graph.factors:
         raised = graph._checked_factor(factor.variables, factor.log_values() / temperature, True)
         factors.append(raised if factor.given_in_logs else HeldInLogs(*raised))
-    return FactorGraph._of(graph, factors)
+    return FactorGraph.over(graph, factors)
 
 
 def _largest_log(factor: Factor) -> float:
@@ -47,7 +47,9 @@ def with_tables(model: Model, tables: Mapping[Any, Any]) -> Model:
     result = model.copy()
     for key, table in tables.items():
         if isinstance(result, BayesNet):
-            result.add_cpt(key, table, result.parents(key))
+            old = result.family(key)
+            in_logs = isinstance(old, Factor) and old.given_in_logs
+            result.add_cpt(key, table, result.parents(key), log=in_logs)
         else:
             assert isinstance(result, FactorGraph)
             result.replace_factor(factor_position(key, result), table)
@@ -56,13 +58,13 @@ def with_tables(model: Model, tables: Mapping[Any, Any]) -> Model:
 
 def factor_position(key: Any, graph: FactorGraph) -> int:
     """The position of the one factor that `key` names: by position, by scope or by child."""
-    count = len(graph._factors)
+    count = len(graph.factors)
     if isinstance(key, Integral):
         if not 0 <= int(key) < count:
             raise ModelError(f"there is no factor {key}; the model has {count}, counted from 0")
         return int(key)
     scope = key if isinstance(key, tuple) else (key,)
-    found = [i for i, f in enumerate(graph._factors) if f.variables == scope or f.child == key]
+    found = [i for i, f in enumerate(graph.factors) if f.variables == scope or f.child == key]
     if len(found) != 1:
         raise ModelError(f"{len(found)} factors have the scope {scope}; name one by its position")
     return found[0]

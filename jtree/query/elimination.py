@@ -15,8 +15,8 @@ from jtree.errors import ModelError
 from jtree.models import Model
 from jtree.query.cliques import factor_graph
 from jtree.query.posteriors import joint
-from jtree.runtime.engine import Engine
 from jtree.runtime.options import Options
+from jtree.runtime.solver import Solver
 from jtree.structure import find_order
 from jtree.structure.tree import eliminations
 from jtree.table import Table
@@ -79,8 +79,8 @@ def eliminate(
         size = prod(domain.sizes[v] for v in scope)
         steps.append(EliminationStep(domain.names[variable], names, size))
 
-    engine = Engine(graph, Options(once=True), [domain.names[variable] for variable in whole])
-    logs = joint(engine, kept, engine.encoder.encode(evidence, likelihood), log=True)
+    solver = Solver(graph, Options(once=True), [domain.names[variable] for variable in whole])
+    logs = joint(solver, kept, solver.encoder.encode(evidence, likelihood), log=True)
     with np.errstate(over="ignore", under="ignore"):
         weights = np.exp(logs.values) if kept else np.asarray(np.exp(logs.values))
     return Elimination(Table(logs.variables, logs.states, weights), logs, tuple(steps))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, islice
-from math import exp
+from itertools import accumulate
 from typing import Any, overload
 
 import numpy as np
 
-from jtree.display import Displayed, Sheet, probability
+from jtree.display import Displayed, Sheet
 from jtree.display.tables import MAX_REPR_ENTRIES, MAX_ROWS, left_out, marginals_sheet, table_sheet
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.domain.variables import Domain
@@ -140,68 +139,6 @@ class FactorTables(Sequence[Table]):
         if len(self._values) > MAX_REPR_ENTRIES:
             return f"<FactorTables: {len(self):,} tables>"
         return f"FactorTables({list(self)})"
-
-
-class Explanation(Displayed):
-    """An assignment with its weight."""
-
-    __slots__ = ("_log_partition", "assignment", "log_weight")
-
-    def __init__(
-        self,
-        assignment: dict[Label, Label],
-        log_weight: float,
-        log_partition: float | Callable[[], float],
-    ) -> None:
-        self.assignment = assignment
-        self.log_weight = log_weight
-        self._log_partition = log_partition
-
-    @property
-    def log_probability(self) -> float:
-        """Its log probability given the evidence. The first use takes a pass of its own."""
-        return min(0.0, self.log_weight - self._total())
-
-    def _total(self) -> float:
-        if callable(self._log_partition):
-            self._log_partition = self._log_partition()
-        return self._log_partition
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Explanation, (self.assignment, self.log_weight, self._total())
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Explanation):
-            return NotImplemented
-        return (self.assignment, self.log_weight) == (other.assignment, other.log_weight)
-
-    def _sheet(self) -> Sheet:
-        rows = [list(map(str, pair)) for pair in islice(self.assignment.items(), MAX_ROWS)]
-        notes = left_out(len(rows), len(self.assignment), "variables")
-        chance = exp(self.log_probability)
-        likely = probability(chance) if chance else f"exp({self.log_probability:.6g})"
-        notes.append(f"probability {likely} given the evidence; log weight {self.log_weight:.6g}")
-        return Sheet([["variable", "state"]], rows, notes=notes)
-
-    def __repr__(self) -> str:
-        if len(self.assignment) > MAX_REPR_ENTRIES:
-            return f"<Explanation: {len(self.assignment):,} variables>"
-        return f"Explanation(assignment={self.assignment}, log_weight={self.log_weight})"
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """A calibrated clique tree. Messages are keyed by (sender, receiver) positions in `cliques`.
-
-    The `log_` tables are the textbook's unscaled ones, as logarithms. The others sum to one.
-    """
-
-    cliques: tuple[tuple[Label, ...], ...]
-    beliefs: list[Table]
-    messages: dict[tuple[int, int], Table]
-    log_beliefs: list[Table]
-    log_messages: dict[tuple[int, int], Table]
-    log_partition: float
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.contract import Feed, LoopResult, LoopRunner, Resources, Semiring, Sequences
-from jtree.contract.selection import choose_backend
+from jtree.contract import Feed, LoopResult, LoopRunner, Resources, Semiring, Sequences, stored_logs
 from jtree.domain.sequences import place
 from jtree.errors import ImpossibleEvidenceError, TooLargeError
 from jtree.models import Factor
 from jtree.program import Kind
-from jtree.program.looping import Template, lower_loop
+from jtree.program.looping import Loop, Template, lower_loop
+from jtree.runtime import costs
 from jtree.runtime.engine import MAX, SUM, as_semiring
-from jtree.runtime.options import Options
+from jtree.runtime.options import SMALL_BYTES, Options, check_fits
+from jtree.runtime.planning import describe_overrun
+from jtree.runtime.precision import HUGE, Extremes, extremes_of, measure, too_imprecise
+from jtree.runtime.selection import attempt, choose_backend
 
 
 class Decoding(NamedTuple):
@@ -55,6 +59,16 @@ def spare_bytes(needed: int, options: Options, what: str) -> float:
     return limit - needed
 
 
+class _Prepared(NamedTuple):
+    loop: Loop
+    runner: LoopRunner
+    seconds: float
+    answer_bytes: int
+    """Both for one step."""
+    small_steps: float
+    """So few steps are sure to stay within every limit."""
+
+
 class Looped:
     """Slices with their factors. The runner of each kind of question is prepared on first use."""
 
@@ -62,12 +76,22 @@ class Looped:
         self, templates: tuple[Template, ...], factors: Sequence[Factor], options: Options
     ) -> None:
         self._templates, self._factors, self._options = templates, factors, options
-        self._runners: dict[Kind, LoopRunner] = {}
+        self._prepared: dict[Kind, _Prepared] = {}
+        self._extremes = extremes_of(factors)
+
+    def runner(self, kind: Kind) -> LoopRunner:
+        """The backend's own runner, for a caller whose sequences need none of `run`'s checks."""
+        return (self._prepared.get(kind) or self._prepare(kind)).runner
 
     def run(self, kind: Kind, sequences: Sequences) -> LoopResult:
-        if kind not in self._runners:
-            self._runners[kind] = self._prepare(kind)
-        return self._runners[kind].run(sequences)
+        """The result for every sequence. Too much work, or too little precision, is an error."""
+        prepared = self._prepared.get(kind) or self._prepare(kind)
+        if (steps := sequences.starts.item(-1)) > prepared.small_steps:
+            self._check_size(prepared, sequences, steps)
+        result = prepared.runner.run(sequences)
+        if self._extremes or _may_be_huge(sequences, result.totals):
+            self._check_precision(kind, sequences, result.totals)
+        return result
 
     def run_possible(self, kind: Kind, sequences: Sequences) -> LoopResult:
         """As `run`, but a sequence of no weight is an error, which says where it goes wrong."""
@@ -87,17 +111,72 @@ class Looped:
             "agrees with all that is observed up to there; remove or correct an observation"
         )
 
-    def _prepare(self, kind: Kind) -> LoopRunner:
+    def _prepare(self, kind: Kind) -> _Prepared:
+        options, semiring = self._options, semiring_for(kind)
         sparse = frozenset(number for number, f in enumerate(self._factors) if f.is_sparse)
-        loop, semiring = lower_loop(self._templates, kind, sparse), semiring_for(kind)
-        backend = choose_backend(
-            self._options.backend,
-            lambda backend: backend.loop_seconds(loop),
-            lambda backend: backend.supports_loop(loop, semiring),
+        loop, runner = lower_loop(self._templates, kind, sparse), None
+        spare = spare_bytes(8 * loop.entries, options, "one step of this model")
+        resources = Resources(options.thread_count, spare)
+        while runner is None:
+            backend = choose_backend(
+                options.backend,
+                lambda backend: backend.loop_seconds(loop),
+                lambda backend: backend.supports_loop(loop, semiring),
+            )
+            prepare = partial(backend.prepare_loop, loop, semiring, self._factors, resources)
+            runner = attempt(options.backend, backend, prepare)
+        if (seconds := backend.loop_seconds(loop)) == inf:
+            seconds = costs.SECONDS_PER_OPERATION * loop.entries
+        answer_bytes = 0 if kind is Kind.TOTAL else 8 * sum(loop.widths)
+        if kind is Kind.BEST:
+            answer_bytes = 8 * len(loop.widths)
+        small_steps = min(
+            options.time_limit / max(seconds, 1e-12), SMALL_BYTES / (answer_bytes + 1)
         )
-        spare = spare_bytes(8 * loop.entries, self._options, "a slice of this model")
-        resources = Resources(self._options.thread_count, spare)
-        return backend.prepare_loop(loop, semiring, self._factors, resources)
+        self._prepared[kind] = _Prepared(loop, runner, seconds, answer_bytes, small_steps)
+        return self._prepared[kind]
+
+    def _check_size(self, prepared: _Prepared, sequences: Sequences, steps: int) -> None:
+        """The time limit holds for each sequence, as it does for each row of a table."""
+        check_fits(steps * prepared.answer_bytes, f"the answer for {steps:,} steps")
+        longest = int(np.diff(sequences.starts).max())
+        if (seconds := longest * prepared.seconds) > self._options.time_limit:
+            operations = longest * prepared.loop.slices[-1].program.operations
+            overrun = describe_overrun(operations, seconds, self._options)
+            raise TooLargeError(f"a sequence of {longest:,} steps {overrun}; raise max_seconds")
+
+    def _check_precision(self, kind: Kind, sequences: Sequences, totals: np.ndarray) -> None:
+        """Add up the peaks of the tables that each sequence uses, and compare with its total."""
+        starts = sequences.starts
+        owners = np.repeat(np.arange(len(totals)), np.diff(starts))
+        position = np.arange(starts[0], starts[-1]) - starts[owners]
+        slices = position.clip(max=len(self._templates) - 1)
+        measured = [measure(stored_logs(factor)[1][None]) for factor in self._factors]
+        peak, size, drop = np.zeros(len(totals)), np.zeros(len(totals)), inf
+        for index, template in enumerate(self._templates):
+            steps = np.flatnonzero(slices == index)
+            tables = [(*measured[number], 0 * steps) for number, _ in template.factors]
+            for feed in (sequences.feeds[number] for number, _ in template.feeds):
+                tables.append((*measure(feed.log_weights), feed.lines[starts[0] + steps]))
+            for peaks, own_drop, used in tables:
+                huge = np.where(np.abs(peaks) > HUGE, np.abs(peaks), 0)
+                peak += np.bincount(owners[steps], peaks[used], len(totals))
+                size += np.bincount(owners[steps], huge[used], len(totals))
+                drop = min(drop, own_drop)
+        extremes = Extremes(peak, size, drop)
+        lost = extremes.cancel(totals) if kind is Kind.TOTAL else extremes.swamp(totals)
+        if lost.any():
+            which = int(lost.argmax())
+            subject = f"the answer for sequence {which}" if len(totals) > 1 else "this answer"
+            raise too_imprecise(size[which] + abs(totals[which]), subject)
+
+
+def _may_be_huge(sequences: Sequences, totals: np.ndarray) -> bool:
+    """A huge log weight shows in a total, unless a positive one has cancelled it."""
+    least = totals.item() if len(totals) == 1 else totals.min(initial=0, where=totals > -inf)
+    return -inf < least < -HUGE / 2 or any(
+        feed.weights is None and feed.log_weights.max(initial=0) > HUGE for feed in sequences.feeds
+    )
 
 
 def plain_feed(weights: np.ndarray, lines: np.ndarray) -> Feed:

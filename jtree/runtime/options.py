@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.errors import Error, ModelError
-from jtree.structure import Effort
+from jtree.contract import BaseBackend
+from jtree.errors import Error, ModelError, TooLargeError
+from jtree.program import Goal, Program, Skeleton
+from jtree.structure import Effort, check_effort
 
 DEFAULT_SECONDS = 3600.0
 """The longest that one case is expected to take, on one core, before it is refused."""
@@ -22,19 +25,36 @@ SMALL_BYTES = 2**27
 """A job of less than this runs on any machine."""
 
 
+class Strategy(NamedTuple):
+    """Decisions that are otherwise taken by cost. Tests use it to reach a path on a small model."""
+
+    simplify: bool | None = None
+    """Whether to simplify the model for each single case."""
+    spread: bool | None = None
+    """Whether to slice a plan so that the workers of a cluster can share it."""
+    slices: bool = True
+    """Whether a plan may be sliced at all."""
+    lower: Callable[[Skeleton, Goal], Program] | None = None
+    """Writes every program, in place of the planner."""
+    block_rows: int | None = None
+    """The rows of a table to answer at a time, equal ones only once."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The arguments of `compile`, other than the order."""
 
-    backend: str = "auto"
+    backend: str | BaseBackend = "auto"
     effort: Effort = "auto"
     max_memory: float | None = None
     threads: int | None = None
     once: bool = False
     executor: Any = None
     max_seconds: float | None = None
+    strategy: Strategy = Strategy()  # noqa: RUF009 (it is immutable)
 
     def __post_init__(self) -> None:
+        check_effort(self.effort)
         if not (self.threads is None or (isinstance(self.threads, Integral) and self.threads > 0)):
             raise ModelError(f"threads must be a positive whole number, not {self.threads!r}")
         memory = self.max_memory
@@ -68,6 +88,12 @@ class Options:
         from jtree.runtime.memory import free_bytes
 
         return SAFE_SHARE * free_bytes()
+
+
+def check_fits(needed: int, what: str) -> None:
+    """Refuse an answer of `needed` bytes that the machine cannot hold. No budget applies to it."""
+    if needed >= SMALL_BYTES and needed > (limit := Options().memory_limit(needed)):
+        raise TooLargeError(f"{what} would take {needed:,} bytes, and {int(limit):,} are free")
 
 
 def seeded(seed: Any, kind: type[Error] = ModelError) -> np.random.Generator:

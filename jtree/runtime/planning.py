@@ -2,45 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from math import inf, prod
 from typing import NamedTuple
 
 from jtree.contract import BaseBackend, Semiring
-from jtree.contract.selection import choose_backend
-from jtree.domain.variables import Domain
-from jtree.errors import TooLargeError
-from jtree.models import Factor
+from jtree.errors import PluginError, TooLargeError
 from jtree.program import Goal, Kind, Program, Skeleton, Step, lower
 from jtree.program.checkpointing import checkpoint, collected_entries
 from jtree.program.slicing import lower_slice, next_to_fix, sliceable
+from jtree.runtime import costs
+from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import SAFE_SHARE, Options
+from jtree.runtime.selection import choose_backend
 
 MAX_SLICES = 2**20
 
 MAX_RECOMPUTATION = 16
 """Checkpointing may multiply the operations by at most this."""
-
-COMFORTABLE_BYTES = 2**28
-"""Plans far larger than this are tried in less memory, even where the limit allows them."""
-
-WORTH_SPREADING = 2.0
-"""Seconds of work that are worth slicing for a cluster's sake alone."""
-
-_HUGE_ENTRIES = 10**10
-"""From here on, a tree is checked against the work limit before any step is written."""
-
-_SECONDS_PER_FRESH_BYTE = 4e-10
-"""The system clears each page when it is first used. Later runs use the same pages again."""
-
-_EXPECTED_RUNS = 8
-_SECONDS_PER_SLICE = 1e-4
-_SECONDS_PER_UNKNOWN_OPERATION = 1e-9
-"""For a backend that gives no estimate of its own."""
-
-_FLOATS_PER_OBJECT = 8
-"""A pointer, and a Python integer of a few hundred bits."""
 
 _SHOWN_VARIABLES = 12
 
@@ -73,15 +53,14 @@ class Planner:
 
     def __init__(
         self,
+        graph: NumberedGraph,
         skeleton: Skeleton,
         goal: Goal,
         semiring: Semiring,
-        factors: Sequence[Factor],
-        domain: Domain,
         options: Options,
     ) -> None:
         self.skeleton, self.goal, self.semiring = skeleton, goal, semiring
-        self.factors, self.domain, self.options = factors, domain, options
+        self.graph, self.options = graph, options
         self.workers, self.worker_bytes = 1, inf
         if options.executor is not None:
             from jtree.runtime.cluster import capacity
@@ -90,7 +69,10 @@ class Planner:
 
     def plan(self) -> Plan:
         """Raises `TooLargeError` if nothing fits."""
-        if self.skeleton.tree.table_entries > _HUGE_ENTRIES:
+        if write := self.options.strategy.lower:
+            program = write(self.skeleton, self.goal)
+            return self._costed(program, self._backend(program))
+        if self.skeleton.tree.table_entries > costs.HUGE_TREE_ENTRIES:
             sketch = _sketch(self.skeleton)
             seconds = _seconds(self._backend(sketch), sketch) / self.workers
             if seconds > self.options.time_limit:
@@ -98,14 +80,15 @@ class Planner:
         program = lower(self.skeleton, self.goal)
         best = whole = self._costed(program, self._backend(program))
         limit = self.options.memory_limit(whole.peak_bytes)
-        spreads = self.workers > 1 and whole.seconds > WORTH_SPREADING
+        spread = self.options.strategy.spread
+        spreads = self.workers > 1 and (spread or whole.seconds > costs.SPREAD_SECONDS)
         if whole.seconds > self.options.time_limit * self.workers:
             raise self._too_slow(whole.operations, whole.seconds / self.workers)
         if whole.peak_bytes > limit or spreads:
             if self.options.max_memory is None:
                 limit = min(limit, SAFE_SHARE * self.worker_bytes)
             best = self._fitted(whole, limit)
-        if best.peak_bytes > 2 * COMFORTABLE_BYTES:
+        if best.peak_bytes > 2 * costs.COMFORTABLE_BYTES:
             best = self._leaner(whole, best)
         if best.seconds > self.options.time_limit:
             raise self._too_slow(best.operations, best.seconds, limit if best is not whole else 0)
@@ -124,8 +107,8 @@ class Planner:
         width = 1
         if self.semiring.to_log is None:
             dtype = self.semiring.one.dtype
-            width = _FLOATS_PER_OBJECT if dtype.hasobject else -(-dtype.itemsize // 8)
-        return width * backend.peak_bytes(program, self.factors)
+            width = -(-(costs.BYTES_PER_OBJECT if dtype.hasobject else dtype.itemsize) // 8)
+        return width * backend.peak_bytes(program, self.graph.factors)
 
     def _costed(self, program: Program, backend: BaseBackend) -> Plan:
         peak, seconds = self._peak_bytes(program, backend), _seconds(backend, program)
@@ -137,7 +120,7 @@ class Planner:
             # Choosing weighs every slice first, and then returns to those chosen.
             turns = -(-slices // self.workers)
             turns += turns if self.goal.kind is Kind.SAMPLE else program.choices > 0
-            seconds = (seconds + _SECONDS_PER_SLICE) * turns
+            seconds = (seconds + costs.SECONDS_PER_SLICE) * turns
         return Plan(program, self.semiring, backend, peak, seconds)
 
     def _fitted(self, whole: Plan, limit: float) -> Plan:
@@ -164,9 +147,11 @@ class Planner:
 
     def _leaner(self, whole: Plan, best: Plan) -> Plan:
         """A plan with far less memory, if that is quicker once the memory's own cost is counted."""
-        seconds_per_byte = _SECONDS_PER_FRESH_BYTE / (1 if self.options.once else _EXPECTED_RUNS)
+        seconds_per_byte = costs.SECONDS_PER_FRESH_BYTE / (
+            1 if self.options.once else costs.EXPECTED_RUNS
+        )
         try:
-            lean = self._fitted(whole, max(COMFORTABLE_BYTES, best.peak_bytes / 8))
+            lean = self._fitted(whole, max(costs.COMFORTABLE_BYTES, best.peak_bytes / 8))
         except TooLargeError:
             return best
         saved = seconds_per_byte * (best.peak_bytes - lean.peak_bytes)
@@ -174,11 +159,12 @@ class Planner:
 
     def _slicings(self, backend: BaseBackend) -> Iterator[Plan]:
         """Plans with no variable fixed, then one, two and so on."""
-        candidates = sliceable(self.goal, len(self.domain.sizes))
+        candidates = sliceable(self.goal, len(self.graph.sizes))
         program = lower_slice(self.skeleton, self.goal, frozenset())
         while _slices(program) <= MAX_SLICES:
             yield self._costed(program, backend)
-            if program.sparse or (variable := next_to_fix(program, candidates)) is None:
+            may_slice = self.options.strategy.slices and not program.sparse
+            if not may_slice or (variable := next_to_fix(program, candidates)) is None:
                 return
             program = lower_slice(self.skeleton, self.goal, program.fixed | {variable})
 
@@ -201,20 +187,17 @@ class Planner:
 
     def _too_slow(self, operations: int, seconds: float, memory: float = 0) -> TooLargeError:
         within = f"to stay within {int(memory):,} bytes, " if memory else ""
-        time = f" and {_duration(seconds)}" if operations < 10**40 else ""
         remedy = "raise max_seconds or max_memory" if memory else "raise max_seconds"
         if not self.options.once:
             remedy += ", or compile with once=True to let each query's evidence simplify the model"
-        return TooLargeError(
-            f"{within}this needs about {_amount(operations)} operations{time}, and the limit is "
-            f"{self.options.time_limit:,g} seconds; {remedy}. {self._largest()}"
-        )
+        overrun = describe_overrun(operations, seconds, self.options)
+        return TooLargeError(f"{within}this {overrun}; {remedy}. {self._largest()}")
 
     def _largest(self) -> str:
         sizes = self.skeleton.tree.sizes
         entries = {clique: prod(sizes[v] for v in clique) for clique in self.skeleton.tree.cliques}
         largest = max(entries, key=entries.__getitem__, default=())
-        names = [repr(self.domain.names[variable]) for variable in sorted(largest)]
+        names = [repr((self.graph.names or range(len(sizes)))[v]) for v in sorted(largest)]
         shown = names if len(names) <= _SHOWN_VARIABLES else [*names[:_SHOWN_VARIABLES], "..."]
         return (
             f"The largest clique has {len(names):,} variables and "
@@ -237,15 +220,24 @@ def _sketch(skeleton: Skeleton) -> Program:
 
 def _own_seconds(backend: BaseBackend, program: Program) -> float:
     try:
-        return backend.seconds(program)
+        return float(backend.seconds(program))
     except OverflowError:
         return inf
+    except TypeError as error:
+        raise PluginError(f"backend {backend.name!r} gave no time: {error}") from error
 
 
 def _seconds(backend: BaseBackend, program: Program) -> float:
     if (seconds := _own_seconds(backend, program)) < inf:
         return seconds
-    return _SECONDS_PER_UNKNOWN_OPERATION * min(program.operations, 10**300)
+    return costs.SECONDS_PER_OPERATION * min(program.operations, 10**300)
+
+
+def describe_overrun(operations: int, seconds: float, options: Options) -> str:
+    """The middle of an error about too much work."""
+    time = f" and {_duration(seconds)}" if operations < 10**40 else ""
+    limit = f"{options.time_limit:,g} seconds"
+    return f"needs about {_amount(operations)} operations{time}, and the limit is {limit}"
 
 
 def _amount(number: int) -> str:

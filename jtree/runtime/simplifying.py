@@ -11,14 +11,20 @@ These rules run until none applies. None changes a posterior, a total or a best 
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
-from itertools import combinations
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import accumulate, combinations
 from math import inf, isclose, prod
+from typing import NamedTuple
 
 import numpy as np
 
+from jtree.contract import Result
 from jtree.domain.cases import Cases
+from jtree.models import Factor
+from jtree.program import Goal, Kind
+from jtree.program.passing import axes
 from jtree.program.steps import Scope
+from jtree.runtime.graph import NumberedGraph
 
 ROUNDING = 4e-15
 """Log weights this close are equal. It is the error left in the sum of a CPT's row."""
@@ -31,20 +37,86 @@ def fingerprint(case: Cases) -> bytes:
     return case.states.tobytes() + (b"" if case.log_weights is None else case.log_weights.tobytes())
 
 
-class Simplification:
-    """A model of the same weight. Variables keep their numbers; one that is gone has one state."""
+class Simplified(NamedTuple):
+    """A smaller graph of the same weight, and the way back from its answers.
+
+    Variables keep their numbers, and one that is gone has one state.
+    """
+
+    graph: NumberedGraph
+    sizes: Sequence[int]
+    """Of the original variables."""
+    stand_in: np.ndarray
+    """For each original variable, the one that now determines its state."""
+    states: Sequence[np.ndarray]
+    """For each original variable, its state in each state of its stand-in."""
+    summed: frozenset[int]
+    """The original variables of which nothing more can be told."""
+
+    def restate(self, goal: Goal, case: Cases) -> tuple[Goal, Cases]:
+        """The same question for the smaller graph, which already holds the evidence."""
+        variables = tuple(sorted(set(self.stand_in[list(goal.variables)].tolist())))
+        wanted = self.stand_in[self._wanted(goal, case)] if goal.kind is Kind.MARGINALS else None
+        unobserved = np.full_like(case.states, -1)
+        return goal._replace(variables=variables), Cases(unobserved, None, wanted, case.draws)
+
+    def restore(self, goal: Goal, case: Cases, result: Result) -> Result:
+        """The result for the original variables, from that for their stand-ins."""
+        wanted = self._wanted(goal, case)
+        beliefs = np.full(sum(self.sizes[v] for v in wanted), -inf if goal.log else 0.0)
+        source = target = 0
+        for variable in wanted:
+            states = self.states[variable]
+            beliefs[target + states] = result.values[0, source : source + len(states)]
+            source, target = source + len(states), target + self.sizes[variable]
+        chosen = None
+        if result.states is not None:
+            chosen = np.empty_like(result.states)
+            for variable, states in enumerate(self.states):
+                chosen[..., variable] = states[result.states[..., self.stand_in[variable]]]
+        return Result(result.totals, beliefs[None], chosen, result.gaps)
+
+    def _wanted(self, goal: Goal, case: Cases) -> list[int]:
+        if goal.kind is not Kind.MARGINALS:
+            return []
+        return list(range(len(self.sizes))) if case.wanted is None else case.wanted.tolist()
+
+
+@np.errstate(under="ignore")
+def simplify(graph: NumberedGraph, case: Cases, asked: Container[int]) -> Simplified:
+    """The graph given one case. Variables outside `asked` may be summed out."""
+    done = _Rules(graph.sizes, _tables(graph, case), asked)
+    tables = [*done.tables.values(), ((), np.array(done.log_scale))]
+    factors = [Factor(scope, np.array(logs, order="C"), True) for scope, logs in tables]
+    scopes = tuple(scope for scope, _ in tables)
+    smaller = NumberedGraph(tuple(done.sizes), scopes, factors, names=graph.names)
+    stand_in = np.array(done.stand_in, np.int64)
+    return Simplified(smaller, graph.sizes, stand_in, done.states, frozenset(done.summed))
+
+
+def _tables(graph: NumberedGraph, case: Cases) -> Iterator[LogTable]:
+    """The factors, then the findings and likelihoods, with no axis of one state."""
+    sizes, offsets = graph.sizes, [0, *accumulate(graph.sizes)]
+    for factor, variables in zip(graph.factors, graph.scopes, strict=True):
+        scope = axes(variables, sizes)
+        yield scope, factor.log_values().reshape([sizes[v] for v in scope])
+    for variable, state in enumerate(case.states[0].tolist()):
+        if case.log_weights is not None:
+            yield (variable,), case.log_weights[0, offsets[variable] : offsets[variable + 1]]
+        if state >= 0:
+            yield (variable,), np.where(np.arange(sizes[variable]) == state, 0.0, -inf)
+
+
+class _Rules:
+    """The tables while the rules run. The public fields end as those of `Simplified`."""
 
     def __init__(
         self, sizes: Sequence[int], tables: Iterable[LogTable], asked: Container[int]
     ) -> None:
-        """Variables outside `asked` may be summed out."""
         self.sizes = list(sizes)
         self.stand_in = list(range(len(sizes)))
-        """For each original variable, the one that now determines its state."""
         self.states = [np.arange(size) for size in sizes]
-        """For each original variable, its state in each state of its stand-in."""
         self.summed: set[int] = set()
-        """The original variables of which nothing more can be told."""
         self.log_scale = 0.0
         """The log weight that no table holds: -inf if the evidence proved impossible."""
         self.tables: dict[int, LogTable] = {}

@@ -18,6 +18,7 @@ from jtree.models import Factor
 from jtree.program import Op, Program
 from jtree.progress import progress_bar
 from jtree.runtime.cluster import capacity, stream
+from jtree.runtime.normalising import normalise
 from jtree.runtime.options import SAFE_SHARE
 from jtree.runtime.planning import Plan
 from jtree.runtime.simplifying import fingerprint
@@ -87,7 +88,8 @@ class SlicedRunner:
         if self._program.normalise and result.values.size:
             outputs, wanted = self._program.outputs, slices.case.wanted
             asked = outputs if wanted is None else [outputs[output] for output in wanted]
-            _normalise(result.values[0], [prod(self._program.shape(o.scope)) for o in asked])
+            places = np.cumsum([0, *(prod(self._program.shape(o.scope)) for o in asked)])
+            normalise(result.values[0], places)
         return result
 
     def _choose(self, slices: _Slices) -> Result:
@@ -175,15 +177,6 @@ def _joined(results: Iterable[Result]) -> Result:
     """The draws, end to end."""
     states, gaps = zip(*((result.states, result.gaps) for result in results), strict=True)
     return Result(np.empty(1), np.empty((1, 0)), np.hstack(states), np.hstack(gaps))
-
-
-def _normalise(log_weights: np.ndarray, lengths: list[int]) -> None:
-    """Turn tables of log weights, end to end, into probabilities, in place."""
-    starts = np.cumsum([0, *lengths[:-1]])
-    with np.errstate(under="ignore", invalid="ignore"):
-        log_weights -= np.maximum.reduceat(log_weights, starts).repeat(lengths)
-        weights = np.exp(log_weights, out=log_weights)
-        weights /= np.add.reduceat(weights, starts).repeat(lengths)
 
 
 def _drawn(totals: np.ndarray, uniforms: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose, assert_equal
 
-from jtree.contract.registry import backends, look_up, register, unregister
+from jtree.contract import BaseBackend
+from jtree.contract.registry import backends, look_up
 from jtree.domain.cases import Cases
 from jtree.domain.labels import Label
-from jtree.errors import ImpossibleEvidenceError, PluginError
-from jtree.plugin import Backend
+from jtree.errors import ImpossibleEvidenceError
+from jtree.program import Kind
 from jtree.query import CompiledModel, compile
-from jtree.query.posteriors import MARGINALS
+from jtree.runtime.selection import DeclinedError
+from jtree.runtime.solver import MARGINALS
+from jtree.testing.loops import check_loop
 from jtree.testing.models import Problem, random_evidence, random_problem
 from jtree.testing.oracle import Oracle
 
@@ -24,46 +27,49 @@ Check = Callable[[CompiledModel, Problem, Oracle], None]
 CHECKS: dict[str, Check] = {}
 """Each check by name. It is given a problem whose evidence is possible."""
 
+_LOOP_KINDS = (Kind.TOTAL, Kind.MARGINALS, Kind.FACTOR_BELIEFS, Kind.BEST)
+
 
 def check_backend(
-    backend: str | Backend,
+    backend: str | BaseBackend,
     seeds: Iterable[int] = range(42),
     checks: Iterable[str] | None = None,
     **options: Any,
 ) -> None:
     """Raise `AssertionError` unless the backend agrees with enumeration on all that it accepts.
 
-    It may decline any query but `marginals`. The options go to `compile`.
+    It may decline any query but `marginals`, through `supports` or `supports_loop`. Each of
+    `seeds` gives one model. `checks` names some of `CHECKS`, or "loops". The options go to
+    `compile`.
+
+    >>> check_backend("dense", seeds=[0], checks=["marginals", "loops"])
     """
-    asked = {check: CHECKS[check] for check in checks or CHECKS}
-    with _registered(backend) as name:
-        for seed in seeds:
-            problem = random_problem(seed)
-            oracle = Oracle(*problem)
-            compiled = compile(problem.model, backend=name, **options)
-            chosen = asked if oracle.log_partition > -np.inf else {"impossible": _impossible}
-            for check, run in chosen.items():
-                try:
-                    run(compiled, problem, oracle)
-                except PluginError:
-                    continue
-                except Exception as error:
-                    place = f"backend {name!r} fails the check {check!r} on seed {seed}"
-                    raise AssertionError(f"{place}: {error}") from error
+    if not isinstance(backend, BaseBackend):
+        backend = look_up(backend, backends(), "backend")
+    names = list(checks or [*CHECKS, "loops"])
+    for seed in seeds:
+        problem = random_problem(seed)
+        oracle, compiled = Oracle(*problem), compile(problem.model, backend, **options)
+        asked = {name: CHECKS[name] for name in names if name != "loops"}
+        if oracle.log_partition == -np.inf:
+            asked = {"impossible": _impossible}
+        for name, check in asked.items():
+            with _reported(backend, name, seed):
+                check(compiled, problem, oracle)
+        for kind in _LOOP_KINDS if "loops" in names else ():
+            with _reported(backend, "loops", seed):
+                check_loop(backend, kind, seed)
 
 
 @contextmanager
-def _registered(backend: str | Backend) -> Iterator[str]:
-    if isinstance(backend, str):
-        yield look_up(backend, backends(), "backend").name
-    elif backends().get(backend.name) is backend:
-        yield backend.name
-    else:
-        plugin = register(backend)
-        try:
-            yield backend.name
-        finally:
-            unregister(plugin)
+def _reported(backend: BaseBackend, check: str, seed: int) -> Iterator[None]:
+    try:
+        yield
+    except DeclinedError:
+        pass
+    except Exception as error:
+        place = f"backend {backend.name!r} fails the check {check!r} on seed {seed}"
+        raise AssertionError(f"{place}: {error}") from error
 
 
 def _check(function: Check) -> Check:
@@ -239,12 +245,12 @@ def _semirings(compiled: CompiledModel, problem: Problem, oracle: Oracle) -> Non
 @_check
 def _batches(compiled: CompiledModel, problem: Problem, oracle: Oracle) -> None:
     """Rows with evidence of their own, impossible ones among them, do not affect each other."""
-    engine, generator = compiled.engine, np.random.default_rng(0)
+    solver, generator = compiled.solver, np.random.default_rng(0)
     given = [random_evidence(problem.model, generator) for _ in range(11)]
-    rows = [engine.encoder.encode(*each) for each in given]
-    ones = np.zeros((1, engine.domain.offsets[-1]))
+    rows = [solver.encoder.encode(*each) for each in given]
+    ones = np.zeros((1, solver.domain.offsets[-1]))
     weights = np.vstack([ones if row.log_weights is None else row.log_weights for row in rows])
-    result = engine.runner(MARGINALS).run(Cases(np.vstack([row.states for row in rows]), weights))
+    result = solver.run(MARGINALS, Cases(np.vstack([row.states for row in rows]), weights))
     for each, total, values in zip(given, result.totals, result.values, strict=True):
         alone = Oracle(problem.model, *each)
         _close(total, alone.log_partition)

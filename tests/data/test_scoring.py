@@ -4,9 +4,9 @@ import pyarrow as pa
 import pytest
 
 import jtree
-from jtree.query import rows
 from jtree.testing import Oracle, random_problem
 from tests.data.files.models import garden
+from tests.strategies import compile_with
 
 CASES = {
     "rain": ["None", None, "TRUE", "NA"],
@@ -63,13 +63,13 @@ def test_noisy_or_is_maximised_over_its_own_variables():
         assert oracle.log_weight(chosen.to_dict()) == pytest.approx(oracle.log_weights.max())
 
 
-def test_blocks_and_repeated_rows_change_nothing(monkeypatch):
+def test_blocks_and_repeated_rows_change_nothing():
     compiled = jtree.compile(garden())
     table = pd.DataFrame(CASES).sample(200, replace=True, random_state=0)
     queries = compiled.predict_proba, compiled.predict, compiled.score_samples
     whole = [pd.DataFrame(query(table)) for query in queries]
-    for name, value in [("BLOCK_CELLS", 300), ("_UNBLOCKED_CELLS", 0), ("_WORTH_SORTING", 0)]:
-        monkeypatch.setattr(rows, name, value)
+    compiled = compile_with(garden(), block_rows=7)
+    queries = compiled.predict_proba, compiled.predict, compiled.score_samples
     for query, expected in zip(queries, whole, strict=True):
         pd.testing.assert_frame_equal(pd.DataFrame(query(table)), expected)
     assert compiled.score_samples(table[[]]).tolist() == pytest.approx([0] * 200)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import jtree
 from jtree.plugin import Cases
 from jtree.program import Goal, Kind
-from jtree.query.posteriors import MARGINALS
+from jtree.runtime.solver import MARGINALS
 from jtree_plugins.native import algebra, compiling
 from jtree_plugins.native.circuit import engine as circuit
 from tests.plugins.models import grid, loopy_net, tangle
@@ -41,18 +41,18 @@ def test_grids_agree_with_numpy_however_strong_their_couplings(strength):
 def test_pruning_changes_neither_an_answer_nor_the_total(seed, monkeypatch):
     monkeypatch.setattr(circuit, "budget", lambda *_: 0)
     generator, model = np.random.default_rng(seed), loopy_net(seed)
-    engines = [jtree.compile(model, backend).engine for backend in ("native", "log")]
+    solvers = [jtree.compile(model, backend).solver for backend in ("native", "log")]
     for turn in range(12):
         first, second, weighted, *found = generator.permutation(24)[: 3 + turn % 4].tolist()
         weights = 10.0 ** generator.choice([0, -1, -300], len(model.variables[weighted]))
-        cases = engines[0].encoder.encode(dict.fromkeys(found, 0), {weighted: weights})
+        cases = solvers[0].encoder.encode(dict.fromkeys(found, 0), {weighted: weights})
         for goal, wanted in [
             (MARGINALS, [first]),
             (MARGINALS, [*found, first, second]),
             (Goal(Kind.JOINT, (first, second)), [0]),
         ]:
             cases.wanted = np.array(wanted)
-            ours, reference = (engine.runner(goal).run(cases) for engine in engines)
+            ours, reference = (solver.run(goal, cases) for solver in solvers)
             assert_allclose(ours.totals, reference.totals, atol=1e-12)
             assert_allclose(ours.values, reference.values, atol=1e-12)
 
@@ -61,7 +61,7 @@ def test_one_row_out_of_range_leaves_the_others_exact():
     compiled = jtree.compile(grid(3, 5))
     weights = np.zeros((20, 30))
     weights[11, ::2], weights[11, 1::4] = -900, -1800
-    runner = compiled.engine.runner(MARGINALS)
+    runner = compiled.solver.engine.runner(MARGINALS)
     result = runner.run(Cases(np.full((20, 15), -1, np.int32), weights))
     assert_allclose(np.delete(result.values, 11, 0), [compiled.marginals().to_numpy()] * 19)
     assert_allclose(result.values[11].reshape(15, 2)[:, 0], np.arange(15) % 2 == 0, atol=1e-12)
@@ -70,7 +70,7 @@ def test_one_row_out_of_range_leaves_the_others_exact():
 @pytest.mark.parametrize("shape", [(3, 5), (11, 11)])
 def test_bad_cases_never_reach_memory(shape):
     count = shape[0] * shape[1]
-    runner = jtree.compile(grid(*shape)).engine.runner(MARGINALS)
+    runner = jtree.compile(grid(*shape)).solver.engine.runner(MARGINALS)
     with pytest.raises(IndexError):
         runner.run(Cases(np.full((1, count), 2, np.int32)))
     with pytest.raises(ValueError, match="columns"):

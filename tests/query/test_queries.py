@@ -233,7 +233,7 @@ def test_a_chain_far_deeper_than_the_stack_keeps_its_precision():
 
 
 def test_top_k_refuses_more_assignments_than_could_be_held(monkeypatch):
-    monkeypatch.setattr(jtree.query.explanations, "MAX_RANKED_CELLS", 10**5)
+    monkeypatch.setattr(jtree.query.maxima, "MAX_RANKED_CELLS", 10**5)
     compiled = jtree.compile(markov_net(dict.fromkeys(range(40), 3), []))
     with pytest.raises(jtree.TooLargeError, match="ask for fewer"):
         compiled.top_k(10**9)

@@ -37,8 +37,11 @@ def test_a_limit_changes_no_answer(model, backend):
 
 def test_a_long_grid_recomputes_and_a_clique_is_sliced():
     long = jtree.compile(grid(40, 16), order=range(640), max_memory=16e6)
-    assert long.engine.plan(Goal(Kind.MARGINALS)).slices == 1
-    assert jtree.compile(complete(24), max_memory=16e6).engine.plan(Goal(Kind.MARGINALS)).slices > 1
+    assert long.solver.engine.plan(Goal(Kind.MARGINALS)).slices == 1
+    assert (
+        jtree.compile(complete(24), max_memory=16e6).solver.engine.plan(Goal(Kind.MARGINALS)).slices
+        > 1
+    )
 
 
 def test_memory_that_buys_no_speed_is_not_taken():

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.contract import Feed, Resources, Runner, Sequences
-from jtree.contract.selection import choose_backend
 from jtree.domain.cases import Cases
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.weights import Potentials
@@ -17,6 +16,7 @@ from jtree.models import Factor
 from jtree.program import Goal, Kind, Skeleton, lower
 from jtree.runtime import looped
 from jtree.runtime.options import Options
+from jtree.runtime.selection import choose_backend
 from jtree.structure import build_tree, find_order
 
 KEPT_BYTES = 2**30

@@ -124,12 +124,12 @@ def _infer(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log weight of each row in a range, and the weighted sum of their factor beliefs."""
     logs, first, stop = part
-    runner = inference.engines.at(logs).runner(FACTOR_BELIEFS)
+    solver = inference.engines.at(logs)
     block = max(8, BLOCK_CELLS // (len(logs) + inference.findings.width))
     totals, entries = [], np.zeros(len(logs))
     for start in range(first, stop, block):
         rows = slice(start, min(start + block, stop))
-        result = runner.run(Cases(inference.findings[rows].states()))
+        result = solver.run(FACTOR_BELIEFS, Cases(inference.findings[rows].states()))
         totals.append(result.totals)
         with np.errstate(invalid="ignore"):
             entries += np.einsum("r,re->e", inference.weights[rows], result.values)

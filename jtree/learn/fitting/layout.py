@@ -10,8 +10,8 @@ import numpy as np
 
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
-from jtree.runtime.engine import Engine
 from jtree.runtime.options import Options
+from jtree.runtime.solver import Solver
 
 MAX_FITTED_ENTRIES = 2**26
 """Entries in all the tables of a model that is fitted, with sparse ones counted in full."""
@@ -58,14 +58,14 @@ class Engines:
         self._variables = FactorGraph()
         for variable, size in enumerate(layout.sizes):
             self._variables.add_variable(variable, size)
-        self._latest: Engine | None = None
+        self._latest: Solver | None = None
 
-    def at(self, logs: np.ndarray) -> Engine:
+    def at(self, logs: np.ndarray) -> Solver:
         layout = self._layout
         factors = [Factor(s, layout.table(logs, i), True) for i, s in enumerate(layout.scopes)]
-        graph = FactorGraph._of(self._variables, factors)
-        self._latest = engine = Engine(graph, self._options, like=self._latest)
-        return engine
+        graph = FactorGraph.over(self._variables, factors)
+        self._latest = solver = Solver(graph, self._options, like=self._latest)
+        return solver
 
     def __reduce__(self) -> tuple[type, tuple[Layout, Options]]:
         return Engines, (self._layout, self._options)

@@ -45,8 +45,8 @@ class Likelihood:
 
     def __call__(self, logs: np.ndarray) -> tuple[float, np.ndarray]:
         """The value and the gradient."""
-        counts, engine = self.counter.count(logs), self._engines.at(logs)
-        model = engine.runner(FACTOR_BELIEFS).run(engine.encoder.encode(None))
+        counts, solver = self.counter.count(logs), self._engines.at(logs)
+        model = solver.run(FACTOR_BELIEFS, solver.encoder.encode(None))
         value = counts.log_weight + self._lone - self._total * model.totals.item()
         return value, counts.entries - self._total * model.values[0]
 

@@ -6,6 +6,6 @@ are maximised. That is as hard as a knapsack problem, so it takes a search: `fac
 `search` runs it.
 """
 
-from jtree.query.noisy.queries import NoisyQueries
+from jtree.query.noisy.queries import NoisyMaxima
 
-__all__ = ["NoisyQueries"]
+__all__ = ["NoisyMaxima"]

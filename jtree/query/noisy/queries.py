@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jtree.contract import Semiring
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.models import BayesNet, Model
-from jtree.program import Goal, Kind
-from jtree.query import explanations
+from jtree.query.maxima import LOG_MARGINALS, Maxima, Ranked
 from jtree.query.noisy.ordering import small_tree
 from jtree.query.noisy.problem import Problem
-from jtree.query.posteriors import TOTAL, possible
-from jtree.query.results import Explanation, Marginals
-from jtree.runtime.engine import MAX, Engine
+from jtree.runtime.engine import MAX
+from jtree.runtime.solver import TOTAL, Solver
 
 if TYPE_CHECKING:
     from jtree.query.noisy.search import Solutions
@@ -28,58 +25,36 @@ SMALL_TREE_ENTRIES, TREE_GROWTH = 2**22, 4
 """A tree is used in place of a search if it has this size, or this many times the model's own."""
 
 _CASES_AT_ONCE = 64
-_LOG_MARGINALS = Goal(Kind.MARGINALS, log=True)
 
 
-class NoisyQueries:
-    """Maxima over the visible variables of a model. All cases are those of its own `engine`."""
+class NoisyMaxima(Maxima):
+    """Maxima over the visible variables of a model. All cases are those of its own `solver`."""
 
-    def __init__(self, model: Model, engine: Engine) -> None:
-        self._model, self._engine, self._domain = model, engine, engine.domain
-        self._visible = tuple(range(engine.domain.visible))
+    is_costly = True
+
+    def __init__(self, model: Model, solver: Solver) -> None:
+        super().__init__(solver)
+        self._model, self._domain = model, solver.domain
+        self._visible = tuple(range(solver.domain.visible))
         self._can_sum_first = lru_cache(maxsize=64)(self._has_small_tree)
 
-    def mpe(self, cases: Cases) -> Explanation:
-        if self._full is not None:
-            return explanations.mpe(self._full, self._narrowed(cases, self._full))
-        return self._explanations(self._visible, 1, cases)[0]
+    def top_k(self, variables: Sequence[int] | None, k: int, case: Cases) -> Ranked:
+        if (solver := self._solver_for(variables)) is not None:
+            return Maxima(solver).top_k(variables, k, self._narrowed(case, solver))
+        self.solver.run_possible(TOTAL, case)
+        found = self._search(self._visible if variables is None else variables, k, case)
+        return found.log_weights, found.states
 
-    def top_k(self, k: int, cases: Cases) -> list[Explanation]:
-        if self._full is not None:
-            return explanations.top_k(self._full, k, self._narrowed(cases, self._full))
-        return self._explanations(self._visible, k, cases) if k else []
-
-    def marginal_map(self, variables: Sequence[int], cases: Cases) -> Explanation:
-        engine = self._engine_for(variables)
-        if engine is None:
-            return self._explanations(variables, 1, cases)[0]
-        return explanations.marginal_map(engine, variables, self._narrowed(cases, engine))
-
-    def max_marginals(self, variables: Sequence[int], cases: Cases) -> Marginals:
-        wanted = np.array(variables, np.int64)
+    def max_marginals(self, variables: Sequence[int], case: Cases) -> np.ndarray:
         if self._full is None:
-            return Marginals(self._domain, variables, self._best_through(wanted, cases))
-        cases = self._narrowed(cases, self._full)
-        cases.wanted = wanted
-        values = possible(self._full, _LOG_MARGINALS, cases, MAX).values[0]
-        return Marginals(self._domain, variables, values)
+            return self._best_through(np.array(variables, np.int64), case)
+        return Maxima(self._full).max_marginals(variables, self._narrowed(case, self._full))
 
-    def evaluate(self, semiring: Semiring, cases: Cases) -> Any:
-        """The total in a semiring whose reduction is "max"."""
-        totals, _ = self.best(self._visible, cases)
-        with np.errstate(over="ignore", under="ignore"):
-            return semiring.decode(semiring.encode(totals).reshape(()))
-
-    def best(self, variables: Sequence[int], cases: Cases) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's best states (rows, visible) of `variables`, and their log weights (rows,).
-
-        Other variables are summed. An impossible row has the log weight -inf.
-        """
-        visible = len(self._visible)
-        if (engine := self._engine_for(variables)) is not None:
-            totals, states = explanations.best(engine, variables, self._narrowed(cases, engine))
-            return totals, states[:, :visible]
-        totals = self._engine.runner(TOTAL).run(cases).totals
+    def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
+        if (solver := self._solver_for(variables)) is not None:
+            return Maxima(solver).best(variables, self._narrowed(cases, solver))
+        variables, visible = self._visible if variables is None else variables, len(self._visible)
+        totals = self.solver.run(TOTAL, cases).totals
         states = np.zeros((len(totals), visible), np.int32)
         for row in np.flatnonzero(totals > -inf).tolist():
             weights = None if cases.log_weights is None else cases.log_weights[[row]]
@@ -89,11 +64,11 @@ class NoisyQueries:
 
     @cached_property
     def _most_entries(self) -> int:
-        return max(SMALL_TREE_ENTRIES, TREE_GROWTH * self._engine.skeleton.tree.table_entries)
+        return max(SMALL_TREE_ENTRIES, TREE_GROWTH * self.solver.engine.skeleton.tree.table_entries)
 
     @cached_property
-    def _full(self) -> Engine | None:
-        """The engine of the model with full tables, if its tree is small."""
+    def _full(self) -> Solver | None:
+        """The solver of the model with full tables, if its tree is small."""
         if not isinstance(self._model, BayesNet):
             return None
         number = self._domain.numbers.__getitem__
@@ -103,25 +78,25 @@ class NoisyQueries:
         if small_tree(sizes, scopes, (), self._most_entries) is None:
             return None
         try:
-            engine = Engine(self._model.to_factor_graph(full_tables=True), self._engine.options)
-            engine.plan(_LOG_MARGINALS, MAX)
+            solver = Solver(self._model.to_factor_graph(full_tables=True), self.solver.options)
+            solver.engine.plan(LOG_MARGINALS, MAX)
         except TooLargeError:
             return None
-        return engine
+        return solver
 
     def _has_small_tree(self, last: frozenset[int]) -> bool:
-        scopes = self._engine.scopes
+        scopes = self.solver.scopes
         return small_tree(self._domain.sizes, scopes, last, self._most_entries) is not None
 
-    def _engine_for(self, variables: Sequence[int]) -> Engine | None:
-        """An engine that can maximise some variables after summing the rest."""
-        if len(variables) == len(self._visible):
+    def _solver_for(self, variables: Sequence[int] | None) -> Solver | None:
+        """A solver that can maximise some variables after summing the rest."""
+        if variables is None or len(variables) == len(self._visible):
             return self._full
-        return self._engine if self._can_sum_first(frozenset(variables)) else None
+        return self.solver if self._can_sum_first(frozenset(variables)) else None
 
-    def _narrowed(self, cases: Cases, engine: Engine) -> Cases:
-        """The cases for an engine that may lack the auxiliary variables."""
-        count = len(engine.domain.names)
+    def _narrowed(self, cases: Cases, solver: Solver) -> Cases:
+        """The cases for an solver that may lack the auxiliary variables."""
+        count = len(solver.domain.names)
         weights = cases.log_weights
         if weights is not None:
             weights = np.ascontiguousarray(weights[:, : self._domain.offsets[count]])
@@ -131,18 +106,7 @@ class NoisyQueries:
         from jtree.query.noisy.search import search
 
         with np.errstate(all="ignore"):
-            return search(Problem(self._model, self._engine, cases, variables), k)
-
-    def _explanations(self, variables: Sequence[int], k: int, cases: Cases) -> list[Explanation]:
-        total = possible(self._engine, TOTAL, cases).totals.item()
-        found = self._search(variables, k, cases)
-        names, labels = self._domain.names, self._domain.states
-        return [
-            Explanation({names[v]: labels[v][states[v]] for v in variables}, log_weight, total)
-            for states, log_weight in zip(
-                found.states.tolist(), found.log_weights.tolist(), strict=True
-            )
-        ]
+            return search(Problem(self._model, self.solver, cases, variables), k)
 
     def _best_through(self, variables: np.ndarray, cases: Cases) -> np.ndarray:
         """Max-marginals end to end: a search for each possible state that the best of all lacks."""
@@ -150,7 +114,7 @@ class NoisyQueries:
         owners = np.repeat(np.arange(len(offsets) - 1), self._domain.sizes)
         spans = [np.arange(offsets[v], offsets[v + 1]) for v in variables]
         asked = np.concatenate([np.empty(0, np.intp), *spans])
-        sums = possible(self._engine, _LOG_MARGINALS, cases).values[0]
+        sums = self.solver.run_possible(LOG_MARGINALS, cases).values[0]
         values = np.full(len(owners), -inf)
         best = self._search(self._visible, 1, cases)
         values[offsets[:-1] + best.states[0]] = best.log_weights[0]

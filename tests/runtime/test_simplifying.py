@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 
 import jtree
-from jtree.runtime import conditioning, engine
-from jtree.runtime.simplifying import Simplification
+from jtree.domain.cases import Cases
+from jtree.runtime.graph import NumberedGraph
+from jtree.runtime.simplifying import simplify
 from jtree.testing import Oracle, random_problem
 from jtree.testing.models import Problem, random_evidence
 from tests.query.wide_models import check_queries, complete, grid
+from tests.strategies import compile_with
 
 SEEDS = range(28)
 
@@ -34,15 +36,15 @@ def constrained_problem(seed):
 
 @pytest.mark.parametrize("make", [random_problem, constrained_problem])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_answers_match_enumeration(monkeypatch, make, seed):
-    monkeypatch.setattr(engine, "WIDE_ENTRIES", 0)
-    monkeypatch.setattr(engine, "COSTLY_SECONDS", -1)
-    monkeypatch.setattr(conditioning, "WORTH_ENTRIES", 0)
-    monkeypatch.setattr(conditioning, "WORTH_GAIN", 0)
+def test_answers_match_enumeration(make, seed):
     problem = make(seed)
-    compiled = jtree.compile(problem.model, "native", once=seed % 2 == 0)
-    check_queries(compiled, problem)
-    assert compiled.engine.conditioned
+    check_queries(compile_with(problem.model, "native", once=seed % 2 == 0, simplify=True), problem)
+
+
+def simplified(sizes, tables, asked):
+    factors = [jtree.Factor(scope, values, True) for scope, values in tables]
+    graph = NumberedGraph(tuple(sizes), tuple(scope for scope, _ in tables), factors)
+    return simplify(graph, Cases(np.full((1, len(sizes)), -1, np.int32)), asked)
 
 
 def logs(table):
@@ -52,22 +54,22 @@ def logs(table):
 
 def test_impossible_states_go_along_a_chain():
     less = logs(np.triu(np.ones((4, 4)), 1))
-    simple = Simplification([4] * 3, [((0, 1), less), ((1, 2), less)], range(3))
+    simple = simplified([4] * 3, [((0, 1), less), ((1, 2), less)], range(3))
     assert [states.tolist() for states in simple.states] == [[0, 1], [1, 2], [2, 3]]
 
 
 def test_variables_that_determine_each_other_merge():
-    simple = Simplification([2, 2], [((0, 1), logs([[0, 2], [3, 0]]))], range(2))
-    assert sorted(simple.sizes) == [1, 2]
+    simple = simplified([2, 2], [((0, 1), logs([[0, 2], [3, 0]]))], range(2))
+    assert sorted(simple.graph.sizes) == [1, 2]
     assert simple.stand_in[0] == simple.stand_in[1]
     assert (simple.states[0] != simple.states[1]).all()
 
 
 def test_barren_variables_go():
     cpt = logs([[0.3, 0.7], [0.1, 0.9]])
-    simple = Simplification([2] * 3, [((0,), logs([0.2, 0.8])), ((0, 1), cpt), ((1, 2), cpt)], {0})
+    simple = simplified([2] * 3, [((0,), logs([0.2, 0.8])), ((0, 1), cpt), ((1, 2), cpt)], {0})
     assert simple.summed == {1, 2}
-    assert [scope for scope, _ in simple.tables.values()] == [(0,)]
+    assert simple.graph.scopes == ((0,), ())
 
 
 def test_evidence_brings_a_hopeless_model_within_reach():
@@ -104,4 +106,4 @@ def test_a_costly_plan_gives_way_to_one_made_for_the_evidence():
     evidence = {variable: 0 for variable in range(900) if variable // 30 % 5 == 2}
     expected = jtree.compile(model, once=True).marginals(evidence=evidence).to_numpy()
     np.testing.assert_allclose(compiled.marginals(evidence=evidence).to_numpy(), expected)
-    assert compiled.engine.conditioned
+    assert max(kept.seconds for kept in compiled.solver.engine.cache.kept.values()) < 0.1

@@ -1,0 +1,107 @@
+"""Queries that maximise: the best assignments, marginal MAP and max-marginals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf, log
+
+import numpy as np
+
+from jtree.domain.cases import Cases
+from jtree.errors import TooLargeError
+from jtree.models import FactorGraph
+from jtree.program import Goal, Kind
+from jtree.runtime.engine import MAX, SUM
+from jtree.runtime.solver import BEST, TOTAL, Solver
+
+LOG_MARGINALS = Goal(Kind.MARGINALS, log=True)
+
+MAX_RANKED_CELLS = 2**26
+
+Ranked = tuple[np.ndarray, np.ndarray]
+"""Log weights (n,), and the states (n, variables) that have them."""
+
+
+class Maxima:
+    """Maxima on a clique tree. In each method, `variables` are chosen and the rest are summed."""
+
+    is_costly = False
+    """Whether each row takes a search of its own."""
+
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
+
+    def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
+        """Each row's best states. None stands for all variables. An impossible row weighs -inf."""
+        goal, semiring = self._goal(variables)
+        ranks = np.zeros((1, self.solver.choices(goal, semiring)))
+        ranked = Cases(cases.states, cases.log_weights, None, ranks)
+        result = self.solver.run(goal, ranked, semiring)
+        assert result.states is not None
+        return result.totals, result.states[:, 0]
+
+    def max_marginals(self, variables: Sequence[int], case: Cases) -> np.ndarray:
+        """End to end, the log weight of the best assignment through each state."""
+        if not isinstance(variables, range):
+            case.wanted = np.array(variables, np.int64)
+        return self.solver.run_possible(LOG_MARGINALS, case, MAX).values[0]
+
+    def top_k(self, variables: Sequence[int] | None, k: int, case: Cases) -> Ranked:
+        """The k > 0 best assignments of one case, by Lawler's (1972) partition of the traceback.
+
+        An assignment is named by the rank that it takes at each choice. Its successors raise by
+        one the rank at its last departure from rank 0, or at a later choice, and lose exactly that
+        choice's gap. So every assignment has one predecessor, which is at least as good. Each
+        round traces all the successors that could still be among the k best.
+        """
+        solver, (goal, semiring) = self.solver, self._goal(variables)
+        choices = solver.choices(goal, semiring)
+        most = MAX_RANKED_CELLS // max(1, len(solver.domain.names) + choices)
+        if k > most and variables is None and self._log_count(case) > log(most):
+            raise _too_many(k)
+        ranks, departures, losses = np.zeros((1, choices)), np.zeros(1, np.intp), np.zeros(1)
+        all_states, all_losses, bar = [], np.empty(0), inf
+        while len(ranks):
+            if len(all_losses) + len(ranks) > most:
+                raise _too_many(k)
+            ranked = Cases(case.states, case.log_weights, None, ranks)
+            result = solver.run_possible(goal, ranked, semiring)
+            assert result.states is not None and result.gaps is not None  # noqa: PT018
+            all_states.append(result.states[0])
+            all_losses = np.concatenate([all_losses, losses])
+            successors = result.gaps[0] + losses[:, None]
+            parents, departures = np.nonzero(
+                (successors < bar) & (np.arange(choices) >= departures[:, None])
+            )
+            losses = successors[parents, departures]
+            pool = np.concatenate([all_losses, losses])
+            leaders = pool.argsort(kind="stable")[:k]
+            if len(leaders) == k:
+                bar = pool[leaders[-1]]
+            new = leaders[leaders >= len(all_losses)] - len(all_losses)
+            ranks, departures, losses = ranks[parents[new]], departures[new], losses[new]
+            ranks[np.arange(len(new)), departures] += 1
+        return result.totals.item() - all_losses[leaders], np.concatenate(all_states)[leaders]
+
+    def _goal(self, variables: Sequence[int] | None) -> tuple[Goal, str]:
+        if variables is None or len(variables) == len(self.solver.domain.names):
+            return BEST, MAX
+        return Goal(Kind.MARGINAL_MAP, tuple(sorted(variables))), SUM
+
+    def _log_count(self, case: Cases) -> float:
+        """The log of the number of possible assignments: the total, if each weighs one."""
+        solver, logs = self.solver, case.log_weights
+        factors = [
+            factor._replace(values=(factor.log_values() > -inf) * 1.0, log=False, child=None)
+            for factor in solver.factors
+        ]
+        counter = Solver(FactorGraph.over(solver.graph, factors), solver.options, like=solver)
+        allowed = None if logs is None else np.where(logs > -inf, 0.0, -inf)
+        return counter.run(TOTAL, Cases(case.states, allowed)).totals.item()
+
+
+def _too_many(k: int) -> TooLargeError:
+    return TooLargeError(
+        f"ranking {k:,} assignments passes the limit of {MAX_RANKED_CELLS:,} states and choices "
+        "in all; ask for fewer"
+    )

@@ -1,0 +1,36 @@
+"""A factor graph as the runtime sees it: numbers in place of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jtree.models import Factor
+from jtree.program.steps import Scope
+
+
+class NumberedGraph(NamedTuple):
+    """Variable v has `sizes[v]` states, and factor i lies over `scopes[i]`."""
+
+    sizes: tuple[int, ...]
+    scopes: tuple[Scope, ...]
+    factors: Sequence[Factor] = ()
+    """The numbers of each factor. Its own `variables` are not read."""
+    varying: int = 0
+    """How many scopes, counted from the end, have no factor because each case supplies one."""
+    names: Sequence[object] = ()
+    """What an error calls each variable. Without them, it gives the number."""
+
+    @property
+    def sparse(self) -> frozenset[int]:
+        """The factors that are given as `sparse.COO`."""
+        return frozenset([index for index, f in enumerate(self.factors) if f.is_sparse])
+
+    @property
+    def cpts(self) -> tuple[int, ...]:
+        """For each variable, the factor that sums to one over it, or -1. Empty if none does."""
+        cpts = [-1] * len(self.sizes)
+        for index, factor in enumerate(self.factors):
+            if factor.child is not None:
+                cpts[self.scopes[index][-1]] = index
+        return tuple(cpts) if max(cpts, default=-1) >= 0 else ()
