@@ -115,7 +115,7 @@ class Looped:
         options, semiring = self._options, semiring_for(kind)
         sparse = frozenset(number for number, f in enumerate(self._factors) if f.is_sparse)
         loop, runner = lower_loop(self._templates, kind, sparse), None
-        spare = spare_bytes(8 * loop.entries, options, "one step of this model")
+        spare = spare_bytes(8 * loop.entries, options, "a slice of this model")
         resources = Resources(options.thread_count, spare)
         while runner is None:
             backend = choose_backend(
