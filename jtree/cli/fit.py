@@ -20,7 +20,6 @@ from jtree.cli.options import (
 )
 from jtree.cli.printing import print_json, print_text
 from jtree.display import printable
-from jtree.domain.variables import Domain
 from jtree.errors import Error, EvidenceError, FormatError
 from jtree.formats import WRITABLE
 from jtree.models import BayesNet, Model
@@ -32,13 +31,14 @@ from jtree.storage import save
 @click.argument("cases", type=click.Path(allow_dash=True))
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The result.")
 @click.option("--to", metavar="NAME", help=f"Its format: {', '.join(WRITABLE)}.")
-@click.option("--prior", default=1.0, help="A Bayes net's pseudo-count for each CPT entry.")
+@click.option("--prior", default=1.0, help="What a CPT row is worth, in cases for each state.")
+@click.option("--experience", type=float, metavar="N", help="Or the cases that every row is worth.")
 @click.option("--l2", default=0.0, help="An undirected model's penalty on squared log weights.")
 @click.option("--max-iter", default=100, metavar="N", help="The most iterations.")
 @click.option("--tol", default=1e-6, help="Stop when an iteration gains less for each case.")
 @click.option("--seed", default=0, metavar="N", help="For the start, where it is random.")
 @click.option("--random-start", is_flag=True, help="Start from random tables, not MODEL's.")
-@click.option("--weights", metavar="COLUMN", help="The column that weighs each row.")
+@click.option("--weights", metavar="COLUMN", help="Weighs each row; by default NumCases.")
 @click.option(
     "--fixed",
     multiple=True,
@@ -71,7 +71,7 @@ def command(
     protect(output, cases=cases)
     _check_output(model, output, to)
     settings.pop("order", None)
-    with open_cases(cases, Domain(model.variables), encoding) as file:
+    with open_cases(cases, model.domain(), encoding) as file:
         frame = file.to_pandas()
     by_position = not isinstance(model, BayesNet)
     tables = [int(key) if by_position and key.isdecimal() else key for key in fixed]
@@ -81,7 +81,7 @@ def command(
         except EvidenceError as error:
             raise type(error)(f"{cases}: {error}") from None
     save(result.model, output, to)
-    if not result.converged:
+    if not result.converged and len(result.history) >= steering["max_iter"]:
         warnings.warn("the fit has not converged; raise --max-iter to go on", stacklevel=1)
     latent = [name for name in model.variables if name not in frame or frame[name].isna().all()]
     if as_json:

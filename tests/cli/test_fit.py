@@ -46,6 +46,16 @@ def test_a_sheet_with_decimal_commas_and_spacer_columns():
     assert "line 6 has the weight 'few'" in failed.stderr
 
 
+def test_it_keeps_what_the_model_knew():
+    net = jtree.load("net.bif")
+    net.add_cpt("wet", [[1, 0], [0.25, 0.75]], ["rain"])
+    jtree.save(net, "net.bif")
+    assert not fit("net.bif - -o out.bif --experience 8", input="rain\nyes\nyes\n").stderr
+    assert jtree.load("out.bif").cpt("rain")["yes"] == pytest.approx(0.6)
+    assert jtree.load("out.bif").cpt("wet").values.tolist() == [[1, 0], [0.25, 0.75]]
+    assert "contradict zeros in the CPT of 'wet'" in fit("net.bif cases.csv -o out.bif").stderr
+
+
 def test_it_fits_a_factor_graph():
     assert fit("graph.jtree cases.csv -o out.jtree --weights days --fixed 0").exit_code == 0
     graph = jtree.load("out.jtree")

@@ -15,6 +15,8 @@ from jtree.runtime.options import Options
 from jtree.testing import Oracle
 from tests.query.noisy_models import distributions, small_net, wide_net
 
+pytestmark = pytest.mark.filterwarnings("ignore:the cases contradict zeros")
+
 
 def random_net(random, zeros=0.0):
     net, sizes = jtree.BayesNet(), random.choice([1, 2, 2, 3], 5).tolist()
@@ -81,19 +83,19 @@ TOSSES = pd.DataFrame({"coin": ["fair"] * 3 + ["bent"], "toss": ["heads"] * 2 + 
 
 def test_complete_cases_are_counted():
     net = coin()
-    result = jtree.fit(net, TOSSES, prior=0.5)
+    result = jtree.fit(blank(net), TOSSES, prior=0.5)
     assert result.model.cpt("coin").values == pytest.approx(np.array([3.5, 1.5, 0.5]) / 5.5)
     expected = np.array([[0.625, 0.375], [0.25, 0.75], [0.5, 0.5]])
     assert result.model.cpt("toss").values == pytest.approx(expected)
     assert result.converged
     assert len(result.history) == 1
     assert result.log_likelihood == pytest.approx(log_likelihood(result.model, TOSSES))
-    assert net.cpt("coin").values.tolist() == [1, 0, 0]
+    assert result.bic == pytest.approx(result.log_likelihood - np.log(4) / 2 * 5)
 
 
-def test_an_unseen_parent_setting_is_uniform_without_a_prior():
+def test_an_unseen_parent_setting_keeps_its_row_without_a_prior():
     table = jtree.fit(coin(), TOSSES, prior=0).model.cpt("toss").values
-    assert table == pytest.approx(np.array([[2 / 3, 1 / 3], [0, 1], [0.5, 0.5]]))
+    assert table == pytest.approx(np.array([[2 / 3, 1 / 3], [0, 1], [1, 0]]))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -110,10 +112,12 @@ def test_one_iteration_matches_enumeration(seed, monkeypatch):
         if name == "v1":
             assert (table == net.cpt(name).values).all()
             continue
-        seen = prior + sum(w * o.posterior(scope) for w, o in zip(weights, rows, strict=True))
-        seen = np.where(seen.sum(-1, keepdims=True) > 0, seen, 1)
+        own = net.cpt(name).values
+        pseudo = prior * own.shape[-1] * own
+        seen = pseudo + sum(w * o.posterior(scope) for w, o in zip(weights, rows, strict=True))
+        seen = np.where(seen.sum(-1, keepdims=True) > 0, seen, own)
         assert table == pytest.approx(seen / seen.sum(-1, keepdims=True))
-        penalty += prior * np.log(table).sum() if prior else 0
+        penalty += pseudo[pseudo > 0] @ np.log(table[pseudo > 0])
     expected = log_likelihood(result.model, cases[weights > 0], weights[weights > 0])
     assert result.history == pytest.approx([expected + penalty])
 
@@ -307,7 +311,12 @@ def test_a_cluster_gives_the_same_fit(build, client):
         ({"prior": 1e308}, "at most 1e.100"),
         ({"weights": [1e308] * 4}, "row 0 has the weight 1e.308"),
         ({"tol": np.nan}, "tol must be"),
-        ({"max_iter": 0}, "max_iter must be"),
+        ({"max_iter": -1}, "max_iter must be"),
+        ({"experience": -1}, "experience must be"),
+        ({"experience": {"tos": 1}}, "in experience.*toss"),
+        ({"experience": {"toss": [1, 2]}}, r"'toss' has shape \(2,\).*shape \(3,\)"),
+        ({"experience": {"toss": "many"}}, "'toss' must be from 0"),
+        ({"weights": np.ma.masked_equal([1, 2, 1, 1], 2)}, "row 1 has the weight"),
         ({"seed": "x"}, "not a seed"),
         ({"l2": 1}, "undirected"),
         ({"fixed": ["tos"]}, "in fixed.*toss"),

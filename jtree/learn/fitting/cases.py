@@ -58,7 +58,7 @@ class TrainingCases:
         index = nw.maybe_get_index(self._frame)
         if isinstance(given, pd.Series) and index is not None and not given.index.equals(index):
             raise EvidenceError("the weights have another index than the cases; reindex them")
-        cells = np.asarray(given)
+        cells = np.asarray(given.tolist() if np.ma.isMaskedArray(given) else given)
         if cells.shape != (rows,):
             raise EvidenceError(f"weights must name a column, or hold {rows:,} numbers, one a row")
         weights = np.array(pd.to_numeric(cells, errors="coerce"), np.float64)

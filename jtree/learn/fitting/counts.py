@@ -131,6 +131,6 @@ def _infer(
         rows = slice(start, min(start + block, stop))
         result = solver.run(FACTOR_BELIEFS, Cases(inference.findings[rows].states()))
         totals.append(result.totals)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             entries += np.einsum("r,re->e", inference.weights[rows], result.values)
     return np.concatenate(totals), entries

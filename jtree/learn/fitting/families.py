@@ -6,111 +6,156 @@ and fixed tables that take their running maximum. Its parameters are then CPTs l
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
-from jtree.learn.fitting.layout import Layout, flattened
-from jtree.models import BayesNet, Factor, NoisyMax
+from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
+from jtree.learn.fitting.history import Settings
+from jtree.learn.fitting.layout import Layout
+from jtree.learn.fitting.symmetry import Latent
+from jtree.models import BayesNet, Factor, Gate, NoisyMax
+from jtree.models.bayes import fits_one_table
 
 
 class Families:
-    """The CPTs of a net, end to end as `logs`. Only the `free` entries are fitted."""
+    """The CPTs of some variables of a net. Those of the `fixed` ones are not free."""
 
-    def __init__(self, net: BayesNet, domain: Domain, fixed: Collection[int]) -> None:
-        self._net, self._numbers, self._sizes = net, domain.numbers, list(domain.sizes)
-        self._factors: list[Factor] = []
+    def __init__(
+        self,
+        net: BayesNet,
+        domain: Domain,
+        variables: Iterable[int],
+        fixed: Collection[int],
+        settings: Settings,
+    ) -> None:
+        self._net, self._domain, self._sizes = net, domain, list(domain.sizes)
         self._scopes: list[list[int]] = []
+        self._parts: list[tuple[str, Factor, int, Any, Any]] = []
         self._tables: dict[Label, list[int]] = {}
         """For each family that is fitted: its CPT, or its leak and then its effects."""
-        for name, variable in domain.numbers.items():
-            family = net.family(name)
+        given = settings.experience_by_table(domain.variable, len(domain.names))
+        for variable in variables:
+            name, free = domain.names[variable], variable not in fixed
+            family, owner = net.family(name), f"the CPT of {name!r}"
             scope = [domain.numbers[member] for member in family.variables]
+            if isinstance(family, Gate):
+                self._add_gate(owner, family, scope)
+                continue
+            noisy = isinstance(family, NoisyMax)
+            experience = checked_experience(
+                self._stored_experience(name) if given[variable] is None else given[variable],
+                settings.prior * domain.sizes[variable],
+                () if noisy else tuple(domain.sizes[parent] for parent in scope[:-1]),
+                owner,
+            )
             if isinstance(family, NoisyMax):
-                tables = self._unfold(family, scope)
+                tables = self._unfold(owner, family, scope, experience, free)
             else:
-                tables = [self._add(scope, family)]
-            if variable not in fixed and domain.sizes[variable] > 1:
+                tables = [self._add(owner, family, scope, experience, free)]
+            if free:
                 self._tables[name] = tables
-        self.layout = layout = Layout(self._sizes, self._scopes)
-        self.logs = flattened(self._factors)
-        self.free = layout.mask(table for tables in self._tables.values() for table in tables)
-        self.noisy = np.zeros_like(self.free)
-        """Which entries are parameters of a noisy-MAX."""
-        for family, tables in self._noisy_families():
-            self._hold_absent_causes(family, tables)
-        widths = [self._sizes[scope[-1]] for scope in self._scopes]
-        rows = [(s.stop - s.start) // w for s, w in zip(layout.spans, widths, strict=True)]
-        self._widths = np.repeat(widths, rows)
-        self._row_starts = self._widths.cumsum() - self._widths
+        self.layout = Layout(self._sizes, self._scopes)
+        self.cpts = Cpts([Cpt.of(*part) for part in self._parts])
 
-    def _add(self, scope: list[int], factor: Factor) -> int:
+    def _stored_experience(self, name: Label) -> Any:
+        """A noisy family has no row for each setting of its parents, so it takes a number only."""
+        stored = self._net.metadata.get(name, {}).get("experience")
+        return None if isinstance(self._net.family(name), NoisyMax) and np.ndim(stored) else stored
+
+    def _add(self, owner: str, factor: Factor, scope: list[int], experience: Any, free: Any) -> int:
         self._scopes.append(scope)
-        self._factors.append(factor)
+        self._parts.append((owner, factor, self._sizes[scope[-1]], experience, free))
         return len(self._scopes) - 1
 
     def _hidden(self, size: int) -> int:
         self._sizes.append(size)
         return len(self._sizes) - 1
 
-    def _unfold(self, family: NoisyMax, scope: list[int]) -> list[int]:
+    def _add_gate(self, owner: str, gate: Gate, scope: list[int]) -> None:
+        """A gate has nothing to fit."""
+        combination = gate.combination()
+        if fits_one_table(gate):
+            factors = [combination.table(tuple(scope))]
+        else:
+            between = [self._hidden(len(combination.leak)) for _ in scope[2:]]
+            factors = combination.chain(tuple(scope), between)
+        for factor in factors:
+            self._add(owner, factor, list(map(int, factor.variables)), 0.0, False)
+
+    def _unfold(
+        self, owner: str, family: NoisyMax, scope: list[int], experience: Any, free: bool
+    ) -> list[int]:
         *parents, child = scope
         size = len(family.leak)
         maximum = Factor((), np.eye(size)[family.higher])
         levels = [*(self._hidden(size) for _ in parents), child]
-        tables = [self._add([levels[0]], Factor((), family.leak))]
+        tables = [self._add(owner, Factor((), family.leak), [levels[0]], experience, free)]
         for index, (parent, effect) in enumerate(zip(parents, family.effects, strict=True)):
-            caused = self._hidden(size)
-            tables.append(self._add([parent, caused], Factor((), effect)))
-            self._add([levels[index], caused, levels[index + 1]], maximum)
+            caused, rows = self._hidden(size), np.full(len(effect), free)
+            # A parent's first state that causes nothing means "absent", and goes on meaning it.
+            rows[np.flatnonzero(effect[:, family.levels[0]] == 1)[:1]] = False
+            tables.append(self._add(owner, Factor((), effect), [parent, caused], experience, rows))
+            self._add(owner, maximum, [levels[index], caused, levels[index + 1]], 0.0, False)
         return tables
 
-    def _noisy_families(self) -> list[tuple[NoisyMax, list[int]]]:
-        families = ((self._net.family(name), tables) for name, tables in self._tables.items())
-        return [(family, tables) for family, tables in families if isinstance(family, NoisyMax)]
+    def twin_causes(self, logs: np.ndarray, latent: Collection[int]) -> Iterator[Latent]:
+        """Latent causes of just the same noisy families, which could trade places like states."""
+        effects: dict[Label, dict[Label, int]] = {}
+        for name, tables in self._tables.items():
+            if isinstance(family := self._net.family(name), NoisyMax):
+                for parent, table in zip(family.parents, tables[1:], strict=True):
+                    if self._domain.numbers[parent] in latent:
+                        effects.setdefault(parent, {})[name] = table
+        groups: dict[Any, list[Label]] = {}
+        for cause, children in effects.items():
+            groups.setdefault((len(self._net.variables[cause]), *children), []).append(cause)
+        for causes in groups.values():
+            each = [effects[cause].values() for cause in causes]
+            rows = np.array([np.concatenate([logs[self.cpts.spans[t]] for t in ts]) for ts in each])
+            name = f"the causes {', '.join(map(repr, causes))}"
+            yield Latent(name, [table for tables in each for table in tables], [rows])
 
-    def _hold_absent_causes(self, family: NoisyMax, tables: list[int]) -> None:
-        """A parent's first state that causes nothing means "absent", and goes on meaning it."""
-        for table in tables:
-            self.noisy[self.layout.spans[table]] = True
-        for effect, table in zip(family.effects, tables[1:], strict=True):
-            absent = np.flatnonzero(effect[:, family.levels[0]] == 1)[:1]
-            self.free[self.layout.spans[table]].reshape(effect.shape)[absent] = False
-
-    def twin_causes(self, latent: Collection[int]) -> set[int]:
-        """The effects in which two latent parents of a noisy-MAX are alike."""
-        found: set[int] = set()
-        for family, tables in self._noisy_families():
-            alike: dict[bytes, list[int]] = {}
-            for parent, effect, table in zip(
-                family.parents, family.effects, tables[1:], strict=True
-            ):
-                if self._numbers[parent] in latent:
-                    alike.setdefault(effect.tobytes(), []).append(table)
-            found.update(table for group in alike.values() if len(group) > 1 for table in group)
-        return found
-
-    def row_sums(self, entries: np.ndarray) -> np.ndarray:
-        """For each entry, the sum of its row."""
-        return np.add.reduceat(entries, self._row_starts, dtype=float).repeat(self._widths)
-
-    def normalised(self, counts: np.ndarray) -> np.ndarray:
-        """Log probabilities in proportion to counts. A row of no count is uniform."""
-        counts = np.where(self.row_sums(counts) > 0, counts, 1)
-        return np.log(counts) - np.log(self.row_sums(counts))
-
-    def net(self, logs: np.ndarray) -> BayesNet:
-        """A copy of the net with these log probabilities in the families that are fitted."""
-        result, weights = self._net.copy(), np.exp(logs)
+    def net(self, logs: np.ndarray, counts: np.ndarray) -> BayesNet:
+        """A copy of the net with these log probabilities, and its experience brought up to date."""
+        result = self._net.copy()
         for name, tables in self._tables.items():
             family = self._net.family(name)
             if isinstance(family, Factor):
-                result.add_cpt(name, self.layout.table(weights, tables[0]), family.variables[:-1])
-            else:
-                leak, *effects = (self.layout.table(weights, table) for table in tables)
+                self._set_table(result, family, tables[0], logs, counts)
+            elif isinstance(family, NoisyMax) and any(self.cpts.changes(t, logs) for t in tables):
+                old = zip(tables, (family.leak, *family.effects), strict=True)
+                leak, *effects = (self.cpts.weights(table, logs, values) for table, values in old)
                 levels = [result.variables[name][level] for level in family.levels]
                 parents = dict(zip(family.parents, effects, strict=True))
                 result.add_noisy_max(name, parents, leak, levels)
+            if (stored := self._stored_experience(name)) is not None:
+                rows = family.values.shape[:-1] if isinstance(family, Factor) else ()
+                experience = self.cpts.experience(tables[0], counts, stored).reshape(rows)
+                result.metadata[name]["experience"] = experience if rows else experience.item()
         return result
+
+    def _set_table(
+        self, net: BayesNet, family: Factor, table: int, logs: np.ndarray, counts: np.ndarray
+    ) -> None:
+        """Give `net` the fitted CPT in the form of the old one: plain or logs, dense or sparse."""
+        *parents, name = family.variables
+        undefined = net.undefined_rows.get(name)
+        if undefined is None and not self.cpts.changes(table, logs):
+            return
+        old, zero = family.values, -np.inf if family.log else 0.0
+        if family.log:
+            values = logs[self.cpts.spans[table]].reshape(old.shape).copy()
+        else:
+            values = self.cpts.weights(table, logs, old.todense() if family.is_sparse else old)
+        if family.is_sparse and values.ndim:
+            values = type(old).from_numpy(values, fill_value=zero)
+        # A table with no defined row is a structure that awaits fitting, and starts uniform.
+        partly = undefined is not None and not undefined.all()
+        if partly:
+            unseen = undefined & (self.cpts.row_counts(table, counts) == 0)
+            values.reshape(len(unseen), -1)[unseen] = zero
+        net.add_cpt(name, values, parents, family.log, allow_undefined=partly)

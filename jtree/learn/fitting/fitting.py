@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jtree.domain.labels import Label, as_scope
-from jtree.domain.variables import Domain
 from jtree.errors import ModelError
+from jtree.learn.fitting.bayes import NetProblem
 from jtree.learn.fitting.cases import TrainingCases
-from jtree.learn.fitting.history import Fit, History, ModelType, Settings
-from jtree.models import BayesNet
+from jtree.learn.fitting.em import expectation_maximisation
+from jtree.learn.fitting.history import Fit, History, Settings
+from jtree.models import BayesNet, Model
 from jtree.progress import progress_bar
 from jtree.query.cliques import factor_graph
 from jtree.runtime.options import Options
 from jtree.structure import Effort
+
+ModelType = TypeVar("ModelType", bound=Model)
 
 
 def fit(
@@ -27,9 +30,11 @@ def fit(
     tol: float = 1e-6,
     seed: Any = 0,
     *,
+    experience: Any = None,
     weights: Any = None,
     fixed: Label | Iterable[Any] | None = (),
     l2: float = 0.0,
+    tied: Any = None,
     random_start: bool = False,
     executor: Any = None,
     backend: str = "auto",
@@ -38,33 +43,68 @@ def fit(
     threads: int | None = None,
     max_seconds: float | None = None,
 ) -> Fit[ModelType]:
-    """Fit a copy of `model` to a table of cases. An empty cell or absent column is unobserved.
+    """Fit a copy of a model to a table of cases, and keep what it knew where they say nothing.
 
-    A Bayes net is fitted by counting, or by EM if anything is unobserved, with `prior` added to
-    each count. Any other model is fitted by L-BFGS to maximum likelihood, less `l2` times the
-    squared log weights. Iteration starts from the model's tables; `seed` draws the noise that
-    tells a latent variable's states apart, and the whole start if `random_start` is set.
+    A Bayes net is fitted by counting, or by EM if anything is unobserved. Any other model is fitted
+    to maximum likelihood by L-BFGS.
 
-    `weights` is a column's name, or a number for each row. `fixed` lists tables to leave alone: a
-    Bayes net's by child, other factors by position or tuple of variables. `executor` is a Dask
-    `Client` to share the rows. The other arguments are those of `compile`.
+    Args:
+        model: Its variables and structure stay, and its tables are the start.
+        df: A pandas, polars or Arrow table. An empty cell or an absent column is unobserved.
+        prior: Bayes nets: a row with no `experience` is worth `prior` times the child's states.
+        max_iter: The most iterations.
+        tol: Stop when an iteration gains less than this for each case.
+        seed: Draws whatever is random in the start.
+        experience: Bayes nets: how many cases each of the model's rows is worth. One number, or a
+            mapping from a variable to a number or an array over its parents. By default, what
+            `model.metadata` stores.
+        weights: A column's name, or a number for each row. By default, a column `NumCases`.
+        fixed: Tables to leave alone: CPTs by child, other factors by position or by variables.
+        l2: Undirected models: the penalty on each squared log weight.
+        tied: Undirected models: groups of factors that share one table, or a mapping from a factor
+            to a name for each entry; entries of one name share a weight.
+        random_start: Start from random tables with the model's zeros.
+        executor: A Dask `Client` to share the rows.
+        backend, effort, max_memory, threads, max_seconds: As in `compile`.
+
+    >>> import pandas as pd
+    >>> net = BayesNet()
+    >>> net.add_variable("rain", ["no", "yes"])
+    >>> net.add_cpt("rain", [0.9, 0.1])
+    >>> result = fit(net, pd.DataFrame({"rain": ["yes"] * 10}), experience=10)
+    >>> round(result.model.cpt("rain")["yes"], 6)
+    0.55
     """
-    settings = Settings(prior, l2, max_iter, tol, seed, random_start)
+    settings = Settings(prior, l2, max_iter, tol, seed, random_start, experience, tied)
     options = Options(
         backend, effort, max_memory, threads, executor=executor, max_seconds=max_seconds
     )
-    method: Any
-    if isinstance(model, BayesNet):
-        from jtree.learn.fitting.bayes import fit_bayes_net as method
-
-        model.validate()
-        if l2:
-            raise ModelError("l2 is for undirected models; smooth a Bayes net with prior")
-    else:
-        from jtree.learn.fitting.markov import fit_factor_graph as method
-
-        factor_graph(model)
-    cases = TrainingCases(Domain(model.variables), df, weights)
+    _check(model, settings)
     held = () if fixed is None else as_scope(fixed)
-    with progress_bar("fitting", total=max_iter) as bar, np.errstate(divide="ignore"):
-        return method(model, cases, held, settings, options, History(bar))
+    with np.errstate(all="ignore"):
+        cases = TrainingCases(model.domain(), df, weights)
+        if isinstance(model, BayesNet):
+            problem = NetProblem(model, cases, held, settings, options)
+            return expectation_maximisation(problem, settings)
+        from jtree.learn.fitting.markov import fit_factor_graph
+
+        graph: Any = model
+        with progress_bar("fitting", total=max_iter) as bar:
+            result: Fit[Any] = fit_factor_graph(graph, cases, held, settings, options, History(bar))
+        return result
+
+
+def _check(model: Model, settings: Settings) -> None:
+    if not isinstance(model, BayesNet):
+        factor_graph(model)
+        if settings.experience is not None:
+            raise ModelError("experience is for Bayes nets; smooth an undirected model with l2")
+        return
+    if settings.l2:
+        raise ModelError("l2 is for undirected models; smooth a Bayes net with prior")
+    if settings.tied is not None:
+        raise ModelError("tied is for undirected models")
+    defined = model.copy() if model.undefined_rows else model  # The cases may define those rows.
+    for name in model.undefined_rows:
+        defined.set_family(model.family(name))
+    defined.validate()

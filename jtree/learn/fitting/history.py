@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Generic, TypeVar
 
-from jtree.domain.sequences import check_amount
-from jtree.errors import ModelError, TooLargeError
+from jtree.domain.sequences import check_amount, check_count
+from jtree.errors import EvidenceError, ModelError, TooLargeError
 from jtree.limits import MAX_COUNT
-from jtree.models import Model
 from jtree.runtime.options import seeded
 
-ModelType = TypeVar("ModelType", bound=Model)
+ModelType = TypeVar("ModelType")
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,10 @@ class Fit(Generic[ModelType]):
     log_likelihood: float
     """Of the cases under `model`, without the prior or penalty."""
     converged: bool
-    """Whether the iterations ended by meeting `tol`."""
+    """Whether the iterations ended by meeting `tol`, and left no latent variable idle."""
+    bic: float | None = None
+    """The log likelihood less half of log(cases) for each free parameter, so higher is better.
+    None for an undirected model."""
 
     def __repr__(self) -> str:
         return (
@@ -38,21 +40,41 @@ class Fit(Generic[ModelType]):
 class Settings:
     """The arguments of `fit` that steer the iterations."""
 
-    prior: float
-    l2: float
-    max_iter: int
-    tol: float
-    seed: Any
-    random_start: bool
+    prior: float = 1.0
+    l2: float = 0.0
+    max_iter: int = 100
+    tol: float = 1e-6
+    seed: Any = 0
+    random_start: bool = False
+    experience: Any = None
+    tied: Any = None
 
     def __post_init__(self) -> None:
         for name in ("prior", "l2", "tol"):
             check_amount(getattr(self, name), name)
         if max(self.prior, self.l2) > MAX_COUNT:
             raise TooLargeError(f"prior and l2 must be at most {MAX_COUNT:g}")
-        if not (isinstance(self.max_iter, Integral) and self.max_iter > 0):
-            raise ModelError(f"max_iter must be a positive whole number, not {self.max_iter!r}")
+        check_count(self.max_iter, "max_iter")
         seeded(self.seed)
+
+    def experience_by_table(self, find: Callable[[Any], int], count: int) -> list[Any]:
+        """The experience given for each of `count` tables, or None. `find` numbers a name."""
+        if not hasattr(self.experience, "items"):
+            if self.experience is not None:
+                check_amount(self.experience, "experience")
+            return [self.experience] * count
+        given: Mapping[int, Any] = {
+            find_table(find, name, "experience"): value for name, value in self.experience.items()
+        }
+        return [given.get(table) for table in range(count)]
+
+
+def find_table(find: Callable[[Any], int], name: object, argument: str) -> int:
+    """The number that `find` gives a name in one of the arguments of `fit`."""
+    try:
+        return find(name)
+    except EvidenceError as error:
+        raise ModelError(f"in {argument}: {error}") from None
 
 
 class History:

@@ -2,37 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from jtree.learn.fitting.layout import Layout
 
 _DIGITS = 6
+"""Starting log weights that agree to so many decimals are the same."""
+
+_IDLE_SPREAD = 0.02
+"""Fitted log probabilities that lie this close together have not parted."""
+
+
+class Latent(NamedTuple):
+    """How an unobserved variable acts on others: log weights, with a row for each state."""
+
+    name: str
+    """Its states, as a message names them."""
+    tables: Sequence[int]
+    """The CPTs through which it acts."""
+    on_observed: Sequence[np.ndarray]
+    on_latent: Sequence[np.ndarray] = ()
+
+    def has_twins(self) -> bool:
+        """Whether two states act alike in all, or every state alike on what is observed."""
+        effects = np.hstack([*self.on_observed, *self.on_latent])
+        blind = bool(self.on_observed) and _distinct(np.hstack(self.on_observed)) == 1
+        return len(effects) > 1 and (blind or _distinct(effects) < len(effects))
+
+    def is_idle(self) -> bool:
+        """Whether the state makes next to no difference to any other variable."""
+        effects = self.on_observed or self.on_latent
+        return all(np.allclose(rows, rows[0], rtol=0, atol=_IDLE_SPREAD) for rows in effects)
+
+
+def latents_in(layout: Layout, logs: np.ndarray, names: Mapping[int, object]) -> Iterator[Latent]:
+    """The variables in `names` that have children, in CPTs whose child comes last.
+
+    In a dynamic net, a variable can be its own child. Such rows are sorted, since a swap of two
+    states swaps their columns too.
+    """
+    children: dict[int, list[tuple[int, int]]] = {}
+    for table, scope in enumerate(layout.scopes):
+        for axis, variable in enumerate(scope[:-1]):
+            if variable in names:
+                children.setdefault(variable, []).append((table, axis))
+    for variable, places in children.items():
+        on_observed, on_latent = [], []
+        for table, axis in places:
+            rows, child = _by_state(layout, logs, table, axis), layout.scopes[table][-1]
+            among = on_latent if child in names else on_observed
+            among.append(np.sort(rows) if child == variable else rows)
+        name = f"the states of {names[variable]!r}"
+        yield Latent(name, [table for table, _ in places], on_observed, on_latent)
 
 
 def symmetric_tables(
-    layout: Layout, logs: np.ndarray, latent: Collection[int], directed: bool
+    layout: Layout, logs: np.ndarray, latent: Collection[int], directed: bool = False
 ) -> set[int]:
-    """The tables through which a latent variable acts, if two of its states act alike in all.
-
-    In a `directed` model, a variable acts on its children only.
-    """
-    tables: dict[int, list[int]] = {variable: [] for variable in latent}
-    for index, scope in enumerate(layout.scopes):
-        for variable in scope[:-1] if directed or len(scope) < 2 else scope:
-            if variable in tables:
-                tables[variable].append(index)
+    """In an undirected model, the tables of each latent variable of which two states act alike."""
+    tables: dict[int, list[int]] = {}
+    for table, scope in enumerate(layout.scopes):
+        for variable in scope if len(scope) > 1 else ():
+            if variable in latent:
+                tables.setdefault(variable, []).append(table)
     found: set[int] = set()
-    for variable, indexes in tables.items():
-        effects = [_effects(layout, logs, index, variable) for index in indexes]
-        if effects and len({row.tobytes() for row in np.hstack(effects)}) < layout.sizes[variable]:
-            found.update(indexes)
+    for variable, among in tables.items():
+        effects = [_by_state(layout, logs, t, layout.scopes[t].index(variable)) for t in among]
+        scaled = [rows - np.nan_to_num(rows.max(axis=1, keepdims=True)) for rows in effects]
+        if _distinct(np.hstack(scaled)) < layout.sizes[variable]:
+            found.update(among)
     return found
 
 
-def _effects(layout: Layout, logs: np.ndarray, index: int, variable: int) -> np.ndarray:
-    """A table with a row for each state of the variable, each scaled to a largest weight of one."""
-    table = np.moveaxis(layout.table(logs, index), layout.scopes[index].index(variable), 0)
-    rows = table.reshape(len(table), -1)
-    return np.exp(rows - np.nan_to_num(rows.max(axis=1, keepdims=True))).round(_DIGITS)
+def _by_state(layout: Layout, logs: np.ndarray, table: int, axis: int) -> np.ndarray:
+    """A table with a row for each state along one axis."""
+    entries = np.moveaxis(layout.table(logs, table), axis, 0)
+    return entries.reshape(len(entries), -1)
+
+
+def _distinct(rows: np.ndarray) -> int:
+    return len({row.tobytes() for row in rows.round(_DIGITS) + 0.0})  # Adding turns -0.0 into 0.0.

@@ -1,0 +1,161 @@
+"""Expectation-maximisation (Dempster, Laird and Rubin 1977), for every directed model.
+
+Each iteration infers the expected counts under the present tables, and takes the tables that best
+explain those counts and the prior. That never lowers the objective: the log likelihood plus the
+log prior. Two kinds of start need help, since EM never moves a zero and never parts states that
+act alike.
+"""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from math import inf, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree.errors import Error
+from jtree.learn.fitting.counts import Counts
+from jtree.learn.fitting.cpts import Cpts
+from jtree.learn.fitting.history import Fit, History, Settings
+from jtree.learn.fitting.symmetry import Latent
+from jtree.progress import progress_bar
+from jtree.runtime.options import seeded
+
+_LOG_ALMOST_ZERO = -1e6
+"""Stands in for a zero. An explanation that uses more of these than it must keeps no weight."""
+
+_USER_FRAME = 4
+"""The `stacklevel` of the call to `fit`, from a warning here."""
+
+
+class Parameters(NamedTuple):
+    logs: np.ndarray
+    """The log probabilities of all the CPTs."""
+    emission: Any = None
+    """The emission of an HMM, if it is not a table."""
+
+
+class Problem(ABC):
+    """A model with its cases, as EM sees them."""
+
+    cpts: Cpts
+    start: Parameters
+    cases: float
+    """The total weight of the rows, or the steps of the sequences."""
+    is_complete = False
+    """Whether the counts are the same under any parameters, so that one iteration is enough."""
+
+    @abstractmethod
+    def expect(self, parameters: Parameters) -> Counts:
+        """The E step."""
+
+    def maximise(self, parameters: Parameters, counts: Counts) -> Parameters:
+        """The M step."""
+        return Parameters(self.cpts.maximised(counts.entries))
+
+    @abstractmethod
+    def refusal(self, parameters: Parameters) -> Error:
+        """The error that names a case which is impossible under these parameters."""
+
+    @abstractmethod
+    def latents(self, parameters: Parameters) -> Sequence[Latent]:
+        """The variables that no case observes."""
+
+    def perturbed(
+        self, parameters: Parameters, twins: Sequence[Latent], generator: np.random.Generator
+    ) -> Parameters:
+        """The parameters, averaged with random ones in the tables through which `twins` act."""
+        logs = parameters.logs.copy()
+        mixed = np.logaddexp(logs, self.cpts.drawn(logs, generator)) - log(2)
+        for table in {table for latent in twins for table in latent.tables}:
+            span = self.cpts.spans[table]
+            np.copyto(logs[span], mixed[span], where=self.cpts.free[span])
+        return parameters._replace(logs=logs)
+
+    def size(self, parameters: Parameters) -> int:
+        """How many numbers are free to vary."""
+        return self.cpts.parameters(parameters.logs)
+
+    @abstractmethod
+    def model(self, parameters: Parameters, counts: Counts) -> Any:
+        """What `Fit.model` is to hold."""
+
+
+class _Run(NamedTuple):
+    parameters: Parameters
+    counts: Counts
+    history: list[float]
+    converged: bool
+
+
+def expectation_maximisation(problem: Problem, settings: Settings) -> Fit[Any]:
+    """Fit from the problem's start, and also from a perturbed one if latent states act alike."""
+    generator, start = seeded(settings.seed), problem.start
+    if settings.random_start:
+        start = start._replace(logs=problem.cpts.drawn(start.logs, generator))
+    counts = problem.expect(start)
+    if counts.log_weight == -inf:
+        start = _without_contradicted_zeros(problem, start)
+        counts = problem.expect(start)
+    run = _iterate(problem, start, counts, settings)
+    twins = [latent for latent in problem.latents(start) if latent.has_twins()]
+    if twins and run.history:
+        other = problem.perturbed(start, twins, generator)
+        rival = _iterate(problem, other, problem.expect(other), settings)
+        if rival.history[-1] - run.history[-1] > settings.tol * problem.cases:
+            run = rival
+        parted = _have_parted(problem, run.parameters, twins)
+        run = run._replace(converged=run.converged and rival.converged and parted)
+    bic = run.counts.log_weight - log(problem.cases) / 2 * problem.size(start)
+    model = problem.model(run.parameters, run.counts)
+    return Fit(model, run.history, run.counts.log_weight, run.converged, bic)
+
+
+def _iterate(problem: Problem, parameters: Parameters, counts: Counts, settings: Settings) -> _Run:
+    objective, converged = counts.log_weight + problem.cpts.log_prior(parameters.logs), False
+    with progress_bar("fitting", total=settings.max_iter) as bar:
+        history = History(bar)
+        while len(history.objectives) < settings.max_iter and not converged:
+            parameters = problem.maximise(parameters, counts)
+            counts, before = problem.expect(parameters), objective
+            history.add(objective := counts.log_weight + problem.cpts.log_prior(parameters.logs))
+            converged = (
+                problem.is_complete or abs(objective - before) < settings.tol * problem.cases
+            )
+    return _Run(parameters, counts, history.objectives, bool(converged))
+
+
+def _without_contradicted_zeros(problem: Problem, start: Parameters) -> Parameters:
+    """A start under which every case is possible. Only the zeros that a case needs give way.
+
+    With every zero almost zero, a case is counted in just the explanations that break the fewest.
+    """
+    cpts = problem.cpts
+    zeros = cpts.free & (start.logs == -inf)
+    probe = start._replace(logs=np.where(zeros, _LOG_ALMOST_ZERO, start.logs))
+    counts = problem.expect(probe)
+    if counts.log_weight == -inf:
+        raise problem.refusal(probe)
+    contradicted = zeros & (counts.entries > 0)
+    warnings.warn(
+        f"the cases contradict zeros in {', '.join(cpts.names(contradicted))}, so those zeros "
+        "give way; with the table listed in `fixed`, an error names the first such case",
+        stacklevel=_USER_FRAME,
+    )
+    return start._replace(logs=cpts.softened(start.logs, contradicted))
+
+
+def _have_parted(problem: Problem, parameters: Parameters, twins: Sequence[Latent]) -> bool:
+    """Whether the fit has found a use for each of the twins. It warns of those that have none."""
+    names = {latent.name for latent in twins}
+    idle = [v.name for v in problem.latents(parameters) if v.name in names and v.is_idle()]
+    if idle:
+        warnings.warn(
+            f"{', '.join(idle)} started alike, and the cases do not tell them apart; "
+            "start from tables in which they differ, or observe more",
+            stacklevel=_USER_FRAME,
+        )
+    return not idle
