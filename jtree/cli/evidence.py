@@ -9,10 +9,9 @@ from typing import Any
 import click
 
 from jtree.cli.options import bundled
-from jtree.domain.labels import Label, LabelIndex
-from jtree.domain.variables import Domain
+from jtree.domain.labels import Label
 from jtree.errors import EvidenceError
-from jtree.formats.evidence import HasVariables, load_evidence, split_assignment
+from jtree.formats.evidence import Modelled, WrittenFindings, domain_of
 
 
 @dataclass(frozen=True)
@@ -23,13 +22,20 @@ class TypedEvidence:
     likelihoods: tuple[str, ...]
     evidence_files: tuple[str, ...]
 
-    def read(self, model: HasVariables) -> tuple[dict[Label, Any], dict[Label, list[float]]]:
+    def read(self, model: Modelled) -> tuple[dict[Label, Any], dict[Label, list[float]]]:
         """The `evidence` and `likelihood` of a query, in the model's own labels."""
-        domain = Domain(model.variables)
-        findings = [f for path in self.evidence_files for f in load_evidence(path, model).items()]
-        findings += [_finding(text, domain) for text in self.assignments]
-        likelihoods = [_likelihood(text, domain) for text in self.likelihoods]
-        return _once_each(findings), _once_each(likelihoods)
+        findings = WrittenFindings(domain_of(model))
+        for path in self.evidence_files:
+            findings.add_file(path)
+        for text in self.assignments:
+            findings.add_assignment(text)
+        likelihood: dict[Label, list[float]] = {}
+        for text in self.likelihoods:
+            variable, value = findings.split(text, "NAME=W1,W2,...")
+            weights = _weights(name := findings.domain.names[variable], value)
+            if likelihood.setdefault(name, weights) is not weights and likelihood[name] != weights:
+                raise EvidenceError(f"the likelihood of {name!r} is given twice")
+        return findings.evidence, likelihood
 
 
 evidence_options = bundled(
@@ -63,25 +69,7 @@ evidence_options = bundled(
 """Adds the evidence options. The command receives `findings`, a `TypedEvidence`."""
 
 
-def _split(text: str, domain: Domain, form: str) -> tuple[int, str]:
-    """The variable and the rest."""
-    if "=" not in text:
-        raise EvidenceError(f"expected {form}, found {text!r}")
-    name, value = split_assignment(text, LabelIndex(domain.names))
-    return domain.variable(name), value
-
-
-def _finding(text: str, domain: Domain) -> tuple[Label, Any]:
-    variable, value = _split(text, domain, "NAME=STATE")
-    is_state = domain.state_indexes[variable].find(value) is not None
-    parts = [value] if is_state else value.strip().strip("{}").split(",")
-    states = {domain.states[variable][domain.state(variable, part)] for part in parts}
-    return domain.names[variable], states if len(states) > 1 else states.pop()
-
-
-def _likelihood(text: str, domain: Domain) -> tuple[Label, list[float]]:
-    variable, value = _split(text, domain, "NAME=W1,W2,...")
-    name = domain.names[variable]
+def _weights(name: Label, value: str) -> list[float]:
     words = value.strip().strip("[]").split(",")
     try:
         weights = list(map(float, words))
@@ -95,15 +83,4 @@ def _likelihood(text: str, domain: Domain) -> tuple[Label, list[float]]:
                 f"the likelihood of {name!r} holds {word.strip()}, which is too small for a "
                 "float64; multiply all its weights by one number, as only their ratios matter"
             )
-    return name, weights
-
-
-def _once_each(pairs: list[tuple[Label, Any]]) -> dict[Label, Any]:
-    values: dict[Label, Any] = {}
-    for name, value in pairs:
-        if values.setdefault(name, value) != value:
-            raise EvidenceError(
-                f"{name!r} is given twice, as {values[name]!r} and {value!r}; give it once, "
-                'with NAME=A,B for "one of these"'
-            )
-    return values
+    return weights

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Container, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from jtree.domain.variables import Domain
 from jtree.errors import FormatError
 from jtree.models import Model
 from jtree.query import CompiledModel, compile
 from jtree.storage import load
+
+if TYPE_CHECKING:
+    from jtree.data.files import CaseFile
 
 Command = Callable[..., Any]
 
@@ -39,6 +43,7 @@ class Source:
 
     path: str
     format: str | None = None
+    model_encoding: str | None = None
     backend: str | None = None
     effort: float | None = None
     max_memory: int | None = None
@@ -53,7 +58,7 @@ class Source:
 
     def load(self) -> tuple[Model, dict[str, Any]]:
         """The model, and arguments for `compile`: those saved with it, under those typed."""
-        loaded = load(self.path, self.format)
+        loaded = load(self.path, self.format, self.model_encoding)
         settings: dict[str, Any] = {}
         if isinstance(loaded, CompiledModel):
             document = loaded.to_document()
@@ -69,6 +74,26 @@ class Source:
         """The compiled model. `once` suits a single question, as in `jtree.compile`."""
         model, settings = self.load()
         return compile(model, **settings, once=once, executor=executor)
+
+
+@dataclass(frozen=True)
+class CaseSource:
+    """The CASES argument, with the options for reading it."""
+
+    cases_path: str
+    encoding: str | None
+    separator: str | None
+    header: int | None
+
+    @property
+    def path(self) -> str:
+        return self.cases_path
+
+    def open(self, domain: Domain, asked: Container[int] = ()) -> AbstractContextManager[CaseFile]:
+        from jtree.data.files import Layout, open_cases
+
+        layout = Layout(self.encoding, self.separator, self.header)
+        return open_cases(self.path, domain, layout, asked)
 
 
 def bundled(name: str, kind: Any, *parameters: Callable[[Command], Command]) -> Any:
@@ -88,18 +113,40 @@ def bundled(name: str, kind: Any, *parameters: Callable[[Command], Command]) -> 
     return decorate
 
 
-model_options = bundled(
-    "source",
-    Source,
-    click.argument("path", metavar="MODEL", type=click.Path()),
-    click.option("--format", metavar="NAME", help="MODEL's format, if its suffix does not say."),
-    click.option("--backend", metavar="NAME", help="A backend from `jtree plugins`."),
-    click.option("--effort", type=float, metavar="SECONDS", help="Time to look for a small tree."),
-    click.option("--max-memory", type=Size(), help="A limit for tables, such as 2G."),
-    click.option("--max-seconds", type=float, help="Refuse more work; an hour by default."),
-    click.option("--threads", type=int, metavar="N", help="By default, one for each core."),
-)
+def _model_options(*encoding_flags: str) -> Any:
+    return bundled(
+        "source",
+        Source,
+        click.argument("path", metavar="MODEL", type=click.Path()),
+        click.option("--format", metavar="NAME", help="MODEL's, if its suffix does not say."),
+        click.option(
+            *encoding_flags, "model_encoding", metavar="NAME", help="MODEL's, if not UTF-8."
+        ),
+        click.option("--backend", metavar="NAME", help="A backend from `jtree plugins`."),
+        click.option("--effort", type=float, metavar="SECONDS", help="Time to find a small tree."),
+        click.option("--max-memory", type=Size(), help="A limit for tables, such as 2G."),
+        click.option("--max-seconds", type=float, help="Refuse more work; an hour by default."),
+        click.option("--threads", type=int, metavar="N", help="By default, one for each core."),
+    )
+
+
+model_options = _model_options("--model-encoding")
 """Adds the MODEL argument and its options. The command receives `source`, a `Source`."""
+
+_cases_options = bundled(
+    "cases",
+    CaseSource,
+    click.argument("cases_path", metavar="CASES", type=click.Path(allow_dash=True)),
+    click.option("--encoding", metavar="NAME", help="Of CASES, if not Unicode or Windows-1252."),
+    click.option("--separator", metavar="MARK", help="Between cells: a character, tab or space."),
+    click.option("--header", type=click.IntRange(1), metavar="LINE", help="The header's line."),
+)
+
+
+def model_and_cases_options(command: Command) -> Command:
+    """Adds MODEL, CASES and their options. The command receives `source` and `cases`."""
+    return _model_options("--model-encoding")(_cases_options(command))
+
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -111,9 +158,7 @@ output_option = click.option(
     help="A .csv, .tsv or .parquet file. By default, CSV goes to standard output.",
 )
 
-encoding_option = click.option(
-    "--encoding", metavar="NAME", help="Of CASES, if not Unicode or Windows-1252."
-)
+encoding_option = click.option("--encoding", metavar="NAME", help="Of CASES.")
 
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers share the job."

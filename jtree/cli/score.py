@@ -7,10 +7,10 @@ import os
 import click
 
 from jtree.cli.options import (
+    CaseSource,
     Source,
-    encoding_option,
     executor_at,
-    model_options,
+    model_and_cases_options,
     output_option,
     protect,
     scheduler_option,
@@ -21,22 +21,19 @@ _SMALL_BYTES = 2**11
 
 
 @click.command("score")
-@model_options
-@click.argument("cases", type=click.Path(allow_dash=True))
+@model_and_cases_options
 @click.argument("variables", metavar="[VARIABLE]...", nargs=-1)
 @output_option
 @click.option("--predict", is_flag=True, help="Write their most probable joint value instead.")
 @click.option("--no-posteriors", is_flag=True, help="Write only each row's log probability.")
-@encoding_option
 @scheduler_option
 def command(
     source: Source,
-    cases: str,
+    cases: CaseSource,
     variables: tuple[str, ...],
     output: str | None,
     predict: bool,
     no_posteriors: bool,
-    encoding: str | None,
     scheduler: str | None,
 ) -> None:
     """Write the posterior of each VARIABLE, or of all, for every row of CASES.
@@ -44,21 +41,23 @@ def command(
     CASES is a CSV or Parquet file, or - for standard input. Its columns that are not variables
     are copied, and each row's log probability is added.
     """
-    from jtree.data.files import open_cases, write_tables
+    from jtree.data.files import write_tables
     from jtree.data.files.scoring import scored_tables
     from jtree.data.questions import Ask, Question
     from jtree.data.scoring import asked
 
     if no_posteriors and (predict or variables):
         raise click.UsageError("--no-posteriors goes with neither --predict nor a VARIABLE")
-    protect(output, cases=cases, model=source.path)
-    compiled = source.compile(once=os.path.isfile(cases) and os.path.getsize(cases) < _SMALL_BYTES)
+    protect(output, cases=cases.path, model=source.path)
+    compiled = source.compile(
+        once=os.path.isfile(cases.path) and os.path.getsize(cases.path) < _SMALL_BYTES
+    )
     domain = compiled.domain
     if no_posteriors:
         question = Question(Ask.NOTHING)
     else:
         ask = Ask.BEST if predict else Ask.POSTERIORS
         question = Question(ask, asked(domain, variables or None))
-    with executor_at(scheduler) as executor, open_cases(cases, domain, encoding) as file:
+    with executor_at(scheduler) as executor, cases.open(domain, question.variables) as file:
         tables = scored_tables(compiled, question, file, executor)
         write_tables(tables, output, compiled.threads)

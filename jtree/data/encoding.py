@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from jtree.domain.cells import UNKNOWN, UNOBSERVED, find_label, is_null, state_of
+from jtree.data.matching import count_column as count_column
+from jtree.data.matching import match_columns as match_columns
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, find_label, is_null, state_of
 from jtree.domain.cells import with_decimal_point as with_decimal_point
-from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 
 _BLOCK_CELLS = 2**16
 _ROWS_WORTH_THREADS = 20_000
-_MAX_COMPARISONS = 10**6
-"""Of names, in the search for misspelt columns."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,11 @@ class Findings:
 
     def __getitem__(self, rows: slice | np.ndarray) -> Findings:
         return Findings(self.variables, self.codes[:, rows], self.width)
+
+    def filled(self, variables: Iterable[int]) -> set[int]:
+        """Those of some variables that every row observes."""
+        wanted, columns = set(variables), zip(self.variables, self.codes, strict=True)
+        return {v for v, codes in columns if v in wanted and codes.min(initial=0) >= 0}
 
     def distinct(self) -> tuple[Findings, np.ndarray]:
         """The different rows, and the position of each row among them."""
@@ -66,7 +68,7 @@ class Findings:
 def encode(domain: Domain, table: Any) -> np.ndarray:
     """The states in a pandas, polars or Arrow table: int32 (rows, variables), -1 if unobserved."""
     frame = as_frame(table, domain)
-    return read_findings(domain, frame, match_columns(domain, frame.columns)).states()
+    return read_findings(domain, frame, match_columns(domain, frame.columns, frame)).states()
 
 
 def as_frame(table: Any, domain: Domain) -> nw.DataFrame[Any]:
@@ -89,37 +91,6 @@ def as_frame(table: Any, domain: Domain) -> nw.DataFrame[Any]:
             f"cases must be a pandas, polars or Arrow table, not a {type(table).__name__}"
         )
     return frame
-
-
-def match_columns(domain: Domain, names: Iterable[Any]) -> dict[int, Any]:
-    """The name of each variable's column. Warns of other columns that look misspelt."""
-    index = domain.shown
-    columns: dict[int, Any] = {}
-    others = []
-    for name in names:
-        variable = find_label(index, name)
-        if variable is None:
-            others.append(name)
-        elif variable in columns:
-            raise EvidenceError(
-                f"the columns {columns[variable]!r} and {name!r} are both the variable "
-                f"{domain.names[variable]!r}; remove or rename one"
-            )
-        else:
-            columns[variable] = name
-    absent = {str(n).casefold(): n for v, n in enumerate(index.labels) if v not in columns}
-    for name in others[: _MAX_COMPARISONS // max(1, len(absent))]:
-        for close in get_close_matches(str(name).strip().casefold(), absent, n=1, cutoff=0.75):
-            _warn(f"the column {name!r} is not a variable; did you mean {absent[close]!r}?")
-    if others and not columns:
-        _warn(
-            f"no column is a variable, so nothing is observed; {nearest(others[0], index.labels)}"
-        )
-    return columns
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=5)
 
 
 def read_findings(
@@ -145,7 +116,7 @@ def read_findings(
             shown = value.item() if isinstance(value, np.generic) else value
             raise EvidenceError(
                 f"{where}, column {column.name!r}: there is no state {shown!r:.100}; "
-                f"{nearest(str(value)[:100], index.labels)}"
+                f"{index.advice(str(value)[:100])}"
             )
 
     jobs = codes, columns, map(frame.get_column, columns.values())
@@ -158,23 +129,23 @@ def read_findings(
 
 
 def row_name(frame: nw.DataFrame[Any], row: int) -> str:
-    """A row as a message names it: by its pandas label, or else by its position."""
+    """A row as a message names it: by its pandas index, or else by its position."""
     index = nw.maybe_get_index(frame)
     if index is None:
         return f"row {row}"
-    return f"{'line' if index.name == 'line' else 'row'} {index[row : row + 1].tolist()[0]!r}"
+    return f"{index.name or 'row'} {index[row : row + 1].tolist()[0]!r}"
 
 
 def _distinct(column: nw.Series[Any]) -> tuple[np.ndarray, Sequence[Any]]:
     """Each cell's position among the distinct values, -1 for a null; and those values."""
     if column.implementation.is_pandas():
-        cells = column.to_native().array
+        cells = column.to_native().values
         if hasattr(cells, "categories"):
             return cells.codes, list(cells.categories.to_numpy())
-        if column.to_native().dtype == object:
-            return _factorize_objects(np.asarray(cells))
-        if not getattr(dtype := column.to_native().dtype, "isnative", True):
-            return _factorize(np.asarray(cells, dtype.newbyteorder()))
+        if cells.dtype == object:
+            return _factorize_objects(cells)
+        if not getattr(cells.dtype, "isnative", True):
+            return _factorize(cells.astype(cells.dtype.newbyteorder()))
         if getattr(cells.dtype, "storage", None) != "pyarrow":
             return _factorize(cells)
     elif column.dtype == nw.Object:
@@ -211,12 +182,10 @@ def _dictionary(cells: Any) -> tuple[np.ndarray, Sequence[Any]]:
 
     if pa.types.is_nested(cells.type):
         return _factorize(cells.to_numpy(zero_copy_only=False))
-    if pa.types.is_float32(cells.type):
-        cells = cells.cast(pa.string())  # 0.1 is then the state 0.1, not 0.10000000149.
     encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode("encode")
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
     positions = encoded.indices
     if positions.null_count:
         positions = positions.cast(pa.int32()).fill_null(-1)
-    return positions.to_numpy(), encoded.dictionary.to_pylist()
+    return positions.to_numpy(), as_list(encoded.dictionary)

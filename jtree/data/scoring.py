@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 
 from jtree.data import columns
-from jtree.data.encoding import as_frame, match_columns, read_findings
+from jtree.data.encoding import as_frame, read_findings
+from jtree.data.matching import match_columns
 from jtree.data.questions import Answers, Ask, Question, Scorer
 from jtree.domain.variables import Domain, Names
 
@@ -34,10 +37,25 @@ def asked(domain: Domain, variables: Names | None) -> tuple[int, ...]:
     return tuple(range(domain.visible)) if variables is None else domain.variables(variables)
 
 
+def warn_of_repeats(domain: Domain, question: Question, filled: Container[int]) -> None:
+    """Warn if the answer only copies variables that are `filled` in every row.
+
+    Among all the variables of a model that is to be expected, unless nothing else is left.
+    """
+    names = [domain.names[variable] for variable in question.variables if variable in filled]
+    if names and (len(names) == domain.visible or len(question.variables) < domain.visible):
+        warnings.warn(
+            f"every row gives {', '.join(map(repr, names)):.200}, so the answer only repeats the "
+            "column; drop it to predict it from the others",
+            stacklevel=6,
+        )
+
+
 def _score(compiled: Scorer, question: Question, table: Any, executor: Any) -> Any:
     if nw.dependencies.is_dask_dataframe(table):
         return _score_partitions(compiled, question, table)
-    matched = match_columns(compiled.domain, as_frame(table, compiled.domain).columns)
+    frame = as_frame(table, compiled.domain)
+    matched = match_columns(compiled.domain, frame.columns, frame, question.variables)
     return _score_table(table, compiled, question, matched, executor)
 
 
@@ -47,6 +65,8 @@ def _score_table(
     domain = compiled.domain
     frame = as_frame(table, domain)
     findings = read_findings(domain, frame, matched, threads=compiled.threads)
+    if len(findings):
+        warn_of_repeats(domain, question, findings.filled(question.variables))
     answers = compiled.answer_rows(question, findings, executor)
     if frame.implementation.is_pandas():
         return _to_pandas(domain, question, answers, table.index)
@@ -63,7 +83,8 @@ def _score_partitions(compiled: Scorer, question: Question, table: Any) -> Any:
     from dask.dataframe.dispatch import make_meta
 
     empty = make_meta(table)
-    matched = match_columns(compiled.domain, as_frame(empty, compiled.domain).columns)
+    frame = as_frame(empty, compiled.domain)
+    matched = match_columns(compiled.domain, frame.columns, frame, question.variables)
     model = delayed(compiled, traverse=False)
     meta = _score_partition(empty, compiled, question, matched)
     return table.map_partitions(

@@ -49,6 +49,8 @@ def state_of(index: LabelIndex, value: object) -> int:
         return UNOBSERVED
     if (state := find_label(index, value)) is not None:
         return state
+    if isinstance(value, np.float32) and (state := index.find_label(float(value))) is not None:
+        return state
     return UNOBSERVED if is_missing(value) else UNKNOWN
 
 
@@ -65,7 +67,7 @@ def states_of(index: LabelIndex, values: Any, refuse: Callable[[int, Any], Error
     spellings: dict[Any, int] = {}
     for position in np.flatnonzero(states == UNKNOWN).tolist():
         item = items[position]
-        if not isinstance(item, str):
+        if not isinstance(item, str | np.float32):
             state = state_of(index, item)
         elif (state := spellings.get(item, UNKNOWN)) == UNKNOWN:
             state = spellings[item] = state_of(index, item)
@@ -76,12 +78,13 @@ def states_of(index: LabelIndex, values: Any, refuse: Callable[[int, Any], Error
 
 
 def as_list(values: Any) -> list[Any]:
-    """The items of a list, text, array or column as Python values. A masked one is None."""
+    """The items of a list, text, array or column as scalars. A masked one is null."""
     if isinstance(values, list):
         return values
-    if hasattr(values, "__array__") and str(getattr(values, "dtype", "")).lower() == "float32":
-        # By way of the shortest text, 0.1 stays 0.1 and does not become 0.10000000149.
-        values = np.asanyarray(values, np.float32).astype(str).astype(np.float64)
+    kind = str(getattr(values, "dtype", None) or getattr(values, "type", None))
+    if kind.lower() in ("float32", "float") and np.ndim(values) == 1:  # Arrow says "float".
+        # As a Python float, 0.1 would turn into 0.10000000149.
+        return list(np.asanyarray(values, np.float32))
     convert = getattr(values, "tolist", None) or getattr(values, "to_pylist", None)
     return convert() if convert else list(values)
 
@@ -94,7 +97,7 @@ def find_label(index: LabelIndex, value: object) -> int | None:
     if found is None:
         return index.find(text[1:] if text.startswith("'") else with_decimal_point(text))
     is_ambiguous = (
-        _THOUSANDS_POINT.fullmatch(text) and index.find(text.replace(".", "")) is not None
+        _THOUSANDS_POINT.fullmatch(text) and index.find_label(text.replace(".", "")) is not None
     )
     return None if is_ambiguous else found
 

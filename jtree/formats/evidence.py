@@ -3,61 +3,66 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from io import StringIO
 from typing import Any, Protocol
 
-from jtree.domain.labels import Label, LabelIndex, nearest
-from jtree.errors import FormatError
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, state_of
+from jtree.domain.evidence import find_state
+from jtree.domain.labels import Label
+from jtree.domain.variables import Domain
+from jtree.errors import EvidenceError, FormatError
 from jtree.formats.source import FilePath, as_text, naming, read_bytes
 
-_NAME_LETTERS = 1000
+_MAX_NAME_CHARACTERS = 1000
 """How far a name that holds "=" is looked for. Each try takes time in proportion to its length."""
 
+_COMMENT = re.compile(r"\s#|^#(?!\d)")
 
-class HasVariables(Protocol):
+
+class Modelled(Protocol):
     """A model, compiled or not."""
 
     @property
     def variables(self) -> Mapping[Label, tuple[Label, ...]]: ...
 
+    @property
+    def domain(self) -> Any: ...
 
-def load_evidence(path: FilePath, model: HasVariables) -> dict[Label, Any]:
+
+def domain_of(model: Modelled) -> Domain:
+    return model.domain() if callable(model.domain) else model.domain
+
+
+def load_evidence(path: FilePath, model: Modelled, encoding: str | None = None) -> dict[Label, Any]:
     """Read evidence on `model`, as a mapping from its variables to a state or a set of states.
 
-    The file holds a JSON object of states or lists of states, or lines of `NAME=STATE`, or the
-    numbers of a UAI evidence file, which count variables and states in declared order.
+    The file at `path` holds a JSON object of states or lists of states, or lines of `NAME=STATE`,
+    or the numbers of a UAI evidence file, which count variables and states in declared order.
+    It is UTF-8, unless `encoding` is given.
+
+    >>> import jtree
+    >>> model = jtree.load("docs/examples/espresso.bif")
+    >>> jtree.load_evidence("docs/examples/today.txt", model)
+    {'taste': 'sour', 'noise': 'loud'}
     """
-    with naming(path):
-        data = read_bytes(path)
-        text = as_text(data)
-        findings = _Findings(model)
-        first = next((line for _, line in _lines(text)), "")
-        if first.startswith("{") or (first.startswith("[") and "=" not in first):
-            for name, states in _json_pairs(text):
-                if states is not None:
-                    findings.add(name, states, None)
-        elif "=" in first.partition("#")[0]:
-            for number, line in _lines(text):
-                findings.add_assignment(line, number)
-        elif first:
-            _read_uai(data, findings)
-        elif not text.strip() and os.path.isfile(path) and not _is_evid(path):
-            # Among UAI files, an empty one is a usual way to give no evidence.
-            raise FormatError("the file is empty; to give no evidence, write {} in it")
-        return findings.evidence
+    findings = WrittenFindings(domain_of(model))
+    findings.add_file(path, encoding)
+    return findings.evidence
 
 
-def load_query(path: FilePath, model: HasVariables) -> list[Label]:
+def load_query(path: FilePath, model: Modelled) -> list[Label]:
     """Read a UAI query file, a count and then that many variables by number."""
     from jtree.formats.tokens import Tokens
     from jtree.formats.uai import SYNTAX, counted_list
 
     with naming(path):
-        data = read_bytes(path)
-        if not data.strip():
+        text = as_text(read_bytes(path))
+        if not text.strip():
             return []
-        tokens = Tokens(data, SYNTAX)
+        tokens = Tokens(text, SYNTAX)
         numbers = counted_list(tokens, "query variables", "a variable's number")
         if tokens.peek():
             raise tokens.unexpected(f"the end of the file after {len(numbers)} variables")
@@ -67,39 +72,79 @@ def load_query(path: FilePath, model: HasVariables) -> list[Label]:
         return [names[number] for number in numbers]
 
 
-def split_assignment(text: str, names: LabelIndex) -> tuple[str, str]:
-    """The two sides of `NAME=VALUE`. Either may hold "=" itself, as in `age=>=65`."""
-    cuts = (at for at, letter in enumerate(text[:_NAME_LETTERS]) if letter == "=")
-    cut = next((at for at in cuts if names.find(text[:at]) is not None), text.index("="))
-    return text[:cut], text[cut + 1 :]
+class WrittenFindings:
+    """Gathers findings from files and command lines, as `evidence` in the model's own labels."""
 
-
-class _Findings:
-    """Evidence under construction, in the model's own labels."""
-
-    def __init__(self, model: HasVariables) -> None:
-        self.states = model.variables
-        self.names = LabelIndex(list(self.states))
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
         self.evidence: dict[Label, Any] = {}
 
-    def add(self, name: object, states: Any, line: int | None) -> None:
-        variable = _find(self.names, name, "the model has no variable", line)
-        index, missing = LabelIndex(self.states[variable]), f"{variable!r} has no state"
-        found: Label | set[Label]
-        if isinstance(states, list):
-            found = {_find(index, state, missing, line) for state in states}
-        else:
-            found = _find(index, states, missing, line)
-        if self.evidence.setdefault(variable, found) != found:
-            raise FormatError(f"{variable!r} is given twice, with different states", line=line)
+    def add_file(self, path: FilePath, encoding: str | None = None) -> None:
+        with naming(path), _on_line(None):
+            text = as_text(read_bytes(path), encoding)
+            first = next((line for _, line in _lines(text)), "")
+            if first.startswith("{") or (first.startswith("[") and "=" not in first):
+                for name, states in _json_pairs(text):
+                    self.add(self.domain.variable(name), states)
+            elif "=" in first.partition("#")[0]:
+                for number, line in _lines(text):
+                    with _on_line(number):
+                        self.add_assignment(line)
+            elif first:
+                _read_uai(text, self)
+            elif not text.strip() and os.path.isfile(path) and not _is_evid(path):
+                # Among UAI files, an empty one is a usual way to give no evidence.
+                raise FormatError("the file is empty; to give no evidence, write {} in it")
 
-    def add_assignment(self, text: str, line: int) -> None:
+    def add_assignment(self, text: str) -> None:
+        """Add `NAME=STATE`, or `NAME=A,B` for "one of these".
+
+        Quotes, commas and a comment are taken as such only if they are not part of a state.
+        """
+        variable, value = self.split(text, "NAME=STATE")
+        bare = _COMMENT.split(value.strip())[0].strip()
+        for state in value, bare, _unquoted(bare):
+            if state_of(self.domain.state_indexes[variable], state) != UNKNOWN:
+                return self.add(variable, state)
+        return self.add(variable, list(map(_unquoted, bare.strip("{}").split(","))))
+
+    def split(self, text: str, form: str) -> tuple[int, str]:
+        """The variable and value of `NAME=VALUE`. Either may hold "=", as in `age=>=65`."""
         if "=" not in text:
-            raise FormatError(f"expected NAME=STATE, found {text[:40]!r}", line=line)
-        name, value = split_assignment(text, self.names)
-        variable = _find(self.names, _as_typed(name, self.names), "the model has no variable", line)
-        if (state := _as_typed(value, LabelIndex(self.states[variable]))) != "":
-            self.add(variable, state, line)
+            raise EvidenceError(f"expected {form}, found {text[:40]!r}")
+        for cut in re.finditer("=", text[:_MAX_NAME_CHARACTERS]):
+            if (variable := self.domain.shown.find(text[: cut.start()])) is not None:
+                return variable, text[cut.end() :]
+        name, _, value = text.partition("=")
+        return self.domain.variable(_unquoted(name)[:_MAX_NAME_CHARACTERS]), value
+
+    def add(self, variable: int, value: Any) -> None:
+        """Add a state, or a list for "one of these". A missing value adds nothing."""
+        name, labels = self.domain.names[variable], self.domain.states[variable]
+        values = value if isinstance(value, list) else [value]
+        states = {find_state(self.domain, variable, each) for each in values}
+        if states == {UNOBSERVED}:
+            return
+        if UNOBSERVED in states:
+            raise EvidenceError(f"a state of {name!r} is missing from {value!r:.100}")
+        found = labels[states.pop()] if len(states) == 1 else {labels[state] for state in states}
+        if self.evidence.setdefault(name, found) != found:
+            raise EvidenceError(
+                f"{name!r} is given twice, as {self.evidence[name]!r} and {found!r}; give it once, "
+                'with NAME=A,B for "one of these"'
+            )
+
+
+@contextmanager
+def _on_line(line: int | None) -> Iterator[None]:
+    try:
+        yield
+    except EvidenceError as error:
+        raise FormatError(str(error), line=line) from None
+
+
+def _unquoted(text: str) -> str:
+    return text.strip().strip("\"'")
 
 
 def _is_evid(path: FilePath) -> bool:
@@ -111,23 +156,6 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(StringIO(text), 1):
         if (line := line.strip()) and line[0] != "#":
             yield number, line
-
-
-def _as_typed(text: str, index: LabelIndex) -> str:
-    """`text` less quotes around it and a comment after it, unless they are part of a label."""
-    if index.find(text) is None:
-        text = text.partition(" #")[0].strip()
-    if index.find(text) is None:
-        text = text.strip("\"'")
-    return text.strip()
-
-
-def _find(index: LabelIndex, value: object, missing: str, line: int | None) -> Label:
-    position = index.find(value)
-    if position is None:
-        shown = str(value)[:100]
-        raise FormatError(f"{missing} {shown!r}; {nearest(shown, index.labels)}", line=line)
-    return index.labels[position]
 
 
 def _json_pairs(text: str) -> tuple[tuple[str, Any], ...]:
@@ -144,11 +172,11 @@ def _json_pairs(text: str) -> tuple[tuple[str, Any], ...]:
     return pairs
 
 
-def _read_uai(data: bytes, findings: _Findings) -> None:
+def _read_uai(text: str, findings: WrittenFindings) -> None:
     from jtree.formats.tokens import Tokens
     from jtree.formats.uai import SYNTAX
 
-    tokens = Tokens(data, SYNTAX)
+    tokens = Tokens(text, SYNTAX)
     first = tokens.count("NAME=STATE, a JSON object or the count of a UAI evidence file")
     if len(tokens.words) != 1 + 2 * first:
         # The older form starts with a number of samples.
@@ -158,13 +186,11 @@ def _read_uai(data: bytes, findings: _Findings) -> None:
                 f"expected {first} pairs of variable and state after the count, found "
                 f"{len(tokens.words) - 1} numbers; a file may hold only one sample"
             )
-    names = findings.names.labels
+    domain = findings.domain
     while tokens.peek():
         variable, state = tokens.count("a variable's number"), tokens.count("a state's number")
-        if variable >= len(names):
-            raise tokens.error(f"there is no variable {variable}; the model has {len(names)}")
-        states = findings.states[names[variable]]
-        if state >= len(states):
-            raise tokens.error(f"variable {variable} has no state {state}; it has {len(states)}")
-        if findings.evidence.setdefault(names[variable], states[state]) != states[state]:
-            raise tokens.error(f"variable {variable} is given twice, with different states")
+        if variable >= domain.visible:
+            raise tokens.error(f"there is no variable {variable}; the model has {domain.visible}")
+        if state >= (size := domain.sizes[variable]):
+            raise tokens.error(f"variable {variable} has no state {state}; it has {size}")
+        findings.add(variable, domain.states[variable][state])

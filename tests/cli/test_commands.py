@@ -150,11 +150,31 @@ def test_score_other_answers():
     assert header == "lawn=dry,lawn=wet,log_probability\n"
 
 
+def test_score_warns_of_an_answer_that_repeats_a_column():
+    assert "only repeats" in run("score m.jtree - lawn", input="id,lawn\n1,wet\n").stderr
+    assert not run("score m.jtree - lawn", input="id,lawn\n1,wet\n2,\n").stderr
+
+
+def test_score_takes_a_header_and_a_separator():
+    line, text = "score m.jtree - --no-posteriors", "lawn:dry\nid:lawn\n7:wet\n"
+    assert "--header" in run(f"{line} --separator :", 1, input=text).stderr
+    assert "\n7,-" in run(f"{line} --separator : --header 2", input=text).stdout
+
+
+def test_a_model_and_its_cases_each_have_an_encoding(folder):
+    bif = "network n {} variable дым { type discrete [2] { да, нет }; } "
+    (folder / "m.bif").write_text(bif + "probability (дым) { table 0.25, 0.75; }", "cp1251")
+    assert printed("query m.bif --model-encoding cp1251")["marginals"]["дым"]["да"] == 0.25
+    line = "score m.bif - --model-encoding cp1251 --encoding koi8-r --predict"
+    assert "нет,-0.28" in run(line, input="дым \n нет".encode("koi8-r")).stdout
+
+
 def test_score_keeps_the_types_of_other_columns():
     months = pd.period_range("2020-01", periods=2, freq="M")
     pd.DataFrame({"month": months, "lawn": "wet"}).to_parquet("months.parquet")
     run("score m.jtree months.parquet -o out.parquet")
     assert pd.read_parquet("out.parquet")["month"].tolist() == months.tolist()
+    assert "\n2020-02," in run("score m.jtree months.parquet").stdout
 
 
 @pytest.mark.parametrize("line", ["score model cases.csv", "sample model"])

@@ -47,6 +47,13 @@ def test_cells(library, name, cells, states):
     np.testing.assert_array_equal(encode(DOMAIN, table), expected)
 
 
+@pytest.mark.parametrize("library", [pd.DataFrame, pa.table])
+def test_states_that_were_named_after_float32_values(library):
+    cells = np.array([0.7, 0.1], np.float32)
+    domain = Domain({"x": tuple(map(str, cells.tolist()))})
+    assert encode(domain, library({"x": cells})).ravel().tolist() == [0, 1]
+
+
 def test_chunks_may_have_different_dictionaries():
     chunks = [pa.array(cells).dictionary_encode() for cells in (["no", None], ["yes", "no"])]
     assert encode(DOMAIN, pa.table({"smoker": pa.chunked_array(chunks)}))[:, 0].tolist() == [

@@ -132,3 +132,17 @@ def test_dask_partitions_are_scored_lazily(client):
     broken = compiled.score_samples(dd.from_pandas(table.assign(lawn="mud"), npartitions=2))
     with pytest.raises(jtree.EvidenceError, match="mud"):
         broken.compute(scheduler="sync")
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+def test_an_answer_that_only_repeats_a_column(method, recwarn):
+    ask = getattr(jtree.compile(garden()), method)
+    table = pd.DataFrame({"taps": [0, 1], "lawn": ["dry", "wet"]})
+    ask(table), ask(table, "rain"), ask(table.assign(lawn=["dry", None]), "lawn")
+    ask(table.rename(columns={"lawn": "true lawn"}), "lawn")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="gives 'lawn', so the answer only repeats") as caught:
+        ask(table, ["rain", "lawn"])
+    assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="only repeats"):
+        ask(table.assign(rain="None"))

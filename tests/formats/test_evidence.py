@@ -45,6 +45,11 @@ def test_a_list_is_a_set_of_states(file):
     assert evidence == {"season": {"spring", "summer"}}
 
 
+def test_lines_are_read_as_on_the_command_line(file):
+    evidence = jtree.load_evidence(file("season = spring, 'summer'\nrain = ?\n"), garden())
+    assert evidence == {"season": {"spring", "summer"}}
+
+
 def test_numbers_and_odd_characters_as_labels(file):
     model = jtree.MarkovNet()
     model.add_variable("c", ["x #1", "x"])
@@ -57,11 +62,11 @@ def test_numbers_and_odd_characters_as_labels(file):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("rain=no\nrian=yes", "line 2: .* no variable 'rian'.* 'rain'"),
+        ("rain=no\nrian=yes", "line 2: unknown variable 'rian'.* 'rain'"),
         ("rain=no\nrain=yes", "line 2: 'rain' is given twice"),
         ("rain=no\nwet", "line 2: expected NAME=STATE"),
         ('{"rain": "no", "rain": "yes"}', "given twice"),
-        ('{"rain": 1}', "no state '1'"),
+        ('{"rain": 1}', "no state 1"),
         ('{\n"rain": no}', "line 2: not valid JSON"),
         ("[" * 100_000, "nests too deeply"),
         ('["rain"]', "one object"),

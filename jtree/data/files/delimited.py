@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import csv
-import logging
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from io import StringIO, TextIOWrapper
 from itertools import chain, islice
 from typing import IO
@@ -15,30 +16,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jtree.data.files.batch import Batch
-from jtree.data.files.header import HEAD_LINES, Header, find_header, records, used_width
+from jtree.data.files.header import HEAD_LINES, SPACES, Header, find_header, no_header, used_width
+from jtree.data.files.layout import Layout
 from jtree.domain.variables import Domain
 from jtree.errors import FormatError
 
-BLOCK_LETTERS = 2**22
-MAX_LINE_LETTERS = 2**24
+MAX_LINE_CHARACTERS = 2**24
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
-_SAMPLE_BYTES = 2**16
+_SEPARATORS = ",;\t|" + SPACES
 _LABELS = pa.dictionary(pa.int32(), pa.string())
-
-
-def detect_encoding(file: IO[bytes]) -> str:
-    """The encoding of a file, judged by its first block that is not plain ASCII."""
-    blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
-    sample = next((block for block in blocks if not block.isascii()), None)
-    if sample is None:
-        return "utf-8"
-    import chardet
-
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-    if not encoding.lower().startswith("utf"):
-        logging.getLogger("jtree").info("Reading the cases as %s text.", encoding)
-    return encoding
 
 
 class DelimitedReader:
@@ -49,27 +35,29 @@ class DelimitedReader:
 
     unit = "line"
 
-    def __init__(self, file: IO[bytes], encoding: str, domain: Domain) -> None:
+    def __init__(self, file: IO[bytes], domain: Domain, layout: Layout) -> None:
         try:
-            self._text = TextIOWrapper(file, encoding)
-        except LookupError:
-            raise FormatError(f"there is no text encoding {encoding!r}") from None
-        head = list(islice(self._lines(), HEAD_LINES))
+            self._text = TextIOWrapper(file, layout.encoding)
+        except (LookupError, TypeError):
+            raise FormatError(f"there is no text encoding {layout.encoding!r}") from None
+        self._block_size = layout.block_size
+        above = (layout.header or 1) - 1
+        head = list(islice(self._lines(), above, above + HEAD_LINES))
         head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
-        header = find_header(head, domain)
-        self._separator, self._line = header.separator, header.last_line
-        width = _width(header, chain(head[header.last_line :], self._lines()))
+        header = _find_header(head, above, domain, layout)
+        self._separator, self._header_line, self._line = header.separator, header.line, header.line
+        width = _width(header, chain(head[header.line - above :], self._lines()))
         self.names = header.names[:width]
         self._types = [_LABELS if c in header.variables else pa.string() for c in range(width)]
         self._blank_lines: list[int] = []
         self._text.seek(0)
-        for _ in range(header.last_line):
+        for _ in range(header.line):
             self._text.readline()
 
     def _lines(self) -> Iterator[str]:
-        while line := self._text.readline(MAX_LINE_LETTERS):
-            if len(line) == MAX_LINE_LETTERS:
-                raise FormatError(f"a line passes the limit of {MAX_LINE_LETTERS:,} characters")
+        while line := self._text.readline(MAX_LINE_CHARACTERS):
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise FormatError(f"a line passes the limit of {MAX_LINE_CHARACTERS:,} characters")
             yield line
 
     def __iter__(self) -> Iterator[Batch]:
@@ -81,11 +69,12 @@ class DelimitedReader:
                 return
 
     def _next_block(self) -> str:
-        return self._text.read(BLOCK_LETTERS) + next(self._lines(), "")
+        block = self._text.read(self._block_size) + next(self._lines(), "")
+        return _single_spaced(block) if self._separator == SPACES else block
 
     def _parse_plain(self, block: str) -> Batch | None:
         """The block's rows, if each is one full line."""
-        if self._blank_lines or ('"' in block and (' "' in block or block.count('"') % 2)):
+        if self._blank_lines or ('"' in block and self._has_odd_quotes(block)):
             return None
         keys = [str(column) for column in range(len(self.names))]
         try:
@@ -101,6 +90,11 @@ class DelimitedReader:
             return None
         self._line += len(cells)
         return self._batch(cells.columns, np.arange(self._line - len(cells), self._line) + 1)
+
+    def _has_odd_quotes(self, block: str) -> bool:
+        """Whether a quote is left open, or stands after padding, where Arrow takes it for text."""
+        padding = '  "' if self._separator == SPACES else ' "'
+        return padding in block or block.count('"') % 2 == 1
 
     def _parse(self, block: str) -> Batch:
         """The block's rows, with further lines if it ends within quotes."""
@@ -130,8 +124,8 @@ class DelimitedReader:
                 self._blank_lines.append(line)
             elif not _is_blank(cells):
                 raise FormatError(
-                    f"the header has {width} columns and this row has {len(cells)}: "
-                    f"{self._separator.join(cells)[:60]!r}",
+                    f"the header on line {self._header_line} has {width} columns, and this row "
+                    f"has {len(cells)}: {self._separator.join(cells)[:60]!r}",
                     line=line,
                 )
         self._line += reader.line_num
@@ -147,9 +141,49 @@ class DelimitedReader:
         return Batch(pa.table(trimmed, names=self.names), places)
 
 
+def _find_header(head: list[str], above: int, domain: Domain, layout: Layout) -> Header:
+    """The header among the lines of `head`, which has `above` lines before it."""
+    readings = {
+        separator: {above + line: cells for cells, line in _records(head, separator) if any(cells)}
+        for separator in layout.separator or _SEPARATORS
+    }
+    if layout.separator is None:  # Spaces in a line with another separator are part of its cells.
+        spaced = readings[SPACES].items()
+        readings[SPACES] = {n: row for n, row in spaced if not _has_separator(row)}
+    header = find_header(domain, readings, layout.header is not None)
+    if header is None:
+        widest = max(readings.values(), key=lambda rows: sum(map(len, rows.values())))
+        raise no_header(domain, widest, layout.header)
+    return header
+
+
+def _has_separator(cells: list[str]) -> bool:
+    """A comma between digits is a decimal one."""
+    return re.search(r"[;|]|(?<!\d),|,(?!\d)", " ".join(cells)) is not None
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], int]]:
+    """The trimmed cells of each row that can be read, with the number of its last line."""
+    lines = map(_single_spaced, lines) if separator == SPACES else lines
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):
+        for cells in reader:
+            yield [cell.strip() for cell in cells], reader.line_num
+
+
+def _single_spaced(text: str) -> str:
+    """One space for each run of spaces and tabs, and none at the ends of lines."""
+    text = text.replace("\t", " ")
+    if '"' in text:  # Spaces within quotes must stay, and the `csv` module skips the others.
+        return text.replace(" \n", "\n")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+
+
 def _width(header: Header, below: Iterable[str]) -> int:
     """Separators at the ends of lines make no columns, unless some row has a value there."""
-    width, rows = used_width(header.names), records(below, header.separator)
+    width, rows = used_width(header.names), _records(below, header.separator)
     while width < len(header.names) and (row := next(rows, None)):
         if any(row[0][width:]):
             width = used_width(row[0])

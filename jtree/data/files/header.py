@@ -1,120 +1,149 @@
-"""Finding a text table's separator and header, by the model's variables and their states."""
+"""Finding the header of a table of text, and its separator, by a model's variables and states.
+
+The first case is the first row with states under the names of a row above it. Of the rows above
+that case, the header is the one that names the most variables, or if several do, the widest.
+Numbers are not counted as names, since they may as well be states. A tie is an error.
+"""
 
 from __future__ import annotations
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import cached_property
 
-from jtree.domain.cells import find_label, state_of
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, find_label, state_of
 from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import FormatError
 
-SEPARATORS = ",;\t|"
-
 HEAD_LINES = 100
-"""The header must be among this many lines at the top."""
+"""The header is looked for in this many lines at the top."""
 
-_Rows = dict[int, list[str]]
-"""The cells of each row that is not blank, by its last line."""
+SPACES = " "
+"""The separator that stands for any run of spaces and tabs."""
+
+Rows = Mapping[int, list[str]]
+"""The trimmed cells of each row that is not blank, by its last line."""
 
 
 class Header:
-    """A row that may be the header, with the rows that its separator makes."""
+    """A row read as the header."""
 
-    def __init__(self, separator: str, rows: _Rows, last_line: int, domain: Domain) -> None:
-        self.separator, self.last_line, self.names = separator, last_line, rows[last_line]
-        self._rows, self._indexes = rows, domain.state_indexes
+    def __init__(self, domain: Domain, rows: Rows, line: int, separator: str) -> None:
+        self.line, self.separator, self.names = line, separator, rows[line]
+        self.below = [cells for number, cells in rows.items() if number > line]
+        self._indexes = domain.state_indexes
         found = enumerate(find_label(domain.shown, name) for name in self.names)
         self.variables = {column: variable for column, variable in found if variable is not None}
-        self.rank = len(set(self.variables.values())), sum(map(bool, self.names))
+        """The variable of each column that has one."""
+        named = {v for column, v in self.variables.items() if not self.names[column].isdecimal()}
+        self.rank = len(named), used_width(self.names)
+        self.rival: int | None = None
+        """Another line with as good a claim."""
+        self._has_row_names = bool(self.variables) and self._finds_row_names()
+        if self._has_row_names:
+            self.names = ["", *self.names]
+            self.variables = {column + 1: v for column, v in self.variables.items()}
 
-    def _has_finding(self, cells: list[str]) -> bool:
-        return any(
-            column < len(cells) and state_of(self._indexes[variable], cells[column]) >= 0
-            for column, variable in self.variables.items()
+    def _finds_row_names(self) -> bool:
+        """Whether each row starts with a name that has no heading, as R writes tables."""
+        width = len(self.names) + 1
+        return (
+            all(len(cells) == width for cells in self.below)
+            and any(cells[-1] for cells in self.below)
+            and len({cells[0] for cells in self.below}) == len(self.below)
+            and any(UNKNOWN in self._states(cells) for cells in self.below)
         )
 
+    def _states(self, cells: list[str]) -> set[int]:
+        return {
+            state_of(self._indexes[variable], cells[column])
+            for column, variable in self.variables.items()
+            if column < len(cells)
+        }
+
+    def is_case(self, cells: list[str]) -> bool:
+        """Whether a row has a state under some variable, and nothing else under the others."""
+        states = self._states(cells) - {UNOBSERVED}
+        return bool(states) and UNKNOWN not in states
+
     @cached_property
-    def first_finding(self) -> int:
-        """The first line below that holds a state of its column's variable; 0 if none does."""
-        rows = self._rows.items()
-        return next((n for n, row in rows if n > self.last_line and self._has_finding(row)), 0)
-
-    def is_title_of(self, lower: Header) -> bool:
-        """Whether this is only a note above the true header. In doubt it is not: no row is lost.
-
-        A note is narrower than the header, or repeats some of its names just above them. Numbers
-        that name variables may as well be the ids and states of a case.
-        """
-        above = [row for n, row in lower._rows.items() if self.last_line <= n < lower.last_line]
-        is_next, is_alike = len(above) == 1, lower.separator == self.separator
-        is_lone, names_more = self.rank[1] == 1, is_alike and lower.rank[0] > self.rank[0]
-        is_narrower = max(map(used_width, above), default=0) < used_width(lower.names)
-        may_be_case = len(self._rows.get(lower.last_line, ())) == len(self.names) > 1
-        if may_be_case and not is_alike:
-            return False
-        if all(lower.names[column].isdecimal() for column in lower.variables):
-            if may_be_case and is_narrower and names_more:
-                raise FormatError(
-                    f"cannot tell whether this line or line {lower.last_line} is the header; "
-                    "remove what stands above the header, and name every column",
-                    line=self.last_line,
-                )
-            if may_be_case or not is_narrower:
-                return False
-        if is_next and self.variables.items() <= lower.variables.items():
-            return lower.rank[1] > self.rank[1] or self.first_finding != lower.last_line
-        if lower.first_finding:
-            return is_narrower and (is_lone or names_more or not self.first_finding)
-        return is_narrower and (is_lone or names_more) and is_next and not self.first_finding
+    def merit(self) -> tuple[int, ...]:
+        """How well the separator suits the table. Spaces must prove themselves by a case."""
+        has_case = any(map(self.is_case, self.below))
+        unnamed = [column for column, name in enumerate(self.names) if column and not name]
+        is_regular = not self._has_row_names and all(
+            used_width(cells) <= len(self.names) <= len(cells)
+            and not any(cells[column] for column in unnamed)
+            for cells in self.below
+        )
+        is_credible = has_case or self.separator != SPACES
+        return has_case, is_credible, bool(self.below), len(self.variables), is_regular
 
 
-def find_header(head: Sequence[str], domain: Domain) -> Header:
-    """The first row that names variables and is no title. The search ends at its first finding."""
-    best: Header | None = None
-    for header in _candidates(head, domain):
-        if best is not None and 0 < best.first_finding < header.last_line:
-            break
-        if best is None or best.is_title_of(header):
-            best = header
-    if best is not None:
-        return best
-    first = next((line.strip() for line in head if line.strip()), None)
+def find_header(domain: Domain, readings: Mapping[str, Rows], is_first: bool) -> Header | None:
+    """The header, given the rows under each separator to try. None if no row names a variable.
+
+    With `is_first`, the user has said that it is the first row.
+    """
+    found = (_best_row(domain, rows, separator, is_first) for separator, rows in readings.items())
+    headers = [header for header in found if header is not None]
+    if not headers:
+        return None
+    best = max(headers, key=lambda header: header.merit)
+    for other in headers:
+        if other.merit == best.merit and {*other.variables.values()} != {*best.variables.values()}:
+            raise FormatError(
+                f"cannot tell whether {best.separator!r} or {other.separator!r} sets the cells "
+                "apart; give it as separator= or --separator",
+                line=best.line,
+            )
+    if best.rival is not None:
+        raise FormatError(
+            f"cannot tell whether this line or line {best.rival} is the header; "
+            "give its number as header= or --header",
+            line=best.line,
+        )
+    return best
+
+
+def _best_row(domain: Domain, rows: Rows, separator: str, is_first: bool) -> Header | None:
+    candidates: list[Header] = []
+    for line, cells in rows.items():
+        row = Header(domain, rows, line, separator)
+        if is_first:
+            return row if row.variables else None
+        if heading := [header for header in candidates if header.is_case(cells)]:
+            best = _best_of(candidates)
+            if best not in heading:
+                best.rival = heading[-1].line
+            elif row.variables and row.rank > best.rank:
+                best.rival = line
+            return best
+        if row.variables:
+            candidates.append(row)
+    return _best_of(candidates) if candidates else None
+
+
+def _best_of(candidates: list[Header]) -> Header:
+    """The last line of a file may be a footnote, so it never wins a contest."""
+    best, *others = sorted(candidates, key=lambda header: header.rank, reverse=True)
+    if others and (others[0].rank == best.rank or not best.below):
+        best.rival = others[0].line
+    return best
+
+
+def no_header(domain: Domain, rows: Rows, line: int | None) -> FormatError:
+    """The error for a table in which no row, or not the chosen `line`, names a variable."""
+    first = next(iter(rows.values()), None)
     if first is None:
-        raise FormatError("the file is empty; it needs a header that names variables")
-    name = min((first.split(separator)[0] for separator in SEPARATORS), key=len)[:100]
-    raise FormatError(
-        f"no header names a variable of the model; the file starts with {first[:60]!r}, and "
-        f"its cells must be set apart by commas, semicolons, tabs or bars; "
-        f"{nearest(name, domain.shown.labels)}"
+        return FormatError("the table is empty; it needs a header that names variables", line=line)
+    return FormatError(
+        f"no header names a variable of the model; the table starts with {first!r:.80}; "
+        f"{nearest(first[0][:100], domain.shown.labels)}",
+        line=line,
     )
-
-
-def _candidates(head: Sequence[str], domain: Domain) -> Iterator[Header]:
-    """Each line that names a variable, under the separator that suits it best."""
-    tables = {
-        separator: {line: cells for cells, line in records(head, separator) if any(cells)}
-        for separator in SEPARATORS
-    }
-    for line in range(1, len(head) + 1):
-        readings = (Header(s, r, line, domain) for s, r in tables.items() if line in r)
-        headers = [header for header in readings if header.variables]
-        if len(headers) > 1:
-            headers.sort(key=lambda header: (header.first_finding > 0, header.rank), reverse=True)
-        yield from headers[:1]
-
-
-def records(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], int]]:
-    """The trimmed cells of each row that can be read, with the number of its last line."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    with suppress(csv.Error):
-        for cells in reader:
-            yield [cell.strip() for cell in cells], reader.line_num
 
 
 def used_width(cells: list[str]) -> int:
     """The number of cells, less the empty ones at the end."""
-    return max((count for count, cell in enumerate(cells, 1) if cell), default=0)
+    return next((count for count in range(len(cells), 0, -1) if cells[count - 1]), 0)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import IO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -24,6 +25,8 @@ class ParquetReader:
     unit = "row"
 
     def __init__(self, file: IO[bytes]) -> None:
+        # This teaches Arrow pandas' periods and intervals, which it otherwise reads as numbers.
+        pa.array(pd.PeriodIndex([], freq="D"))
         self._file = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         self._ids = _range_index(self._file)
         self.names: list[str] = [*self._file.schema_arrow.names, *self._ids]

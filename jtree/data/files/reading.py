@@ -8,9 +8,10 @@ import shutil
 import sys
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
@@ -19,13 +20,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jtree.data.columns import pandas_states
-from jtree.data.encoding import Findings, as_frame, match_columns, read_findings
+from jtree.data.encoding import Findings, as_frame, read_findings
 from jtree.data.files.batch import Batch
-from jtree.data.files.delimited import DelimitedReader, detect_encoding
+from jtree.data.files.decoding import ENCODING_ADVICE, open_text
+from jtree.data.files.delimited import DelimitedReader
+from jtree.data.files.layout import Layout
 from jtree.data.files.parquet import MAGIC, ParquetReader
+from jtree.data.matching import match_columns
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, FormatError
-from jtree.formats.evidence import HasVariables
+from jtree.formats.evidence import Modelled, domain_of
 from jtree.formats.source import FilePath, is_gzipped, naming
 
 if TYPE_CHECKING:
@@ -35,21 +39,41 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """How the files of spreadsheet programs start."""
 
 
-def read_cases(path: FilePath, model: HasVariables, encoding: str | None = None) -> pd.DataFrame:
-    """Read a CSV or Parquet file of cases for `model`, keeping states such as None and NA.
+def read_cases(
+    path: FilePath,
+    model: Modelled,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: int | None = None,
+) -> pd.DataFrame:
+    """Read a file of cases for `model`, keeping states such as None and NA.
 
-    The columns that are not variables come first, unchanged; in a CSV file they are text.
+    `path` is a table of text or a Parquet file, gzipped or not. The columns that are not
+    variables come first, unchanged; from a table of text they are text.
+
+    `encoding` names the text's encoding, if it is neither Unicode nor Windows-1252. `separator`
+    is the character between cells, and `header` the number of the header's line, from 1. Both
+    are needed only where an error asks for them.
+
+    >>> import jtree
+    >>> model = jtree.load("docs/examples/espresso.bif")
+    >>> jtree.read_cases("docs/examples/cases.csv", model)["taste"][0]
+    'sour'
     """
-    with open_cases(path, Domain(model.variables), encoding) as cases:
+    layout = Layout(encoding, separator, header)
+    with open_cases(path, domain_of(model), layout) as cases:
         return cases.to_pandas().reset_index(drop=True)
 
 
 @contextmanager
-def open_cases(path: FilePath, domain: Domain, encoding: str | None = None) -> Iterator[CaseFile]:
-    """Open a CSV or Parquet file, gzipped or not. The path `-` is standard input."""
+def open_cases(
+    path: FilePath, domain: Domain, layout: Any, asked: Container[int] = ()
+) -> Iterator[CaseFile]:
+    """Open a file of cases. The path `-` is standard input; `asked` is as in `match_columns`."""
+    layout = layout if isinstance(layout, Layout) else Layout(layout)
     with ExitStack() as stack:
         with _reading(path):
-            cases = CaseFile(path, domain, encoding, stack)
+            cases = CaseFile(path, domain, layout, asked, stack)
         yield cases
 
 
@@ -63,10 +87,15 @@ class Part(NamedTuple):
 
 
 class CaseFile:
-    """Yields its cases in parts. There is at least one."""
+    """Yields its cases in parts, once. There is at least one."""
 
     def __init__(
-        self, path: FilePath, domain: Domain, encoding: str | None, stack: ExitStack
+        self,
+        path: FilePath,
+        domain: Domain,
+        layout: Layout,
+        asked: Container[int],
+        stack: ExitStack,
     ) -> None:
         self._path, self._domain = os.fspath(path), domain
         self._stored = _seekable(self._path, stack)
@@ -75,18 +104,14 @@ class CaseFile:
         if is_gzipped(file):
             file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
         start = file.read(len(MAGIC))
+        file.seek(0)
         if start in _WORKBOOKS:
             raise FormatError("this is a workbook or an archive; save the cases as CSV")
-        self._reader: ParquetReader | DelimitedReader
-        if start == MAGIC:
-            self._reader = ParquetReader(file)
-        else:
-            file.seek(0)
-            encoding = encoding or detect_encoding(file)
-            file.seek(0)
-            self._reader = DelimitedReader(file, encoding, domain)
-        names = self._reader.names
-        self._columns = match_columns(domain, names)
+        self._reader = ParquetReader(file) if start == MAGIC else open_text(file, domain, layout)
+        names, batches = self._reader.names, iter(self._reader)
+        first = next(batches)
+        self._batches = chain([first], batches)
+        self._columns = match_columns(domain, names, as_frame(first.cells, domain), asked)
         if not self._columns:
             raise FormatError("no column is a variable of the model")
         self._observed = list(self._columns.values())
@@ -113,7 +138,7 @@ class CaseFile:
 
     def __iter__(self) -> Iterator[Part]:
         with _reading(self._path):
-            for batch in self._reader:
+            for batch in self._batches:
                 frame = as_frame(batch.cells.select(self._observed), self._domain)
                 place = partial(self._place, batch)
                 findings = read_findings(self._domain, frame, self._columns, place)
@@ -166,9 +191,6 @@ def _reading(path: FilePath) -> Iterator[None]:
         except EvidenceError as error:
             raise EvidenceError(f"{os.fspath(path)}: {error}") from None
         except UnicodeError as error:
-            raise FormatError(
-                f"the text is not in one encoding that jtree recognises ({error}); "
-                "save it as UTF-8, or give the encoding"
-            ) from None
+            raise FormatError(f"the text cannot be decoded ({error}); {ENCODING_ADVICE}") from None
         except (pa.ArrowException, EOFError, zlib.error) as error:
             raise FormatError(f"the file is damaged or cut off: {error}") from None

@@ -12,7 +12,7 @@ import pyarrow as pa
 from jtree.data.columns import SCORE
 from jtree.data.files.reading import CaseFile
 from jtree.data.questions import Question, Scorer
-from jtree.data.scoring import to_arrow
+from jtree.data.scoring import to_arrow, warn_of_repeats
 from jtree.errors import EvidenceError
 from jtree.progress import progress_bar
 
@@ -26,9 +26,11 @@ def scored_tables(
     """At least one table: the file's other columns, the answers, and the log probability."""
     step = max(1, TABLE_CELLS // (1 + question.width(compiled.domain)))
     rows = impossible = 0
+    filled = set(question.variables)
     layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
     with progress_bar("scoring", total=100, bar_format=layout) as bar:
         for findings, others, _ in file:
+            filled = findings.filled(filled)
             gain = (100 * file.share_read() - bar.n) / max(1, len(findings))
             for start in range(0, max(1, len(findings)), step):
                 answers = compiled.answer_rows(question, findings[start : start + step], executor)
@@ -39,6 +41,8 @@ def scored_tables(
                 impossible += int(np.isneginf(scores).sum())
                 bar.set_postfix_str(f"{rows:,} rows", refresh=False)
                 bar.update(min(gain * len(scores), 100 - bar.n))
+    if rows:
+        warn_of_repeats(compiled.domain, question, filled)
     if impossible:
         warnings.warn(
             f"impossible under the model: {impossible:,} of {rows:,} rows, whose {SCORE} is -inf",

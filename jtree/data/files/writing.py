@@ -116,6 +116,8 @@ def _csv_column(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind):
         return column
+    if getattr(kind, "extension_name", "").startswith("pandas."):  # Periods or intervals.
+        column = pa.chunked_array([pa.array(column.to_pandas().astype("string"), pa.string())])
     try:
         if pa.types.is_dictionary(kind):
             chunks = [

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 import jtree
-from jtree.data.files import delimited, read_cases
+from jtree.data.files import Layout, open_cases, read_cases
 from tests.data.files.models import garden
 
 CLEAN = "id,rain,taps,lawn\n007,None,1,dry\nZoë,NA,,wet\nc,TRUE,2,\n"
+STARRED = CLEAN.replace(",,", ",*,").replace(",\n", ",*\n")
 ROWS = [["007", "None", 1, "dry"], ["Zoë", "NA", None, "wet"], ["c", "TRUE", 2, None]]
 
 SAME = {
@@ -31,20 +32,23 @@ SAME = {
     "case": CLEAN.replace("rain", "RAIN").replace("wet", "Wet").encode(),
     "last separator": CLEAN.replace("\n", ",\n").encode(),
     "no last line end": CLEAN.rstrip().encode(),
+    "title in words": ("Of rain and taps on the lawn\n" + CLEAN).encode(),
+    "aligned": ("Lawn survey\n " + STARRED.replace(",", " \t ").replace("\n", " \n ")).encode(),
+    "spaces and quotes": STARRED.replace(",", " ").replace("dry", '"dry"').encode(),
+    "doubled tabs": STARRED.replace(",", "\t").replace("007", "007\t").encode(),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
 
 @pytest.fixture(params=["whole", "in blocks"])
-def read(request, tmp_path, monkeypatch):
-    if request.param == "in blocks":
-        monkeypatch.setattr(delimited, "BLOCK_LETTERS", 1)
-        monkeypatch.setattr(delimited, "HEAD_LINES", 5)
-
+def read(request, tmp_path):
     def read(content, model=None, **options):
-        path = tmp_path / "cases.csv"
+        path, model = tmp_path / "cases.csv", model or garden()
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_cases(path, model or garden(), **options)
+        if request.param == "whole":
+            return read_cases(path, model, **options)
+        with open_cases(path, model.domain(), Layout(**options, block_size=1)) as file:
+            return file.to_pandas().reset_index(drop=True)
 
     return read
 
@@ -76,6 +80,58 @@ def test_another_encoding_by_name(read):
     assert read("id,lawn\nЖюли,wet\n".encode("cp1251"), encoding="cp1251")["id"][0] == "Жюли"
 
 
+@pytest.mark.parametrize("text", ["id,lawn,кашель\n1,dry,no\n", "кашель\nno\n"])
+def test_no_column_is_lost_to_another_code_page(read, text):
+    model = garden()
+    model.add_variable("кашель", ["no", "yes"])
+    with pytest.raises(jtree.FormatError, match="name its encoding"):
+        read(text.encode("cp1251"), model)
+    assert read(text.encode("cp1251"), model, encoding="cp1251")["кашель"][0] == "no"
+    assert read("id,lawn\ntrès,dry\n".encode("cp1252"), model)["id"][0] == "très"
+
+
+def test_a_note_as_wide_as_the_header(read):
+    assert cells(read("lawn,as seen,2024\n,lawn,rain\n,wet,\n")) == [["", "wet", None]]
+
+
+def test_the_user_settles_a_tie(read):
+    text = "lawn,dry\nid,lawn\n1,wet\n"
+    with pytest.raises(jtree.FormatError, match=r"line 1: .* line 2 is the header; .* header="):
+        read(text)
+    assert cells(read(text, header=2)) == [["1", "wet"]]
+    assert cells(read("note\n" * 200 + text, header=202)) == [["1", "wet"]]
+    assert cells(read("id:lawn\na,b:wet\n", separator=":")) == [["a,b", "wet"]]
+    assert cells(read("id\tlawn\na b\twet\n", separator="tab")) == [["a b", "wet"]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"header": 0}, "counted from 1"),
+        ({"header": 2}, "line 2: no header names a variable"),
+        ({"header": 9}, "line 9: the table is empty"),
+        ({"separator": ";"}, "no header names a variable"),
+        ({"separator": ", "}, "one ASCII character"),
+        ({"encoding": "klingon"}, "no text encoding"),
+    ],
+)
+def test_bad_options(read, options, message):
+    with pytest.raises(jtree.FormatError, match=message):
+        read(CLEAN, **options)
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_row_names_as_r_writes_them(read, separator):
+    text = '"taps","lawn"\n"1",2,"dry"\n"2",NA,"wet"\n'.replace(",", separator)
+    assert cells(read(text)) == [["1", 2, "dry"], ["2", None, "wet"]]
+
+
+@pytest.mark.parametrize("name", ["Lawn condition", "grass", ""])
+def test_a_column_that_was_meant_as_a_variable(read, name):
+    with pytest.warns(UserWarning, match=f"{name!r} is not a variable; did you mean 'lawn'"):
+        read(f"rain,{name},taps\nNA,dry,1\n")
+
+
 def test_accents_as_separate_characters(read):
     model = jtree.MarkovNet()
     model.add_variable("année", ["hiver", "été"])
@@ -90,7 +146,7 @@ def test_numbered_states_are_not_taken_for_the_header(read):
     assert cells(read("id,group,2\n1,0,\n0,1,1\n", model)) == [["1", "0", None], ["0", "1", 1]]
     with pytest.raises(jtree.FormatError, match="this line or line 2"):
         read("Batch,2,,\nid,0,1,2\na,1,0,1\n", model)
-    with pytest.raises(jtree.EvidenceError, match="line 2"):
+    with pytest.raises(jtree.Error, match="line 2"):
         read("id,2\n0,7\n1,2\n", model)
 
 
@@ -137,17 +193,23 @@ def test_a_header_alone(read):
     [
         ("title\n\n" + CLEAN + "\nd,NA,0,mud\n", "cases.csv: line 8, column 'lawn'.*'mud'"),
         (CLEAN + '"a\nb",NA,0,dry\nd,NA,9,dry\n', "line 7, column 'taps'"),
-        (CLEAN + "d,NA,0", "line 5: the header has 4 columns and this row has 3"),
+        (CLEAN + "d,NA,0", "line 5: the header on line 1 has 4 columns, and this row has 3"),
         (CLEAN + "d,NA,0,dry,more\n", "line 5"),
         (CLEAN + "Not seen: rain; taps; lawn; taps\n", "line 5"),
         ("id,lawn\n1,mud\nNot seen; rain; taps\n", "line [23]"),
-        ("id,lawn,note\n1,wte,rain\n2,dry,NA\n", "line 2, column 'lawn'"),
-        ("id,lawn,note\n1,L1,\n2,L2,rain\n3,L1,NA\n", "line 2, column 'lawn'"),
-        ("id,lawn\n1,wte\nid,lawn\n2,dry\n", "line 2, column 'lawn'"),
+        ("id,lawn,note\n1,wte,rain\n2,dry,NA\n", "this line or line 2 is the header"),
+        ("id,lawn,note\n1,L1,\n2,L2,rain\n3,L1,NA\n", "this line or line 3"),
+        ("id,lawn\n1,wte\nid,lawn\n2,dry\n", "this line or line 3"),
+        ("lawn,as seen,2024\n,lawn,\n,wet,\n", "this line or line 2"),
+        ("id,lawn,note\n1,mud,\nrain,taps,x\n", "line 3: .* this line or line 1"),
+        ("rain,x;lawn\nNA,1;dry\n", "whether ',' or ';'"),
+        ("id,lawn\n1,dry,wet\n2,wet,dry\n", "line 2: .* this row has 3"),
+        ("id,lawn\n1,wte,\n", "line 2, column 'lawn'"),
         (CLEAN + CLEAN, "line 5, column 'rain'"),
         ('lawn,note\ndry,a\ndry,"open\nwet,b\nwet,c\n', "line 3: a quote"),
         ('lawn,note\ndry,a\ndry,"open\n', "line 3: a quote"),
-        ("lawn,lawn\ndry,wet\n", "both the variable"),
+        ("lawn,lawn\ndry,wet\n", "two columns are named"),
+        ("lawn,Lawn\ndry,wet\n", "both the variable"),
         ("lwan,x\ndry,1\n", "no header names a variable.*'lawn'"),
         ("", "empty"),
         (b"PK\x03\x04....", "workbook"),

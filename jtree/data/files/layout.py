@@ -1,0 +1,31 @@
+"""What a user may say about the form of a file of cases."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral
+
+from jtree.errors import FormatError
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass
+class Layout:
+    """The options of `read_cases`. None leaves the choice to the reader."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    header: int | None = None
+    block_size: int = 2**22
+    """The characters of text that are parsed at a time."""
+
+    def __post_init__(self) -> None:
+        if self.header is not None and not (isinstance(self.header, Integral) and self.header > 0):
+            raise FormatError(f"header is a line's number, counted from 1, not {self.header!r}")
+        if self.separator is not None:
+            mark = self.separator = _SEPARATOR_NAMES.get(str(self.separator), str(self.separator))
+            if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
+                raise FormatError(
+                    f"the separator must be one ASCII character, 'tab' or 'space', not {mark!r}"
+                )

@@ -1,0 +1,103 @@
+"""Which column of a table is which variable, and which others seem meant as one."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Container, Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import narwhals as nw
+
+from jtree.domain.cells import find_label, is_missing
+from jtree.domain.labels import nearest
+from jtree.domain.variables import Domain
+from jtree.errors import EvidenceError
+
+COUNT = "NumCases"
+"""Netica's name for the column that says how many cases a row stands for."""
+
+_MAX_COMPARISONS = 10**6
+"""Of a column with a variable, in the search for what the column was meant to be."""
+
+_SAMPLE_ROWS = 100
+
+
+def match_columns(
+    domain: Domain,
+    names: Iterable[Any],
+    frame: nw.DataFrame[Any] | None = None,
+    asked: Container[int] = (),
+) -> dict[int, Any]:
+    """The name of each variable's column. Warns of other columns that seem meant as variables.
+
+    They are judged by their `names`, and by their cells in `frame`. One that only resembles an
+    `asked` variable, as "true y" does, is taken to be kept apart on purpose.
+    """
+    columns: dict[int, Any] = {}
+    others = []
+    for name in names:
+        variable = find_label(domain.shown, name)
+        if variable is None:
+            others.append(name)
+        elif variable in columns:
+            raise EvidenceError(
+                f"the columns {columns[variable]!r} and {name!r} are both the variable "
+                f"{domain.names[variable]!r}; remove or rename one"
+            )
+        else:
+            columns[variable] = name
+    if not others:
+        return columns
+    absent = {str(n).casefold(): v for v, n in enumerate(domain.shown.labels) if v not in columns}
+    asks_all = all(variable in asked for variable in range(domain.visible))
+    unasked = {name: v for name, v in absent.items() if asks_all or v not in asked}
+    for name in others[: _MAX_COMPARISONS // len(absent)] if absent else ():
+        text = str(name).strip().casefold()
+        alike = (
+            [absent[close] for close in get_close_matches(text, absent, n=1, cutoff=0.75)]
+            or _named_within(text, unasked)
+            or _with_states_of(domain, frame, name, unasked)
+        )
+        if alike and text != COUNT.casefold():
+            meant = domain.names[alike[0]]
+            _warn(f"the column {name!r} is not a variable; did you mean {meant!r}?")
+    if not columns:
+        advice = nearest(others[0], domain.shown.labels)
+        _warn(f"no column is a variable, so nothing is observed; {advice}")
+    return columns
+
+
+def count_column(domain: Domain, names: Iterable[Any]) -> Any:
+    """The name of the column that says how many cases each row stands for, or None."""
+    counts = (name for name in names if str(name).strip().casefold() == COUNT.casefold())
+    return next((name for name in counts if find_label(domain.shown, name) is None), None)
+
+
+def _named_within(text: str, variables: Mapping[str, int]) -> list[int]:
+    """The variables whose names have all their words in a text, such as "noise level"."""
+    words = _words(text)
+    return [v for name, v in variables.items() if len(name) > 2 and set() < _words(name) <= words]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text))
+
+
+def _with_states_of(
+    domain: Domain, frame: nw.DataFrame[Any] | None, name: Any, variables: Mapping[str, int]
+) -> list[int]:
+    """The variable whose states fill the top of a column, if just one does. Numbers fit any."""
+    if frame is None or name not in frame.columns:
+        return []
+    cells = frame.get_column(name).head(_SAMPLE_ROWS).to_list()
+    texts = {cell for cell in cells if isinstance(cell, str) and not is_missing(cell)}
+    if all(text.isdecimal() for text in texts):
+        return []
+    fitting = [v for v in variables.values() if texts <= domain.state_indexes[v].exact.keys()]
+    return fitting if len(fitting) == 1 else []
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=6)
