@@ -10,11 +10,11 @@ from typing import Any
 import click
 
 from jtree.cli.options import (
+    CaseSource,
     Source,
-    encoding_option,
     executor_at,
     json_option,
-    model_options,
+    model_and_cases_options,
     protect,
     scheduler_option,
 )
@@ -27,8 +27,7 @@ from jtree.storage import save
 
 
 @click.command("fit", context_settings={"show_default": True})
-@model_options
-@click.argument("cases", type=click.Path(allow_dash=True))
+@model_and_cases_options
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The result.")
 @click.option("--to", metavar="NAME", help=f"Its format: {', '.join(WRITABLE)}.")
 @click.option("--prior", default=1.0, help="What a CPT row is worth, in cases for each state.")
@@ -45,16 +44,14 @@ from jtree.storage import save
     metavar="TABLE",
     help="Leave a table alone: a CPT by its child, a factor by its position. May be repeated.",
 )
-@encoding_option
 @scheduler_option
 @json_option
 def command(
     source: Source,
-    cases: str,
+    cases: CaseSource,
     output: str,
     to: str | None,
     fixed: tuple[str, ...],
-    encoding: str | None,
     scheduler: str | None,
     as_json: bool,
     **steering: Any,
@@ -64,14 +61,13 @@ def command(
     CASES is a CSV or Parquet file, or - for standard input. An empty cell is unobserved, and a
     variable with no column is latent.
     """
-    from jtree.data.files import open_cases
     from jtree.learn.fitting import fit
 
     model, settings = source.load()
-    protect(output, cases=cases)
+    protect(output, cases=cases.path)
     _check_output(model, output, to)
     settings.pop("order", None)
-    with open_cases(cases, model.domain(), encoding) as file:
+    with cases.open(model.domain()) as file:
         frame = file.to_pandas()
     by_position = not isinstance(model, BayesNet)
     tables = [int(key) if by_position and key.isdecimal() else key for key in fixed]
@@ -79,7 +75,7 @@ def command(
         try:
             result = fit(model, frame, fixed=tables, executor=executor, **steering, **settings)
         except EvidenceError as error:
-            raise type(error)(f"{cases}: {error}") from None
+            raise type(error)(f"{cases.path}: {error}") from None
     save(result.model, output, to)
     if not result.converged and len(result.history) >= steering["max_iter"]:
         warnings.warn("the fit has not converged; raise --max-iter to go on", stacklevel=1)

@@ -56,6 +56,13 @@ def test_it_keeps_what_the_model_knew():
     assert "contradict zeros in the CPT of 'wet'" in fit("net.bif cases.csv -o out.bif").stderr
 
 
+def test_numcases_weighs_the_rows_unless_another_column_does():
+    cases = "NumCases\train\tdays\n90\tyes\t1\n10\tno\t3\n"
+    for option, expected in ("", 0.9), ("--weights days", 0.25):
+        assert not fit(f"net.bif - -o out.bif --prior 0 {option}", input=cases).stderr
+        assert jtree.load("out.bif").cpt("rain")["yes"] == pytest.approx(expected)
+
+
 def test_it_fits_a_factor_graph():
     assert fit("graph.jtree cases.csv -o out.jtree --weights days --fixed 0").exit_code == 0
     graph = jtree.load("out.jtree")

@@ -7,14 +7,10 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jtree.data.encoding import (
-    as_frame,
-    match_columns,
-    read_findings,
-    row_name,
-    with_decimal_point,
-)
+from jtree.data.encoding import as_frame, read_findings, row_name
+from jtree.data.matching import count_column, match_columns
 from jtree.domain.cases import Cases
+from jtree.domain.cells import as_list, with_decimal_point
 from jtree.domain.evidence import Encoder
 from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
@@ -29,6 +25,7 @@ class TrainingCases:
         frame = as_frame(table, domain)
         self.domain, self._frame = domain, frame
         names = frame.columns
+        weights = count_column(domain, names) if weights is None else weights
         if isinstance(weights, str | int):
             if weights not in names:
                 raise EvidenceError(f"no column {weights!r} of weights; {nearest(weights, names)}")
@@ -40,7 +37,7 @@ class TrainingCases:
         self._rows = np.flatnonzero(weights)
         if not len(self._rows):
             raise EvidenceError("there is no case to fit to: no row has a weight above zero")
-        findings = read_findings(domain, frame, match_columns(domain, names))
+        findings = read_findings(domain, frame, match_columns(domain, names, frame))
         self._findings = findings if len(self._rows) == len(frame) else findings[self._rows]
         self.weights: np.ndarray = weights[self._rows]
         self.total = float(self.weights.sum())
@@ -58,7 +55,7 @@ class TrainingCases:
         index = nw.maybe_get_index(self._frame)
         if isinstance(given, pd.Series) and index is not None and not given.index.equals(index):
             raise EvidenceError("the weights have another index than the cases; reindex them")
-        cells = np.asarray(given.tolist() if np.ma.isMaskedArray(given) else given)
+        cells = np.asarray(as_list(given) if np.ma.isMaskedArray(given) else given)
         if cells.shape != (rows,):
             raise EvidenceError(f"weights must name a column, or hold {rows:,} numbers, one a row")
         weights = np.array(pd.to_numeric(cells, errors="coerce"), np.float64)
