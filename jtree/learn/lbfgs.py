@@ -16,6 +16,9 @@ _CORRECTIONS = 10
 _DECREASE, _CURVATURE = 1e-4, 0.9
 """The constants of the Wolfe conditions."""
 
+_FIRST_STEP = 20.0
+"""The most that the first trial moves any weight."""
+
 _TRIALS = 40
 """The most evaluations in one line search."""
 
@@ -44,7 +47,8 @@ def minimise(
     """
     # Idle BLAS threads would spin on the cores that inference needs.
     with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
-        point, hessian = Point(start, *objective(start)), _InverseHessian(curvatures)
+        point = Point(start, *objective(start))
+        hessian = _InverseHessian(curvatures, point.gradient)
         for _ in range(max_iter):
             earlier, point = point, _search(objective, point, -hessian.times(point.gradient))
             record(point.value)
@@ -59,8 +63,9 @@ def minimise(
 class _InverseHessian:
     """A diagonal estimate, corrected by the latest steps and the changes in gradient along them."""
 
-    def __init__(self, curvatures: np.ndarray) -> None:
-        self._diagonal, self._scale = 1 / curvatures, 1.0
+    def __init__(self, curvatures: np.ndarray, gradient: np.ndarray) -> None:
+        self._diagonal = 1 / curvatures
+        self._scale = _FIRST_STEP / np.abs(self._diagonal * gradient).max(initial=_FIRST_STEP)
         self._corrections = deque[tuple[np.ndarray, np.ndarray, float]](maxlen=_CORRECTIONS)
 
     def update(self, step: np.ndarray, change: np.ndarray) -> None:

@@ -20,7 +20,7 @@ from jtree.errors import Error
 from jtree.learn.fitting.counts import Counts
 from jtree.learn.fitting.cpts import Cpts
 from jtree.learn.fitting.history import Fit, History, Settings
-from jtree.learn.fitting.symmetry import Latent
+from jtree.learn.fitting.symmetry import Latent, have_parted
 from jtree.progress import progress_bar
 from jtree.runtime.options import seeded
 
@@ -107,7 +107,7 @@ def expectation_maximisation(problem: Problem, settings: Settings) -> Fit[Any]:
         rival = _iterate(problem, other, problem.expect(other), settings)
         if rival.history[-1] - run.history[-1] > settings.tol * problem.cases:
             run = rival
-        parted = _have_parted(problem, run.parameters, twins)
+        parted = have_parted(twins, problem.latents(run.parameters))
         run = run._replace(converged=run.converged and rival.converged and parted)
     bic = run.counts.log_weight - log(problem.cases) / 2 * problem.size(start)
     model = problem.model(run.parameters, run.counts)
@@ -146,16 +146,3 @@ def _without_contradicted_zeros(problem: Problem, start: Parameters) -> Paramete
         stacklevel=_USER_FRAME,
     )
     return start._replace(logs=cpts.softened(start.logs, contradicted))
-
-
-def _have_parted(problem: Problem, parameters: Parameters, twins: Sequence[Latent]) -> bool:
-    """Whether the fit has found a use for each of the twins. It warns of those that have none."""
-    names = {latent.name for latent in twins}
-    idle = [v.name for v in problem.latents(parameters) if v.name in names and v.is_idle()]
-    if idle:
-        warnings.warn(
-            f"{', '.join(idle)} started alike, and the cases do not tell them apart; "
-            "start from tables in which they differ, or observe more",
-            stacklevel=_USER_FRAME,
-        )
-    return not idle

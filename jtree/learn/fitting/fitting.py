@@ -60,7 +60,7 @@ def fit(
             `model.metadata` stores.
         weights: A column's name, or a number for each row. By default, a column `NumCases`.
         fixed: Tables to leave alone: CPTs by child, other factors by position or by variables.
-        l2: Undirected models: the penalty on each squared log weight.
+        l2: Undirected models: the penalty on the squared change in each log weight.
         tied: Undirected models: groups of factors that share one table, or a mapping from a factor
             to a name for each entry; entries of one name share a weight.
         random_start: Start from random tables with the model's zeros.

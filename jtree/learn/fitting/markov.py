@@ -7,26 +7,32 @@ cases, less its expected count under the model.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from typing import Any
 
 import numpy as np
 
+from jtree.errors import ModelError
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.counts import Counter
 from jtree.learn.fitting.history import Fit, History, Settings
 from jtree.learn.fitting.layout import Engines, Layout, flattened
-from jtree.learn.fitting.symmetry import symmetric_tables
+from jtree.learn.fitting.parameters import Barren, Parameters, owners_of
+from jtree.learn.fitting.symmetry import have_parted, latents_in_field
 from jtree.learn.lbfgs import minimise
 from jtree.models import FactorGraph
 from jtree.models.factor import LOG_RANGE
 from jtree.query.diagnosis import FACTOR_BELIEFS
 from jtree.query.editing import factor_position
-from jtree.runtime.options import Options
+from jtree.runtime.options import Options, seeded
 
 _LEAST_SHARE = 1e-4
 """In scaling the steps, an entry counts as used by at least this share of the cases."""
+
+_DEEPEST = 30.0
+"""How far below its table's largest a log weight that cases use may start."""
 
 
 class Likelihood:
@@ -35,7 +41,7 @@ class Likelihood:
     def __init__(self, layout: Layout, cases: TrainingCases, options: Options) -> None:
         self.counter = Counter(layout, cases, options)
         self._engines = Engines(layout, replace(options, executor=None))
-        self._total = cases.total
+        self.cases = cases.total
         # The counts leave out the variables that are in no table.
         lone = set(range(len(layout.sizes))).difference(*layout.scopes)
         self._lone = sum(
@@ -47,8 +53,8 @@ class Likelihood:
         """The value and the gradient."""
         counts, solver = self.counter.count(logs), self._engines.at(logs)
         model = solver.run(FACTOR_BELIEFS, solver.encoder.encode(None))
-        value = counts.log_weight + self._lone - self._total * model.totals.item()
-        return value, counts.entries - self._total * model.values[0]
+        value = counts.log_weight + self._lone - self.cases * model.totals.item()
+        return value, counts.entries - self.cases * model.values[0]
 
 
 def fit_factor_graph(
@@ -59,56 +65,98 @@ def fit_factor_graph(
     options: Options,
     history: History,
 ) -> Fit[FactorGraph]:
-    layout = Layout(cases.domain.sizes, graph.scopes(cases.domain))
-    held = {factor_position(key, graph) for key in fixed}
-    tables = [table for table in range(len(layout.scopes)) if table not in held]
-    logs = flattened(graph.factors)
-    free = layout.mask(tables) & (logs > -inf)
-    likelihood = Likelihood(layout, cases, options)
-    counts = likelihood.counter.count(logs)
+    layout, own = Layout(cases.domain.sizes, graph.scopes(cases.domain)), flattened(graph.factors)
+    likelihood, level = Likelihood(layout, cases, options), np.where(own > -inf, 0, own)
+    counts = likelihood.counter.count(level)
     if counts.log_weight == -inf:
-        raise cases.impossible(likelihood.counter.first_impossible(logs), "the model's zeros")
-    start = _start(logs, free, layout, likelihood, cases, settings)
-    # The curvature along an entry is about its share of the cases.
-    shares = likelihood.counter.count(start).entries[free] / cases.total
-    curvatures = np.maximum(shares, _LEAST_SHARE) + 2 * settings.l2 / cases.total
+        raise cases.impossible(likelihood.counter.first_impossible(level), "the model's zeros")
+    held = {factor_position(key, graph) for key in fixed}
+    free = [table for table in range(len(layout.scopes)) if table not in held]
+    barren, used = Barren(layout, cases.columns, free), counts.entries > 0
+    tables = [table for table in free if table not in barren.tables]
+    parameters = Parameters(owners_of(layout, tables, barren.variables, used), own)
+    if not settings.max_iter:
+        return Fit(graph.copy(), [], likelihood(own)[0], False)
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logs[free] = weights
-        value, gradient = likelihood(logs)
-        value -= settings.l2 * weights @ weights
-        return -value / cases.total, (2 * settings.l2 * weights - gradient[free]) / cases.total
+    seen = cases.columns.keys() | barren.variables
+    names = {v: name for v, name in enumerate(cases.domain.names) if v not in seen}
+    acting = [table for table in range(len(layout.scopes)) if table not in barren.tables]
+    centre = _moderated(own, layout, tables, parameters, used, likelihood)
+    twins = [v for v in latents_in_field(layout, centre, names, acting) if v.has_twins()]
+    to_level = -parameters.peaks(centre).clip(-_DEEPEST, _DEEPEST)
+    noise = seeded(settings.seed).normal(size=len(to_level))
+    if settings.random_start:
+        starts = [to_level + noise]
+    else:
+        starts = [
+            noise * parameters.sums(layout.mask(t for v in twins for t in v.tables)).clip(max=1)
+        ]
+    if likelihood.counter.is_complete:  # There is one optimum, so any start will do.
+        starts.append(to_level)
+    logs, converged = _maximise(likelihood, parameters, centre, starts, settings, history)
+    converged &= have_parted(twins, latents_in_field(layout, logs, names, acting))
+    converged &= any(layout.scopes[table] for table in tables)
+    fitted = _with_logs(graph, layout, logs, tables)
+    return Fit(fitted, history.objectives, likelihood(logs)[0], converged)
 
-    logs[free], converged = minimise(
+
+def _moderated(
+    logs: np.ndarray,
+    layout: Layout,
+    tables: Sequence[int],
+    parameters: Parameters,
+    used: np.ndarray,
+    likelihood: Likelihood,
+) -> np.ndarray:
+    """The log weights, with the tiny ones that cases use raised if that fits clearly better.
+
+    No number of steps would bring a weight back from -1e30.
+    """
+    logs, relative = logs.copy(), logs.copy()
+    for table in tables:
+        peak = layout.table(logs, table).max()
+        layout.table(relative, table)[...] -= peak
+        layout.table(logs, table)[...] -= peak if abs(peak) > LOG_RANGE else 0
+    peaks = parameters.peaks(relative)
+    tiny = (peaks < -_DEEPEST) & (parameters.sums(used) > 0)
+    if not tiny.any():
+        return logs
+    raised = parameters.added(parameters.added(relative, -peaks * tiny), -_DEEPEST * tiny)
+    with suppress(ModelError):  # The cases force a weight too tiny to compute with.
+        if likelihood(logs)[0] + 1 > likelihood(raised)[0]:
+            return logs
+    return raised
+
+
+def _maximise(
+    likelihood: Likelihood,
+    parameters: Parameters,
+    centre: np.ndarray,
+    starts: Sequence[np.ndarray],
+    settings: Settings,
+    history: History,
+) -> tuple[np.ndarray, bool]:
+    """The log weights reached from the best of some starts, and whether they met `tol`."""
+    total = likelihood.cases
+    penalties = settings.l2 * parameters.sizes / total
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = likelihood(parameters.added(centre, values))
+        slopes = 2 * penalties * values - parameters.sums(gradient) / total
+        return penalties @ values**2 - value / total, slopes
+
+    start = min(starts, key=lambda values: loss(values)[0])
+    # The curvature along a parameter is about its share of the cases.
+    counts = likelihood.counter.count(parameters.added(centre, start)).entries
+    values, converged = minimise(
         loss,
-        start[free],
-        curvatures,
+        start,
+        np.maximum(parameters.sums(counts) / total, _LEAST_SHARE) + 2 * penalties,
         settings.max_iter,
         lambda point, _: np.abs(point.gradient).max(initial=0) <= settings.tol,
-        lambda value: history.add(-value * cases.total),
+        lambda value: history.add(-value * total),
     )
-    fitted = _with_logs(graph, layout, logs, tables)
-    return Fit(fitted, history.objectives, likelihood(logs)[0], bool(converged))
-
-
-def _start(
-    logs: np.ndarray,
-    free: np.ndarray,
-    layout: Layout,
-    likelihood: Likelihood,
-    cases: TrainingCases,
-    settings: Settings,
-) -> np.ndarray:
-    """The model's tables, or level ones if those fit better; with noise where states are alike."""
-    noise = np.random.default_rng(settings.seed).normal(size=len(logs))
-    if settings.random_start:
-        return np.where(free, noise, logs)
-    level = np.where(free, 0, logs)
-    if likelihood(level)[0] > likelihood(logs)[0]:
-        logs = level
-    latent = set(range(len(layout.sizes))) - cases.columns.keys()
-    alike = layout.mask(symmetric_tables(layout, logs, latent, directed=False))
-    return np.where(free & alike, logs + noise, logs)
+    return parameters.added(centre, values), converged
 
 
 def _with_logs(

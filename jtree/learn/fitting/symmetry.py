@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Latent(NamedTuple):
     name: str
     """Its states, as a message names them."""
     tables: Sequence[int]
-    """The CPTs through which it acts."""
+    """The tables through which it acts."""
     on_observed: Sequence[np.ndarray]
     on_latent: Sequence[np.ndarray] = ()
 
@@ -59,22 +60,31 @@ def latents_in(layout: Layout, logs: np.ndarray, names: Mapping[int, object]) ->
         yield Latent(name, [table for table, _ in places], on_observed, on_latent)
 
 
-def symmetric_tables(
-    layout: Layout, logs: np.ndarray, latent: Collection[int], directed: bool = False
-) -> set[int]:
-    """In an undirected model, the tables of each latent variable of which two states act alike."""
-    tables: dict[int, list[int]] = {}
-    for table, scope in enumerate(layout.scopes):
-        for variable in scope if len(scope) > 1 else ():
-            if variable in latent:
-                tables.setdefault(variable, []).append(table)
-    found: set[int] = set()
-    for variable, among in tables.items():
+def latents_in_field(
+    layout: Layout, logs: np.ndarray, names: Mapping[int, object], tables: Iterable[int]
+) -> Iterator[Latent]:
+    """The variables in `names` that some tables of an undirected model join to others."""
+    joined: dict[int, list[int]] = {}
+    for table in tables:
+        for variable in layout.scopes[table] if len(layout.scopes[table]) > 1 else ():
+            if variable in names:
+                joined.setdefault(variable, []).append(table)
+    for variable, among in joined.items():
         effects = [_by_state(layout, logs, t, layout.scopes[t].index(variable)) for t in among]
         scaled = [rows - np.nan_to_num(rows.max(axis=1, keepdims=True)) for rows in effects]
-        if _distinct(np.hstack(scaled)) < layout.sizes[variable]:
-            found.update(among)
-    return found
+        yield Latent(f"the states of {names[variable]!r}", among, scaled)
+
+
+def have_parted(twins: Iterable[Latent], fitted: Iterable[Latent]) -> bool:
+    """Whether a fit has found a use for each of the twins. It warns of those that have none."""
+    names = {latent.name for latent in twins}
+    if idle := [latent.name for latent in fitted if latent.name in names and latent.is_idle()]:
+        warnings.warn(
+            f"{', '.join(idle)} started alike, and the cases do not tell them apart; "
+            "start from tables in which they differ, or observe more",
+            stacklevel=4,  # The call to `fit`.
+        )
+    return not idle
 
 
 def _by_state(layout: Layout, logs: np.ndarray, table: int, axis: int) -> np.ndarray:

@@ -1,0 +1,115 @@
+"""The parameters of an undirected model: as many as the cases can inform.
+
+A parameter is a number that is added to some entries. Entries whose ratios the cases say nothing
+about share one parameter, so those ratios stay as they were.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from jtree.learn.fitting.layout import Layout
+
+HELD = -1
+"""The owner of an entry that stays as it is."""
+
+
+class Parameters:
+    """Entries that have the same owner share a parameter. Zeros, and held entries, have none."""
+
+    def __init__(self, owners: np.ndarray, logs: np.ndarray) -> None:
+        self._entries = np.flatnonzero((owners != HELD) & (logs > -np.inf))
+        _, self._numbers, self.sizes = np.unique(
+            owners[self._entries], return_inverse=True, return_counts=True
+        )
+
+    def added(self, logs: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """New log weights, with each parameter's value added to its entries."""
+        logs = logs.copy()
+        logs[self._entries] += values[self._numbers]
+        return logs
+
+    def sums(self, vector: np.ndarray) -> np.ndarray:
+        """Over the entries of each parameter."""
+        return np.bincount(self._numbers, vector[self._entries], len(self.sizes))
+
+    def peaks(self, vector: np.ndarray) -> np.ndarray:
+        peaks = np.full(len(self.sizes), -np.inf)
+        np.maximum.at(peaks, self._numbers, vector[self._entries])
+        return peaks
+
+
+class Barren:
+    """The latent variables that one table cuts off from everything observed.
+
+    Summed out, they leave a function of that table's other variables, which the table can match by
+    itself. So nothing is lost by keeping their distribution given those.
+    """
+
+    def __init__(self, layout: Layout, observed: Collection[int], free: Collection[int]) -> None:
+        """Only a table in `free` can stand in for others."""
+        self._observed = set(observed)
+        self._neighbours: list[set[int]] = [set() for _ in layout.sizes]
+        for scope in layout.scopes:
+            for variable in scope:
+                self._neighbours[variable].update(scope)
+        self.variables: set[int] = set()
+        remaining: dict[int, set[int]] = {}
+        for table in free:
+            scope = set(layout.scopes[table])
+            if scope.isdisjoint(self.variables) and (found := self._cut_off(scope)):
+                self.variables |= found
+                remaining[table] = scope - found
+        informed = {t for t, rest in remaining.items() if rest and rest.isdisjoint(self.variables)}
+        touched = {t for t, scope in enumerate(layout.scopes) if self.variables.intersection(scope)}
+        self.tables = touched - informed
+        """The tables that the cases say nothing about."""
+
+    def _cut_off(self, scope: set[int]) -> set[int]:
+        """The latent variables, in a scope or beyond it, that reach no finding but through it."""
+        found: set[int] = set()
+        for variable in scope:
+            is_needed = variable in self._observed
+            for neighbour in self._neighbours[variable] - self.variables - scope:
+                if neighbour not in found:
+                    found |= (region := self._latent_region(neighbour, scope))
+                    is_needed |= not region
+            if not is_needed:
+                found.add(variable)
+        return found
+
+    def _latent_region(self, start: int, fence: set[int]) -> set[int]:
+        """All that a variable reaches inside a fence, or nothing if any of that is observed."""
+        region, pending = {start}, [start]
+        for variable in pending:
+            if variable in self._observed:
+                return set()
+            new = self._neighbours[variable] - region - fence - self.variables
+            region |= new
+            pending += new
+        return region
+
+
+def owners_of(
+    layout: Layout, tables: Collection[int], barren: Collection[int], used: np.ndarray
+) -> np.ndarray:
+    """For each entry of some tables, the first entry that shares its parameter; otherwise HELD.
+
+    Entries share one along the axes of barren variables, and if they lie in rows or columns of
+    which no entry is `used` by a case.
+    """
+    owners, positions = np.full(layout.entries, HELD), np.arange(layout.entries)
+    for table in tables:
+        scope, own = layout.scopes[table], layout.table(owners, table)
+        own[...] = layout.table(positions, table)
+        if summed := tuple(axis for axis, variable in enumerate(scope) if variable in barren):
+            own[...] = own.min(axis=summed, keepdims=True)
+        seen = layout.table(used, table).any(axis=summed, keepdims=True)
+        if not seen.all():
+            unseen = np.zeros(own.shape, bool)
+            for axis in set(range(len(scope))).difference(summed):
+                unseen |= ~seen.any(axis=axis, keepdims=True)
+            own[unseen] = own[unseen].min(initial=layout.entries)
+    return owners
