@@ -96,16 +96,23 @@ class Loop:
 
 @lru_cache(maxsize=256)
 def lower_loop(
-    templates: tuple[Template, ...], kind: Kind, sparse: frozenset[int] = frozenset()
+    templates: tuple[Template, ...],
+    kind: Kind,
+    sparse: frozenset[int] = frozenset(),
+    smooth: bool = True,
 ) -> Loop:
-    """The loop over these slices. `sparse` numbers the factors that are given as `sparse.COO`."""
-    slices = tuple(_lower_slice(template, kind, sparse) for template in templates)
+    """The loop over these slices. `sparse` numbers the factors that are given as `sparse.COO`.
+
+    Without `smooth`, each slice hands back a complement of one, so that a step's beliefs depend on
+    the steps up to it alone.
+    """
+    slices = tuple(_lower_slice(template, kind, sparse, smooth) for template in templates)
     watches = {number: t.size(scope) for t in templates for number, scope in t.watches}
     feeds = {number: t.size(scope) for t in templates for number, scope in t.feeds}
     return Loop(slices, kind, *(tuple(by[n] for n in range(len(by))) for by in (watches, feeds)))
 
 
-def _lower_slice(template: Template, kind: Kind, sparse: frozenset[int]) -> Slice:
+def _lower_slice(template: Template, kind: Kind, sparse: frozenset[int], smooth: bool) -> Slice:
     sizes, previous, following, factors, feeds, watches = template
     scopes = [*(scope for _, scope in factors + feeds), previous, following]
     tree = build_tree(sizes, scopes, find_order(sizes, scopes, last=following))
@@ -121,6 +128,8 @@ def _lower_slice(template: Template, kind: Kind, sparse: frozenset[int]) -> Slic
         *((factor, None) for factor in range(len(pooled))),
     ]
     tables = [outgoing, *propagation.distribute(requests)]
+    if asked and not smooth:
+        tables[1] = builder.one
     layouts = [following, *(scope for _, scope in asked), *watched, *pooled]
     outputs = tuple(
         Output(table, axes(scope, sizes)) for table, scope in zip(tables, layouts, strict=True)

@@ -3,25 +3,38 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jtree.contract import Feed, LoopResult, LoopRunner, Resources, Semiring, Sequences, stored_logs
+from jtree.contract import (
+    BaseBackend,
+    Feed,
+    LoopResult,
+    LoopRunner,
+    Resources,
+    Runner,
+    Semiring,
+    Sequences,
+    stored_logs,
+)
 from jtree.domain.sequences import place
 from jtree.errors import ImpossibleEvidenceError, TooLargeError
 from jtree.models import Factor
 from jtree.program import Kind
-from jtree.program.looping import Loop, Template, lower_loop
+from jtree.program.looping import Loop, Slice, Template, lower_loop
 from jtree.runtime import costs
 from jtree.runtime.engine import MAX, SUM, as_semiring
 from jtree.runtime.options import SMALL_BYTES, Options, check_fits
 from jtree.runtime.planning import describe_overrun
 from jtree.runtime.precision import HUGE, Extremes, extremes_of, measure, too_imprecise
 from jtree.runtime.selection import attempt, choose_backend
+from jtree.runtime.stepping import SteppedRunner
+
+T = TypeVar("T")
 
 
 class Decoding(NamedTuple):
@@ -70,12 +83,23 @@ class _Prepared(NamedTuple):
 
 
 class Looped:
-    """Slices with their factors. The runner of each kind of question is prepared on first use."""
+    """Slices with their factors. The runner of each kind of question is prepared on first use.
+
+    Without `smooth`, beliefs are filtered: they take no account of later steps. A `stepped` loop
+    runs one ordinary program a step, which is slower, but spares a backend writing code for it.
+    """
 
     def __init__(
-        self, templates: tuple[Template, ...], factors: Sequence[Factor], options: Options
+        self,
+        templates: tuple[Template, ...],
+        factors: Sequence[Factor],
+        options: Options,
+        *,
+        smooth: bool = True,
+        stepped: bool = False,
     ) -> None:
         self._templates, self._factors, self._options = templates, factors, options
+        self._smooth, self._stepped = smooth, stepped
         self._prepared: dict[Kind, _Prepared] = {}
         self._extremes = extremes_of(factors)
 
@@ -96,9 +120,12 @@ class Looped:
     def run_possible(self, kind: Kind, sequences: Sequences) -> LoopResult:
         """As `run`, but a sequence of no weight is an error, which says where it goes wrong."""
         result = self.run(kind, sequences)
-        if result.totals.min(initial=0) > -np.inf:
-            return result
-        which = int(result.totals.argmin())
+        if result.totals.min(initial=0) == -np.inf:
+            raise self.impossible(sequences, int(result.totals.argmin()))
+        return result
+
+    def impossible(self, sequences: Sequences, which: int) -> ImpossibleEvidenceError:
+        """The error for a sequence of no weight. It names the first step that no path reaches."""
         first, stop = sequences.starts[which : which + 2]
 
         def is_impossible(step: int) -> bool:
@@ -106,25 +133,49 @@ class Looped:
             return self.run(Kind.TOTAL, prefix).totals[0] == -np.inf
 
         step = bisect_left(range(stop - first), True, key=is_impossible)
-        raise ImpossibleEvidenceError(
-            f"{place(sequences.starts, first + step)} is impossible: no path of positive weight "
-            "agrees with all that is observed up to there; remove or correct an observation"
-        )
+        return impossible_step(place(sequences.starts, first + step))
 
-    def _prepare(self, kind: Kind) -> _Prepared:
-        options, semiring = self._options, semiring_for(kind)
+    def loop(self, kind: Kind) -> Loop:
+        """The programs of the slices."""
         sparse = frozenset(number for number, f in enumerate(self._factors) if f.is_sparse)
-        loop, runner = lower_loop(self._templates, kind, sparse), None
+        return lower_loop(self._templates, kind, sparse, self._smooth)
+
+    def slice_runner(self, kind: Kind, piece: Slice) -> Runner:
+        """A runner of one slice of `loop(kind)`, for a caller that takes one step at a time."""
+        own = [self._factors[number] for number, _ in piece.template.factors]
+        return self._bind(kind, lambda b, s, spare: b.prepare(piece.program, s, own, spare))[1]
+
+    def _bind(
+        self, kind: Kind, prepare: Callable[[BaseBackend, Semiring, Resources], T]
+    ) -> tuple[BaseBackend, T]:
+        """The fastest backend that works, and what it has prepared."""
+        options, loop, semiring = self._options, self.loop(kind), semiring_for(kind)
         spare = spare_bytes(8 * loop.entries, options, "a slice of this model")
-        resources = Resources(options.thread_count, spare)
+        resources, runner = Resources(options.thread_count, spare), None
         while runner is None:
             backend = choose_backend(
                 options.backend,
                 lambda backend: backend.loop_seconds(loop),
                 lambda backend: backend.supports_loop(loop, semiring),
             )
-            prepare = partial(backend.prepare_loop, loop, semiring, self._factors, resources)
-            runner = attempt(options.backend, backend, prepare)
+            runner = attempt(
+                options.backend, backend, partial(prepare, backend, semiring, resources)
+            )
+        return backend, runner
+
+    def _prepare(self, kind: Kind) -> _Prepared:
+        options, loop, factors = self._options, self.loop(kind), self._factors
+
+        def prepare(backend: BaseBackend, semiring: Semiring, resources: Resources) -> LoopRunner:
+            if not self._stepped:
+                return backend.prepare_loop(loop, semiring, factors, resources)
+            return SteppedRunner(
+                loop,
+                factors,
+                lambda program, own: backend.prepare(program, semiring, own, resources),
+            )
+
+        backend, runner = self._bind(kind, prepare)
         if (seconds := backend.loop_seconds(loop)) == inf:
             seconds = costs.SECONDS_PER_OPERATION * loop.entries
         answer_bytes = 0 if kind is Kind.TOTAL else 8 * sum(loop.widths)
@@ -169,6 +220,13 @@ class Looped:
             which = int(lost.argmax())
             subject = f"the answer for sequence {which}" if len(totals) > 1 else "this answer"
             raise too_imprecise(size[which] + abs(totals[which]), subject)
+
+
+def impossible_step(where: str) -> ImpossibleEvidenceError:
+    return ImpossibleEvidenceError(
+        f"{where} is impossible: no path of positive weight agrees with all that is observed up to "
+        "there; remove or correct an observation"
+    )
 
 
 def _may_be_huge(sequences: Sequences, totals: np.ndarray) -> bool:

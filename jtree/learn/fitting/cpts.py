@@ -65,8 +65,9 @@ class Cpts:
     def maximised(self, counts: np.ndarray) -> np.ndarray:
         """The most probable tables, given the counts and the prior."""
         totals = counts + self._pseudo
+        sums = self._row_sums(totals)
         # A pseudo-count too small for a float64 still keeps its entry from being zero.
-        logs = np.maximum(np.log(totals), self._log_pseudo) - np.log(self._row_sums(totals))
+        logs = np.where(totals > 0, np.log(totals / sums), self._log_pseudo - np.log(sums))
         return np.where(self.free & (self._row_sums(counts) > 0), logs, self.logs)
 
     def drawn(self, logs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
