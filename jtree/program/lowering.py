@@ -46,6 +46,8 @@ class Kind(IntEnum):
     """Assignments of greatest weight, in a semiring whose addition is max."""
     MARGINAL_MAP = auto()
     """Best states of the goal's variables, the rest summed. The tree must eliminate them last."""
+    MESSAGES = auto()
+    """Each clique's message to its parent. The goal's variables are maximised, and not summed."""
 
 
 class Goal(NamedTuple):
@@ -80,7 +82,7 @@ def lower(skeleton: Skeleton, goal: Goal, fixed: frozenset[int] = frozenset()) -
     """
     sizes = tuple(skeleton.tree.sizes)
     factors = skeleton.scopes
-    maximise = frozenset(goal.variables if goal.kind is Kind.MARGINAL_MAP else ())
+    maximise = frozenset(goal.variables if goal.kind in (Kind.MARGINAL_MAP, Kind.MESSAGES) else ())
     propagation = Propagation(skeleton.tree, factors, fixed, maximise)
     outputs = [
         Output(table, axes(scope, sizes)) for table, scope in _finish(propagation, goal, factors)
@@ -120,6 +122,8 @@ def _finish(
             tree = propagation.tree
             scopes = [*(tuple(sorted(clique)) for clique in tree.cliques), *2 * separators(tree)]
             return list(zip([*beliefs, *upward, *downward], scopes, strict=True))
+        case Kind.MESSAGES:
+            return list(zip(propagation.messages, separators(propagation.tree), strict=False))
         case Kind.SAMPLE:
             propagation.choose(Op.DRAW)
         case Kind.BEST:

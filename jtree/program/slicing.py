@@ -14,6 +14,9 @@ from jtree.structure.tree import positions
 
 CHOICE_OF_SLICE = {Kind.SAMPLE: Op.DRAW, Kind.BEST: Op.BEST, Kind.MARGINAL_MAP: Op.BEST}
 
+_ABOUT_THE_TREE = (Kind.CALIBRATION, Kind.MESSAGES)
+"""Their outputs belong to the cliques of one tree, which slicing would change."""
+
 _NEGLIGIBLE_LOSS = 0.01
 """Among variables that add less than this share of work, the saving alone decides."""
 
@@ -23,7 +26,7 @@ def lower_slice(skeleton: Skeleton, goal: Goal, fixed: frozenset[int]) -> Progra
 
     If it chooses, its first choice chooses nothing: that one stands for the choice of a slice.
     """
-    if goal.kind is Kind.CALIBRATION:  # Its outputs are the cliques of this very tree.
+    if goal.kind in _ABOUT_THE_TREE:
         return lower(skeleton, goal)
     scopes = [[v for v in scope if v not in fixed] for scope in skeleton.scopes]
     tree = depth_first(build_tree(skeleton.tree.sizes, scopes, skeleton.tree.order))
@@ -37,7 +40,7 @@ def lower_slice(skeleton: Skeleton, goal: Goal, fixed: frozenset[int]) -> Progra
 
 def sliceable(goal: Goal, variables: int) -> Container[int]:
     """The variables whose slices can be merged. Marginal MAP must sum inside each slice."""
-    if goal.kind is Kind.CALIBRATION:
+    if goal.kind in _ABOUT_THE_TREE:
         return ()
     return frozenset(goal.variables) if goal.kind is Kind.MARGINAL_MAP else range(variables)
 

@@ -49,6 +49,26 @@ SIMPLIFY_GAIN = 3
 DISTINCT_ROWS_ENTRIES = 500
 """With more table entries for each variable, sorting out equal rows costs less than it saves."""
 
+# The search for maxima over noisy families.
+
+SEARCH_TREE_ENTRIES, SEARCH_TREE_GROWTH = 2**22, 4
+"""A tree is used in place of a search if it has this size, or this many times the model's own."""
+
+BOUND_ENTRIES = 2**16
+"""Up to this size, an order that sums before it maximises is worth its tighter bounds."""
+
+SECONDS_PER_SEARCH_TERM = 3e-9
+"""Adding one term to one bound."""
+
+SEARCH_SORTING_TERMS = 64
+"""The cost of sorting one weight."""
+
+SEARCH_SECONDS = 30.0
+"""The default limit. It is short, because a search that is too long cannot be told in advance."""
+
+SEARCH_CASES = 64
+"""The states whose max-marginals are searched for together."""
+
 # What is kept.
 
 KEPT_PLANS = 24

@@ -30,6 +30,8 @@ class Strategy(NamedTuple):
 
     simplify: bool | None = None
     """Whether to simplify the model for each single case."""
+    search: bool = False
+    """Whether maxima over noisy families always take a search, from the narrowest beam."""
     spread: bool | None = None
     """Whether to slice a plan so that the workers of a cluster can share it."""
     slices: bool = True

@@ -24,11 +24,18 @@ PYTHON_PASS = 250
 SHORTEST_ROUND = PYTHON_PASS + 100
 """The cost of the shortest round of annealing that is of any use, in moves per clique."""
 
+CHEAP_ENTRIES = 1_000_000
+"""Below this, no smaller tree would repay the import of numba."""
+
 HOPELESS_ENTRIES = 10**13
 """Hours for one query. Such a tree gets a short search, and more only if that brings it down."""
 
 UNREACHABLE_ENTRIES = 10**24
 """No search brings such a tree within reach."""
+
+
+class Moves(int):
+    """An effort given as work, so that the speed of the machine plays no part."""
 
 
 def check_effort(effort: object) -> None:
@@ -53,6 +60,8 @@ class Budget:
         self.seconds = None if effort == "auto" else float(effort)
         # A small graph has few good trees, and more moves would only find the same ones again.
         self.ceiling = (50 if self.seconds is None else 2000) * variables**3
+        if isinstance(effort, Moves):
+            self.seconds, self.ceiling = inf, effort
         self.spent = 0
         self.start = perf_counter()
         self.bar: Any = None

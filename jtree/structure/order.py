@@ -9,18 +9,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import closing
+from math import inf
 from random import Random
 
 from jtree.errors import TooLargeError
-from jtree.structure.budget import PYTHON_PASS, SHORTEST_ROUND, Budget, Effort, check_effort
+from jtree.structure.budget import (
+    CHEAP_ENTRIES,
+    PYTHON_PASS,
+    SHORTEST_ROUND,
+    Budget,
+    Effort,
+    check_effort,
+)
 from jtree.structure.constrained import Pieces
 from jtree.structure.graph import Graph, clique_cover, moral_graph, peel
 from jtree.structure.greedy import min_fill_order
 from jtree.structure.sweep import sweep_order
 from jtree.structure.tree import Tree, build_tree, eliminations
-
-CHEAP_ENTRIES = 1_000_000
-"""Below this, no smaller tree would repay the import of numba."""
 
 MAX_ANNEALED_ENTRIES = 10**100
 """Annealing counts entries in floating point."""
@@ -60,6 +65,16 @@ def find_order(
         effort,
     )
     return order + [core[i] for i in rest]
+
+
+def greedy_entries(
+    sizes: Sequence[int], scopes: Sequence[tuple[int, ...]], last: Collection[int] = ()
+) -> float:
+    """The size of the tree that one greedy pass finds; inf if it is past the limits."""
+    try:
+        return build_tree(sizes, scopes, find_order(sizes, scopes, 0, last)).table_entries
+    except TooLargeError:
+        return inf
 
 
 def order_core(

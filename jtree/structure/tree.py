@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
+from typing import Any
 
 from jtree.errors import ModelError, TooLargeError
 
@@ -34,10 +36,17 @@ class Tree:
     """The index of each clique's parent, or -1 for a root."""
     home: tuple[int, ...]
     """For each variable, the clique that eliminates it: the one nearest the root that holds it."""
-    width: int
-    """One less than the number of variables in the widest clique; 0 if there is none."""
-    table_entries: int
-    """The entries of one table per clique."""
+
+    @cached_property
+    def width(self) -> int:
+        """One less than the number of variables in the widest clique; 0 if there is none."""
+        return max(map(len, self.cliques), default=1) - 1
+
+    @cached_property
+    def table_entries(self) -> int:
+        """The entries of one table per clique."""
+        size = self.sizes.__getitem__
+        return sum([prod(map(size, clique)) for clique in self.cliques])
 
 
 def build_tree(sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Sequence[int]) -> Tree:
@@ -74,9 +83,29 @@ def build_tree(sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Seq
         cliques=tuple([cliques[clique] for clique in finished]),
         parents=tuple([index[clique_at[step]] if step >= 0 else -1 for step in above]),
         home=tuple([index[clique_at[step]] for step in positions(order)]),
-        width=max(map(len, cliques), default=1) - 1,
-        table_entries=sum([prod([sizes[v] for v in clique]) for clique in cliques]),
     )
+
+
+def bucket_tree(
+    sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Sequence[int]
+) -> Tree:
+    """As `build_tree`, with a clique for each elimination, whether it is maximal or not."""
+    steps = [members for members, _ in eliminations(scopes, order)]
+    cliques = tuple([tuple([order[step] for step in members]) for members in steps])
+    parents = tuple([members[1] if len(members) > 1 else -1 for members in steps])
+    return Tree(tuple(sizes), tuple(order), cliques, parents, tuple(positions(order)))
+
+
+def depth_first(parents: Sequence[int], keys: Sequence[Any]) -> list[int]:
+    """The nodes of a forest, each followed by its branches in the order of their `keys`."""
+    branches: list[list[int]] = [[] for _ in range(len(parents) + 1)]
+    for node in sorted(range(len(parents)), key=keys.__getitem__, reverse=True):
+        branches[parents[node]].append(node)
+    visited, waiting = [], branches[-1]
+    while waiting:
+        visited.append(waiting.pop())
+        waiting += branches[visited[-1]]
+    return visited
 
 
 def eliminations(

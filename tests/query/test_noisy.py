@@ -9,9 +9,9 @@ import pytest
 
 import jtree
 from jtree.models import bayes
-from jtree.query.noisy import queries, search
 from jtree.testing import Oracle
 from tests.query.noisy_models import LINKS, PRIORS, findings, small_net, wide_net
+from tests.strategies import compile_with
 
 CAUSES = [f"c{index}" for index in range(200)]
 
@@ -21,23 +21,15 @@ def chains(monkeypatch):
     monkeypatch.setattr(bayes, "FULL_TABLE_ENTRIES", 0)
 
 
-@pytest.fixture
-def searching(chains, monkeypatch):
-    """No tree is small enough, and the first beam is too narrow to prove much."""
-    monkeypatch.setattr(queries, "SMALL_TREE_ENTRIES", 0)
-    monkeypatch.setattr(queries, "TREE_GROWTH", 0)
-    monkeypatch.setattr(search, "_FIRST_WIDTH", 1)
-
-
-def check_maxima(model, oracle, given, asked):
-    compiled = jtree.compile(model)
+def check_maxima(compiled, oracle, given, asked):
     best = np.sort(oracle.log_weights, axis=None)[::-1][:7]
     assert compiled.evaluate("min-sum", **given) == pytest.approx(-best[0])
     if best[0] == -np.inf:
         with pytest.raises(jtree.ImpossibleEvidenceError):
             compiled.mpe(**given)
         return
-    explanation = compiled.mpe(**given)
+    with np.errstate(all="raise"):
+        explanation, most = compiled.mpe(**given), compiled.marginal_map(asked, **given)
     assert list(explanation.assignment) == list(oracle.variables)
     assert oracle.log_weight(explanation.assignment) == pytest.approx(best[0])
     assert explanation.log_probability == pytest.approx(best[0] - oracle.log_partition, abs=1e-9)
@@ -47,23 +39,23 @@ def check_maxima(model, oracle, given, asked):
     assert len({tuple(e.assignment.values()) for e in top}) == len(top)
     for name, table in compiled.max_marginals(**given).items():
         assert table.values == pytest.approx(oracle.reduce([name], maximise=True))
-    explanation = compiled.marginal_map(asked, **given)
-    assert list(explanation.assignment) == asked
-    assert explanation.log_weight == pytest.approx(oracle.reduce(asked).max())
-    assert explanation.log_weight == pytest.approx(oracle.log_weight(explanation.assignment))
+    assert list(most.assignment) == asked
+    assert most.log_weight == pytest.approx(oracle.reduce(asked).max())
+    assert most.log_weight == pytest.approx(oracle.log_weight(most.assignment))
 
 
-def check_small_net(seed, as_graph=False):
+def check_small_net(seed, as_graph=False, backend="auto", **strategy):
     random = np.random.default_rng(seed)
     net = small_net(random)
     given, count = findings(random, net), len(net.variables)
     asked = random.permutation(count)[: random.integers(1, count + 1)].tolist()
-    check_maxima(net.to_factor_graph() if as_graph else net, Oracle(net, **given), given, asked)
+    compiled = compile_with(net.to_factor_graph() if as_graph else net, backend, **strategy)
+    check_maxima(compiled, Oracle(net, **given), given, asked)
 
 
 @pytest.mark.parametrize("seed", range(80))
-def test_search_matches_enumeration(seed, searching):
-    check_small_net(seed, as_graph=seed % 8 == 0)
+def test_search_matches_enumeration(seed, chains):
+    check_small_net(seed, seed % 8 == 0, "log" if seed % 7 == 0 else "auto", search=True)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -73,13 +65,14 @@ def test_full_tables_match_enumeration(seed, chains):
 
 @pytest.mark.parametrize(("priors", "links"), list(product(PRIORS, LINKS)))
 @pytest.mark.parametrize("levels", [2, 3])
-def test_shared_parents_match_enumeration(priors, links, levels, searching):
+def test_shared_parents_match_enumeration(priors, links, levels, chains):
     net = wide_net(priors, links, children=3, levels=levels, parents=10, share=0.8)
     given = {
         "evidence": {"e0": 1},
         "likelihood": {"e1": [0.01, 1, 3][:levels], "e2": [2, 1, 9][:levels]},
     }
-    check_maxima(net, Oracle(net, **given), given, CAUSES[: 7 if links == "strong" else 10])
+    asked = CAUSES[: 7 if links == "strong" else 10]
+    check_maxima(compile_with(net, search=True), Oracle(net, **given), given, asked)
 
 
 def pareto_best(net, summed=()):
@@ -147,10 +140,13 @@ def test_predict_explains_each_row():
     assert predicted.iloc[2].isna().all()
 
 
-def test_a_search_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(search, "MAX_WORK", 10_000)
-    with pytest.raises(jtree.TooLargeError, match="limit of 10,000"):
-        jtree.compile(wide_net("middling", "weak")).mpe({"e0": 1})
+@pytest.mark.parametrize(("option", "limit"), [("max_seconds", 0.002), ("max_memory", 2_000_000)])
+def test_a_search_keeps_to_the_limits(option, limit):
+    net, present = wide_net("middling", "weak", children=3), {"e0": 1, "e1": 1, "e2": 1}
+    compiled = jtree.compile(net, **{option: limit})
+    assert compiled.log_probability(present) < 0
+    with pytest.raises(jtree.TooLargeError, match=f"limit of {limit:,} .* raise {option}"):
+        compiled.top_k(100, present)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -6,6 +6,7 @@ import pytest
 
 import jtree
 from jtree.structure import build_tree, find_order
+from jtree.structure.budget import Moves
 from tests.published import DATA, needs_data
 from tests.structure.graphs import complete, fewest_entries, grid, random_structure
 
@@ -118,8 +119,6 @@ def test_cheap_trees_do_not_import_numba():
         ("barley.bif.gz", 17_140_796),
     ],
 )
-def test_published_optima(file, optimum, monkeypatch):
-    # A fixed amount of work, so that the speed of the machine plays no part.
-    monkeypatch.setattr("jtree.structure.budget.Budget.left", lambda self, _: 3e6 - self.spent)
+def test_published_optima(file, optimum):
     model = jtree.load(DATA / "networks" / file)
-    assert jtree.triangulate(model, effort=5).table_entries == optimum
+    assert jtree.triangulate(model, effort=Moves(3_000_000)).table_entries == optimum

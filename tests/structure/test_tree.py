@@ -6,7 +6,7 @@ import pytest
 
 import jtree
 from jtree.structure import build_tree
-from tests.structure.graphs import complete, grid, maximal_cliques, random_structure
+from tests.structure.graphs import complete, maximal_cliques, random_structure
 
 
 def test_any_order_gives_a_junction_tree_of_the_maximal_cliques():
@@ -63,7 +63,6 @@ def test_a_star_eliminated_hub_first_is_refused():
         build_tree([2] * count, [(0, leaf) for leaf in range(1, count)], range(count))
 
 
-def test_many_wide_cliques_are_refused(monkeypatch):
-    monkeypatch.setattr("jtree.structure.tree.MAX_TREE_MEMBERS", 1000)
+def test_many_wide_cliques_are_refused():
     with pytest.raises(jtree.TooLargeError, match="together"):
-        build_tree(*grid(30, 30), range(900))
+        build_tree([2] * 7000, [range(v, v + 900) for v in range(0, 6101, 20)], range(7000))

@@ -9,11 +9,20 @@ and where one strong cause passes it. Each search takes the lowest of many such 
 
 from __future__ import annotations
 
+from math import prod
+
 import numpy as np
 
-from jtree.query.noisy.factoring import Cause
+from jtree.domain.cases import Cases
+from jtree.models import Factor
+from jtree.program import Goal, Kind
+from jtree.program.lowering import separators
+from jtree.program.steps import Scope
+from jtree.query.noisy.allowance import Allowance
+from jtree.query.noisy.factoring import Tables
 from jtree.query.noisy.problem import Problem
-from jtree.query.noisy.tables import LogTable, check_cells, eliminate, product
+from jtree.runtime.engine import MAX, SUM, Engine
+from jtree.runtime.graph import NumberedGraph
 
 SATURATED = 40.0
 """A drive at which g is zero to rounding."""
@@ -27,36 +36,60 @@ def log_chance(drive: np.ndarray) -> np.ndarray:
 class Bounds:
     """The relaxations at tangent `points`, an array (families, cases, relaxations)."""
 
-    def __init__(self, problem: Problem, points: np.ndarray) -> None:
+    def __init__(self, problem: Problem, points: np.ndarray, allowance: Allowance) -> None:
         self._tangents = np.stack([points, log_chance(points), 1 / np.expm1(points)], axis=1)
-        self.relaxations = points.shape[2]
-        self.ahead: dict[int, list[LogTable]] = {}
-        """For each step, the messages that all later ones send to it and to earlier ones."""
-        messages: dict[tuple[int, ...], LogTable] = {}
-        held = 0
-        for position, step in reversed(problem.steps.items()):
-            self.ahead[position] = list(messages.values())
-            bucket = [messages.pop(scope) for scope in list(messages) if position in scope]
-            bucket += [*step.factors, *map(self._relaxed_cause, step.causes)]
-            if bucket and position:
-                message = eliminate(bucket, step.summed)
-                if message.scope in messages:
-                    message = product([message, messages[message.scope]])
-                messages[message.scope] = message
-                check_cells(held := held + message.values.size)
+        self.relaxations, steps, tables = points.shape[2], problem.steps, Tables()
+        by_case, leaks = self._tangents.swapaxes(2, 3).copy(), dict[int, np.ndarray]()
+        for step in steps:
+            tables.update(step.tables)
+            for family, scope, drive, floor in step.causes:
+                # Transposed, the long axes come last, where numpy's loops are quick.
+                logs = _relaxed(by_case[family], (drive if floor is None else floor + drive).T).T
+                leak = leaks.setdefault(family, logs)  # It comes before the other causes.
+                tables.put(scope, logs if floor is None else logs - leak[:, :, None])
+        self.ahead: dict[int, Tables] = {}
+        """For each searched step, the messages that all later ones send to it and earlier ones."""
+        self.exact = [Tables(step.tables) for step in steps]
+        """For each step, its own tables and the messages of those that are not searched."""
+        waiting = Tables()
+        for position, (scope, logs) in _messages(problem, tables, allowance).items():
+            if steps[position].searched:
+                self.ahead[position] = waiting
+                waiting = Tables({s: table for s, table in waiting.items() if position not in s})
+                waiting.put(scope, logs)
+            else:
+                self.exact[max(scope, default=0)].put(scope, logs[:, :1])
 
     def relaxed(self, family: int, cases: np.ndarray, drives: np.ndarray) -> np.ndarray:
         """(partials, relaxations): what stands in for g, given each partial's case and drive."""
         tangents = self._tangents[family]
         return _relaxed(tangents if tangents.shape[1] == 1 else tangents[:, cases], drives[:, None])
 
-    def _relaxed_cause(self, cause: Cause) -> LogTable:
-        scope, drive = cause.drive
-        tangents = self._tangents[cause.family][(..., *[None] * len(scope))]
-        if cause.floor is None:
-            return LogTable(scope, _relaxed(tangents, drive))
-        floor = cause.floor.over(scope)
-        return LogTable(scope, _relaxed(tangents, floor + drive) - _relaxed(tangents, floor))
+
+def _messages(
+    problem: Problem, tables: Tables, allowance: Allowance
+) -> dict[int, tuple[Scope, np.ndarray]]:
+    """The message of each step, last first. The program has a row for each case and relaxation."""
+    tree, lead = problem.tree, np.broadcast_shapes(*{logs.shape[:2] for logs in tables.values()})
+    allowance.held = 2 * prod(lead) * tree.table_entries
+    allowance.spend(terms=allowance.held, numbers=allowance.held)
+    shared = {
+        s: Factor(s, t[0, 0, ...], log=True) for s, t in tables.items() if t.shape[:2] == (1, 1)
+    }
+    varying = {s: t.reshape(*t.shape[:2], -1) for s, t in tables.items() if s not in shared}
+    graph = NumberedGraph(tree.sizes, (*shared, *varying), [*shared.values()], len(varying))
+    chosen = tuple(position for position, step in enumerate(problem.steps) if not step.summed)
+    goal = Goal(Kind.MESSAGES, chosen if len(chosen) < len(tree.sizes) else (), log=True)
+    runner = Engine(graph, allowance.options, tree).runner(goal, SUM if goal.variables else MAX)
+    inputs = [*varying.values(), np.zeros(sum(tree.sizes))]
+    logs = np.concatenate([np.broadcast_to(t, (*lead, t.shape[-1])) for t in inputs], axis=2)
+    unobserved = np.full((prod(lead), len(tree.sizes)), -1, np.int32)
+    values, messages = runner.run(Cases(unobserved, logs.reshape(prod(lead), -1))).values, {}
+    for position, scope in zip(tree.order, separators(tree), strict=True):
+        shape = [tree.sizes[variable] for variable in scope]
+        messages[position] = scope, values[:, : prod(shape)].reshape(*lead, *shape)
+        values = values[:, prod(shape) :]
+    return messages
 
 
 def _relaxed(tangents: np.ndarray, drive: np.ndarray) -> np.ndarray:

@@ -8,78 +8,97 @@ number to carry along. A family with a summed member has to stay a chain.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from jtree.domain.cases import Cases
-from jtree.models import BayesNet, Factor, Model, NoisyMax
+from jtree.models import BayesNet, Factor, Family, Model
 from jtree.models.bayes import fits_one_table
-from jtree.query.noisy.tables import LogTable, check_cells, product
-from jtree.runtime.engine import Engine
+from jtree.models.combination import Combination
+from jtree.program.steps import Scope
+from jtree.query.noisy.allowance import Allowance
+from jtree.runtime.solver import Solver
+
+
+class Tables(dict[Scope, np.ndarray]):
+    """Log weights by scope, with axes (cases, relaxations, *scope). The first two may broadcast."""
+
+    def put(self, scope: Scope, logs: np.ndarray) -> None:
+        """Multiply a table in."""
+        self[scope] = self[scope] + logs if scope in self else logs
 
 
 class Cause(NamedTuple):
     """One term of a family's drive. `floor` is the leak's drive, unless this is the leak."""
 
     family: int
-    drive: LogTable
-    floor: LogTable | None
+    scope: Scope
+    drive: np.ndarray
+    floor: np.ndarray | None
 
 
 class Chain(NamedTuple):
     """A family with a summed member."""
 
-    family: NoisyMax
-    parents: list[int]
-    child: int
+    scope: Scope
+    combination: Combination
     weights: np.ndarray | None
-    """The log weight of each of the child's states, if no other variable has a say in it."""
+    """The log weight of each level, if no other variable has a say in it."""
 
 
 class Factoring:
     """The parts of one query, for cases that differ in their likelihoods only."""
 
-    def __init__(self, model: Model, engine: Engine, cases: Cases, chosen: Collection[int]) -> None:
-        self._domain = engine.domain
-        self.sizes = list(engine.domain.sizes)
+    def __init__(
+        self,
+        model: Model,
+        solver: Solver,
+        cases: Cases,
+        chosen: Collection[int],
+        allowance: Allowance,
+    ) -> None:
+        domain = self._domain = solver.domain
+        self.sizes = list(domain.sizes)
         self.known = {v: s for v, s in enumerate(cases.states[0].tolist()) if s >= 0}
         self.known |= {v: 0 for v, size in enumerate(self.sizes) if size == 1}
         self.chosen = set(chosen) - self.known.keys()
-        self.factors: list[LogTable] = []
+        self.tables = Tables({(): np.zeros((1, 1))})
         self.causes: list[Cause] = []
         self.chains: list[Chain] = []
         self.families = 0
         """How many families have a drive."""
-        self.strengths = np.zeros(len(self.sizes))
-        """How much each variable matters as a cause."""
 
         relevant = {*chosen, *self.known, *self._add_likelihoods(cases.log_weights)}
-        families: Sequence[Factor | NoisyMax] = engine.factors
-        if isinstance(model, BayesNet):
-            families = self._ancestry(model, relevant)
-        else:
-            lone = set(range(len(self.sizes))).difference(*engine.scopes)
-            self.factors += [self.table([v], np.zeros(self.sizes[v])) for v in lone]
-        summed = [family for family in families if not self._add_family(family)]
-        parents = {parent for family in summed for parent in family.variables[:-1]}
-        for family in summed:
-            assert isinstance(family, NoisyMax)
-            self._add_summed(family, family.child in parents)
+        families = self._ancestry(model, relevant) if isinstance(model, BayesNet) else None
+        large = []
+        for family in solver.factors if families is None else families:
+            scope = tuple([domain.numbers[name] for name in family.variables])
+            if isinstance(family, Factor) or fits_one_table(family):
+                factor = family if isinstance(family, Factor) else family.full_factor()
+                allowance.spend(terms=0, numbers=factor.values.size)
+                self.add(scope, factor.dense_log_values()[None, None])
+            else:
+                large.append((scope, family.combination()))
+        self.variables = relevant.union(*self.tables, *(scope for scope, _ in large))
+        """Those that matter."""
+        if families is None:
+            self.variables.update(range(len(self.sizes)))
+        parents = {parent for scope, _ in large for parent in scope[:-1]}
+        for scope, combination in large:
+            self._add_family(scope, combination, scope[-1] in parents)
 
-    def table(self, scope: Sequence[int], values: np.ndarray) -> LogTable:
-        """A table with the same numbers in each case, cut down to the observed states."""
-        values = values.reshape([self.sizes[v] for v in scope if self.sizes[v] > 1])
-        index = [self.known.get(v, slice(None)) for v in scope if self.sizes[v] > 1]
-        free = tuple([variable for variable in scope if variable not in self.known])
-        return LogTable(free, np.asarray(values[tuple(index)])[None, None])
+    def add(self, scope: Scope, logs: np.ndarray) -> None:
+        self.tables.put(*self._observed(scope, logs))
 
-    def _numbers(self, family: Factor | NoisyMax) -> list[int]:
-        return [self._domain.numbers[name] for name in family.variables]
-
-    def _is_summed(self, variable: int) -> bool:
-        return variable not in self.chosen and variable not in self.known
+    def _observed(self, scope: Scope, values: np.ndarray) -> tuple[Scope, np.ndarray]:
+        """A table without the axes of the known variables."""
+        scope = tuple([variable for variable in scope if self.sizes[variable] > 1])
+        values = values.reshape(len(values), 1, *[self.sizes[variable] for variable in scope])
+        index = [self.known.get(variable, slice(None)) for variable in scope]
+        return tuple([v for v in scope if v not in self.known]), values[:, :, *index]
 
     def _add_likelihoods(self, log_weights: np.ndarray | None) -> list[int]:
         """Returns the variables that have one."""
@@ -88,14 +107,10 @@ class Factoring:
         offsets = self._domain.offsets
         weighed = np.logical_or.reduceat(log_weights.any(axis=0), offsets[:-1]).nonzero()[0]
         for variable in weighed.tolist():
-            values = log_weights[:, None, offsets[variable] : offsets[variable + 1]]
-            if variable in self.known:
-                self.factors.append(LogTable((), values[..., self.known[variable]]))
-            else:
-                self.factors.append(LogTable((variable,), values))
+            self.add((variable,), log_weights[:, offsets[variable] : offsets[variable + 1]])
         return weighed.tolist()
 
-    def _ancestry(self, net: BayesNet, variables: Iterable[int]) -> list[Factor | NoisyMax]:
+    def _ancestry(self, net: BayesNet, variables: Iterable[int]) -> Sequence[Family]:
         """The families of some variables and their ancestors. All the others sum to one."""
         waiting = [self._domain.names[v] for v in sorted(variables) if v < self._domain.visible]
         families = {}
@@ -105,74 +120,50 @@ class Factoring:
                 waiting += net.parents(name)
         return list(families.values())
 
-    def _add_family(self, family: Factor | NoisyMax) -> bool:
-        """Add a family, unless a summed member stands in the way."""
-        members = self._numbers(family)
-        if isinstance(family, NoisyMax):
-            self.strengths[members[:-1]] += [np.ptp(e, axis=0).max() for e in family.effects]
-            if fits_one_table(family):
-                family = family.full_factor()
-        if isinstance(family, Factor):
-            check_cells(family.values.size)
-            self.factors.append(self.table(members, family.dense_log_values()))
-        elif self.known.get(members[-1]) == family.levels[0]:
-            self._add_ceilings(family)
-        elif any(map(self._is_summed, members)):
-            return False
+    def _add_family(self, scope: Scope, combination: Combination, is_parent: bool) -> None:
+        child, levels = scope[-1], combination.outcomes
+        *summed, sums_child = [v not in self.chosen and v not in self.known for v in scope]
+        weights = self._level_weights(child, levels, is_parent)
+        if combination.adds or (any(summed) and self.known.get(child) != levels[0]):
+            self.chains.append(Chain(scope, combination, weights))
+        elif not sums_child:
+            self._add_drive(scope, combination)
+        elif weights is not None and len(weights) == 2 and weights[0] <= weights[1]:
+            # Evidence that favours a binary child's presence is that child present, with more leak.
+            gap, (absent, present) = weights[0] - weights[1], combination.leak
+            leak = np.array([absent * -np.expm1(gap), present + absent * np.exp(gap)])
+            self.known[child] = levels[1]
+            self.add((child,), self.tables.pop((child,)))
+            self._add_drive(scope, combination._replace(leak=leak))
         else:
-            self._add_ceilings(family)
-            self._add_drive(family)
-        return True
+            self.chains.append(Chain(scope, combination, weights))
 
-    def _add_summed(self, family: NoisyMax, is_parent: bool) -> None:
-        *parents, child = self._numbers(family)
-        weights = None if is_parent and child not in self.known else self._child_weights(child)
-        low, high = family.levels[0], family.levels[-1]
-        if (
-            weights is None
-            or len(weights) != 2
-            or weights[low] > weights[high]
-            or any(map(self._is_summed, parents))
-        ):
-            self.chains.append(Chain(family, parents, child, weights))
-            return
-        # Evidence that favours a binary child's presence is that child present, with more leak.
-        gap, leak = weights[low] - weights[high], family.leak.copy()
-        leak[low], leak[high] = leak[low] * -np.expm1(gap), leak[high] + leak[low] * np.exp(gap)
-        self.known[child] = high
-        self.factors = [table for table in self.factors if child not in table.scope]
-        self.factors.append(self.table([child], weights))
-        self._add_ceilings(family._replace(leak=leak))
-        self._add_drive(family._replace(leak=leak))
-
-    def _child_weights(self, child: int) -> np.ndarray | None:
+    def _level_weights(self, child: int, levels: Scope, is_parent: bool) -> np.ndarray | None:
         if child in self.known:
-            return np.log(np.arange(self.sizes[child]) == self.known[child])
-        tables = [table for table in self.factors if child in table.scope]
-        if child in self.chosen or not tables or any(len(table.scope) > 1 for table in tables):
+            return np.log(np.equal(levels, self.known[child]))
+        if (
+            is_parent
+            or child in self.chosen
+            or [s for s in self.tables if child in s] != [(child,)]
+        ):
             return None
-        return product(tables).values[0, 0]
+        return self.tables[child,][0, 0].take(levels)
 
-    def _effects(self, family: NoisyMax) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
-        """For the leak, then each parent: a scope, and the chances of a level and of less."""
-        *parents, child = self._numbers(family)
-        rank = np.argsort(family.levels)
-        lower = (rank[:, None] < rank).astype(float)
-        yield [child], family.leak, family.leak @ lower
-        for parent, effect in zip(parents, family.effects, strict=True):
-            yield [parent, child], effect, effect @ lower
-
-    def _add_ceilings(self, family: NoisyMax) -> None:
-        """The factors of F."""
-        for scope, exactly, below in self._effects(family):
-            self.factors.append(self.table(scope, np.log(exactly + below)))
-
-    def _add_drive(self, family: NoisyMax) -> None:
-        drives = [
-            self.table(scope, np.where(below > 0, np.log1p(exactly / below), np.inf))
-            for scope, exactly, below in self._effects(family)
-        ]
-        leak = product([drive for drive in drives if drive.scope == drives[0].scope])
-        self.causes.append(Cause(self.families, leak, None))
-        self.causes += [Cause(self.families, d, leak) for d in drives if d.scope != leak.scope]
-        self.families += 1
+    def _add_drive(self, scope: Scope, combination: Combination) -> None:
+        """Add the factors of F, and the causes of the drive unless the child is at level 0."""
+        *parents, child = scope
+        exactly = np.vstack([combination.leak, *combination.effects])
+        below = exactly @ np.tri(len(combination.leak), k=-1).T
+        drives = np.where(below > 0, np.log1p(exactly / below), np.inf)
+        both = np.stack([np.log(exactly + below), drives])[..., np.argsort(combination.outcomes)]
+        rows = np.split(both, [*accumulate(map(len, combination.effects[:-1]), initial=1)], axis=1)
+        terms = Tables()
+        for members, pair in zip([(child,), *((p, child) for p in parents)], rows, strict=True):
+            members, pair = self._observed(members, pair)
+            self.tables.put(members, pair[:1])
+            terms.put(members, pair[1:])
+        if self.known.get(child) != combination.outcomes[0]:
+            (alone, leak), *others = terms.items()
+            self.causes.append(Cause(self.families, alone, leak, None))
+            self.causes += [Cause(self.families, s, d, leak[:, :, None]) for s, d in others]
+            self.families += 1

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from jtree.domain.cases import Cases
-from jtree.models import Model
-from jtree.query.noisy.factoring import Cause, Chain, Factoring
-from jtree.query.noisy.ordering import depth_first_order
-from jtree.query.noisy.tables import LogTable, eliminate, product
-from jtree.runtime.engine import Engine
+from jtree.errors import TooLargeError
+from jtree.query.noisy.factoring import Cause, Chain, Factoring, Tables
+from jtree.runtime import costs
+from jtree.structure import build_tree, find_order
+from jtree.structure.tree import bucket_tree, depth_first
 
 
 @dataclass
@@ -27,8 +27,10 @@ class Step:
     summed: bool
     outlook: np.ndarray | None = None
     """For a level in a chain: the child's log weight, by what the rest cause and by this level."""
-    factors: list[LogTable] = field(default_factory=list)
+    tables: Tables = field(default_factory=Tables)
     causes: list[Cause] = field(default_factory=list)
+    searched: bool = True
+    """False for a summed variable that no searched step needs. Its message stands in for it."""
     context: tuple[int, ...] = ()
     """The assigned variables that later steps depend on."""
     axes: tuple[int, ...] = ()
@@ -39,70 +41,99 @@ class Step:
 
 
 class Problem:
-    """Maximise some variables and sum the rest, for cases that differ in their likelihoods only."""
+    """Maximise some variables and sum the rest. `tree` eliminates the steps from last to first."""
 
-    def __init__(self, model: Model, engine: Engine, cases: Cases, chosen: Collection[int]) -> None:
-        parts = Factoring(model, engine, cases, chosen)
-        self.cases = 1 if cases.log_weights is None else len(cases.log_weights)
-        self.families = parts.families
-        self.observed = np.maximum(cases.states[0], 0)
-        order = depth_first_order(parts)
+    def __init__(self, parts: Factoring) -> None:
         # A first step of one state takes the scalars. Each link follows the parent that feeds it.
-        groups = {-1: [Step(-1, 1, False, factors=[LogTable((), np.zeros((1, 1)))])]}
-        groups |= {v: [Step(v, parts.sizes[v], v not in parts.chosen)] for v in order}
+        groups = {-1: [Step(-1, 1, False)]}
+        groups |= {v: [Step(v, parts.sizes[v], v not in parts.chosen)] for v in _order(parts)}
         for chain in parts.chains:
             _lay_chain(chain, parts, groups)
-        self.steps = dict(enumerate(step for group in groups.values() for step in group))
-        """By position, in order."""
+        self.steps = steps = [step for group in groups.values() for step in group]
+        self.families = parts.families
 
-        position = {step.variable: index for index, step in self.steps.items()}
-        for factor in parts.factors:
-            factor = factor.renamed(position)
-            self._last_of(factor).factors.append(factor)
-        for family, drive, floor in parts.causes:
-            cause = Cause(family, drive.renamed(position), floor and floor.renamed(position))
-            self._last_of(cause.drive).causes.append(cause)
+        position = {step.variable: index for index, step in enumerate(steps)}.__getitem__
+        for variables, logs in parts.tables.items():
+            scope = tuple(map(position, variables))
+            steps[max(scope, default=0)].tables[scope] = logs
+        for cause in parts.causes:
+            scope = tuple(map(position, cause.scope))
+            steps[max(scope, default=0)].causes.append(cause._replace(scope=scope))
+        scopes = [s for step in steps for s in (*step.tables, *(c.scope for c in step.causes))]
+        self.tree = bucket_tree([step.size for step in steps], scopes, range(len(steps))[::-1])
         self._look_ahead()
 
-    def _last_of(self, table: LogTable) -> Step:
-        return self.steps[max(table.scope, default=0)]
-
     def _look_ahead(self) -> None:
-        """Note what each step must remember. A summed variable that none needs is eliminated."""
         steps, needed, families = self.steps, set[int](), set[int]()
-        for position, step in reversed(list(steps.items())):
-            if step.summed and position not in needed:
-                message = eliminate(steps.pop(position).factors, summed=True)
-                self._last_of(message).factors.append(message)
-                continue
-            step.factors = [product(step.factors)] if step.factors else []
-            step.context = tuple(sorted(v for v in needed if not steps[v].summed))
-            step.axes = tuple(sorted(v for v in needed if steps[v].summed))
-            step.unfinished = sorted(families)
-            step.finished = sorted({cause.family for cause in step.causes} - families)
-            families.update(step.finished)
-            families -= {cause.family for cause in step.causes if cause.floor is None}
-            for table in (*step.factors, *(cause.drive for cause in step.causes)):
-                needed.update(table.scope)
-            needed.discard(position)
+        for position, *separator in self.tree.cliques:
+            step = steps[position]
+            step.searched = not step.summed or position in needed
+            if step.searched:
+                step.context = tuple(sorted(v for v in needed if not steps[v].summed))
+                step.axes = tuple(sorted(v for v in needed if steps[v].summed))
+                step.unfinished = sorted(families)
+                step.finished = sorted({cause.family for cause in step.causes} - families)
+                families.update(step.finished)
+                families -= {cause.family for cause in step.causes if cause.floor is None}
+                needed = needed.union(separator) - {position}
+
+
+def _order(parts: Factoring) -> list[int]:
+    """The unobserved variables, down an elimination tree.
+
+    Small branches go first, so that few variables have to be remembered at once; and of those the
+    most doubtful, after which the bounds are tight. A bound lets each choice see the summed
+    variables before it, so branches with nothing to choose, or with a chain's child, are put off.
+    """
+    sizes, chosen, free = parts.sizes, parts.chosen, parts.variables - parts.known.keys()
+    scopes = [*parts.tables, *(cause.scope for cause in parts.causes)]
+    order: Sequence[int] = find_order(sizes, scopes)
+    with suppress(TooLargeError):
+        if not free <= chosen:
+            sums_first = build_tree(sizes, scopes, find_order(sizes, scopes, 0, chosen))
+            order = sums_first.order if sums_first.table_entries <= costs.BOUND_ENTRIES else order
+    parents, children = (
+        bucket_tree(sizes, scopes, order).parents,
+        {c.scope[-1] for c in parts.chains},
+    )
+    doubt = _doubt(parts)
+    below = [[v in children, v in chosen, 1, doubt[v]] for v in order]
+    for (has_child, has_chosen, count, most), parent in zip(below, parents, strict=True):
+        if parent >= 0:
+            up = below[parent]
+            up[:] = up[0] or has_child, up[1] or has_chosen, up[2] + count, max(up[3], most)
+    turns = [
+        (has_child, not has_chosen, count, -most) for has_child, has_chosen, count, most in below
+    ]
+    return [order[step] for step in depth_first(parents, turns) if order[step] in free]
+
+
+def _doubt(parts: Factoring) -> list[float]:
+    """How much each variable matters as a cause, over what leaving its best state costs."""
+    strengths, margins = np.zeros(len(parts.sizes)), np.full(len(parts.sizes), 1e-9)
+    for _, scope, drive, floor in parts.causes:
+        if floor is not None:
+            strengths[scope[0]] += np.exp(-drive).max() - np.exp(-drive).min()
+    for scope, logs in parts.tables.items():
+        if len(scope) == 1:
+            second, first = sorted(logs[0, 0].tolist())[-2:]
+            margins[scope] += first - second
+    return np.nan_to_num(strengths / margins).tolist()
 
 
 def _lay_chain(chain: Chain, parts: Factoring, groups: dict[int, list[Step]]) -> None:
     """Add the links of a chain, with its parents taken in the order of the steps."""
-    family, parents, child, weights = chain
-    place = {variable: index for index, variable in enumerate(groups)}
-    order = sorted(range(len(parents)), key=lambda index: place.get(parents[index], 0))
+    (*parents, child), combination, weights = chain
+    place, levels = (
+        {variable: index for index, variable in enumerate(groups)},
+        len(combination.leak),
+    )
+    pairs = sorted(zip(parents, combination.effects, strict=True), key=lambda p: place.get(p[0], 0))
+    parents, effects = [parent for parent, _ in pairs], [effect for _, effect in pairs]
     between = range(len(parts.sizes), len(parts.sizes) + len(parents) - 1)
-    parts.sizes += [len(family.leak)] * len(between)
-    numbered = family._replace(
-        child=child,
-        parents=tuple(parents[index] for index in order),
-        effects=tuple(family.effects[index] for index in order),
-    )
-    for link in numbered.combination().chain(numbered.variables, between):
-        parts.factors.append(parts.table(list(map(int, link.variables)), link.log_values()))
-    outlook = (
-        None if weights is None else weights[list(family.levels)][family.combination().operation]
-    )
-    for index, level in zip(order, between, strict=False):
-        groups.get(parents[index], groups[-1]).append(Step(level, len(family.leak), True, outlook))
+    parts.sizes += [levels] * len(between)
+    for link in combination._replace(effects=effects).chain((*parents, child), between):
+        parts.add(tuple(map(int, link.variables)), link.log_values()[None, None])
+    outlook = None if weights is None else weights[combination.operation]
+    for parent, level in zip(parents, between, strict=False):
+        groups.get(parent, groups[-1]).append(Step(level, levels, True, outlook))

@@ -6,29 +6,29 @@ k others with the same context are as good in every weight and drive (Maua and d
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from jtree.domain.cases import Cases
+from jtree.models import Model
+from jtree.program.steps import Scope
+from jtree.query.noisy.allowance import Allowance
 from jtree.query.noisy.bounds import Bounds, ladder, log_chance, points_near
 from jtree.query.noisy.dominance import undominated
+from jtree.query.noisy.factoring import Factoring, Tables
 from jtree.query.noisy.problem import Problem, Step
-from jtree.query.noisy.tables import LogTable, check_cells, too_hard
-
-MAX_WORK = 2**31
-"""The work of one search, counted in terms of its bounds."""
-
-_SORTING_WORK = 64
-"""The cost of sorting one weight, in the same unit."""
+from jtree.runtime import costs
+from jtree.runtime.solver import Solver
 
 RELAXATIONS, _FIRST_RELAXATIONS = 64, 24
 """The relaxations behind each bound: in later passes, and in the first."""
 
 _FIRST_WIDTH, _WIDENING = 4, 16
 """The first beam keeps so many partials for each of the k; each later one, so many times more."""
-
 
 _ROUNDING = 1e-13
 """Log weights that differ by less than this share of their size are ties."""
@@ -64,26 +64,29 @@ class _Partials(NamedTuple):
             self.cases[rows], self.log_weights[rows], self.drives[rows], self.origins[rows], context
         )
 
-    def read(self, table: LogTable, axes: Sequence[int]) -> np.ndarray:
+    def read(self, scope: Scope, values: np.ndarray, axes: Sequence[int]) -> np.ndarray:
         """A table's entries for each row, ready to broadcast as (rows, relaxations, *axes)."""
-        scope, values = table
-        assigned = [axis for axis, v in enumerate(scope, 2) if v in self.context]
-        free = [axis for axis, v in enumerate(scope, 2) if v not in self.context]
-        index = [self.context[scope[axis - 2]] for axis in assigned]
-        cases = self.cases if len(values) > 1 else slice(None) if not index else 0
-        values = values.transpose(0, *assigned, 1, *free)[(cases, *index)]
-        return LogTable(tuple([scope[axis - 2] for axis in free]), values).over(axes)
+        given = {axis: self.context[v] for axis, v in enumerate(scope, 2) if v in self.context}
+        free = [2 + scope.index(variable) for variable in axes if variable in scope]
+        cases = self.cases if len(values) > 1 else 0 if given else slice(None)
+        rows = values.transpose(0, *given, 1, *free)[cases, *given.values()]
+        return rows[:, :, *[slice(None) if v in scope else None for v in axes]] if axes else rows
 
 
-def search(problem: Problem, k: int) -> Solutions:
-    """The k best assignments of positive weight in each case."""
-    beam = _Beam(problem, k)
-    unproven = np.arange(problem.cases)
-    bars = np.full(problem.cases, -np.inf)
-    points, width = ladder(problem.families, _FIRST_RELAXATIONS), _FIRST_WIDTH * k
-    best = None
+@np.errstate(all="ignore")
+def search(
+    model: Model, solver: Solver, cases: Cases, chosen: Collection[int], k: int
+) -> Solutions:
+    """The k best assignments of positive weight, in cases that differ in likelihoods only."""
+    allowance = Allowance(solver.options)
+    problem = Problem(Factoring(model, solver, cases, chosen, allowance))
+    count = 1 if cases.log_weights is None else len(cases.log_weights)
+    beam = _Beam(problem, k, allowance, np.maximum(cases.states[0], 0))
+    unproven, bars = np.arange(count), np.full(count, -np.inf)
+    points = ladder(problem.families, _FIRST_RELAXATIONS)
+    width, best = k if solver.options.strategy.search else _FIRST_WIDTH * k, None
     while True:
-        found, dropped = beam.run(Bounds(problem, points), unproven, bars, width)
+        found, dropped = beam.run(Bounds(problem, points, allowance), unproven, bars, width)
         best = _leaders(found if best is None else _merged(best, found), k)
         ranks = _ranks(best.cases)
         last = best.take(ranks == k - 1)
@@ -91,7 +94,7 @@ def search(problem: Problem, k: int) -> Solutions:
         unproven = np.flatnonzero(dropped > bars)
         if not len(unproven):
             return best
-        drives = np.ones((problem.cases, problem.families))
+        drives = np.ones((count, problem.families))
         drives[best.cases[ranks == 0]] = best.drives[ranks == 0]
         points, width = points_near(drives, RELAXATIONS), width * _WIDENING
 
@@ -112,28 +115,31 @@ def _ranks(cases: np.ndarray) -> np.ndarray:
     return np.arange(len(cases)) - np.searchsorted(cases, cases)
 
 
+@dataclass
 class _Beam:
-    """Passes over the steps, which share one allowance of work."""
+    """Passes over the steps."""
 
-    def __init__(self, problem: Problem, k: int) -> None:
-        self._problem, self._k, self._work = problem, k, 0
+    problem: Problem
+    k: int
+    allowance: Allowance
+    observed: np.ndarray
+    """The states of the variables that no step assigns."""
 
     def run(
         self, bounds: Bounds, cases: np.ndarray, bars: np.ndarray, width: int
     ) -> tuple[Solutions, np.ndarray]:
         """Assignments above the bars, and each case's highest bound that the width cut off."""
-        problem, rows = self._problem, len(cases)
-        drives = np.zeros((rows, problem.families))
-        partials = _Partials(cases, np.zeros((rows, 1)), drives, np.arange(rows), {})
-        dropped = np.full(problem.cases, -np.inf)
+        drives = np.zeros((len(cases), self.problem.families))
+        partials = _Partials(cases, np.zeros((len(cases), 1)), drives, np.arange(len(cases)), {})
+        dropped, trail = np.full(len(bars), -np.inf), []
         axes: tuple[int, ...] = ()
-        trail = []
-        for position, step in problem.steps.items():
-            self._spend(partials.log_weights.size * step.size, bounds.relaxations, step)
-            partials, axes = _extended(partials, axes, position, step), step.axes
-            ceilings = _ceilings(partials, step, bounds.ahead[position], bounds)
+        for position, ahead in sorted(bounds.ahead.items()):
+            step = self.problem.steps[position]
+            self._spend(partials, step, bounds.relaxations)
+            partials = _extended(partials, axes, position, step, bounds.exact[position])
+            ceilings, axes = _ceilings(partials, step, ahead, bounds), step.axes
             alive = np.flatnonzero(ceilings > bars[partials.cases])
-            if len(alive) > self._k:
+            if len(alive) > self.k:
                 alive = alive[self._undominated(partials.take(alive), step)]
             if len(alive) > width:
                 alive = alive[np.lexsort((-ceilings[alive], partials.cases[alive]))]
@@ -142,23 +148,28 @@ class _Beam:
                 np.maximum.at(dropped, partials.cases[best_cut], ceilings[best_cut])
                 alive = alive[ranks < width]
             partials = partials.take(alive)
-            trail.append((step, partials.origins.astype(np.int32), partials.context.get(position)))
+            trail.append((step, partials.origins, partials.context.get(position)))
             partials = partials._replace(context={v: partials.context[v] for v in step.context})
-        states = self._traced(trail, len(partials.cases))
+        states, kept = np.tile(self.observed, (len(partials.cases), 1)), slice(None)
+        for step, origins, chosen in reversed(trail[1:]):
+            if chosen is not None:
+                states[:, step.variable] = chosen[kept]
+            kept = origins[kept]
         found = Solutions(partials.cases, partials.log_weights[:, 0], states, partials.drives)
         return found, dropped
 
-    def _spend(self, weights: int, relaxations: int, step: Step) -> None:
-        check_cells(weights * relaxations)
-        bounding, comparing = relaxations * (1 + len(step.unfinished)), self._k // 16
-        self._work += weights * (_SORTING_WORK + bounding + comparing)
-        if self._work > MAX_WORK:
-            raise too_hard(f"more than the limit of {MAX_WORK:,} operations")
+    def _spend(self, partials: _Partials, step: Step, relaxations: int) -> None:
+        """Bounding a step takes four arrays of terms, and sorting it three copies of its rows."""
+        weights, columns = partials.log_weights.size * step.size, self.problem.families + 4
+        each = costs.SEARCH_SORTING_TERMS + self.k // 16 + relaxations * (1 + len(step.unfinished))
+        self.allowance.held += 2 * len(partials.cases)
+        numbers = 4 * relaxations + 3 * (columns + len(step.context))
+        self.allowance.spend(weights * each, weights * numbers)
 
     def _undominated(self, partials: _Partials, step: Step) -> np.ndarray:
         weights = partials.log_weights
         for axis, position in enumerate(step.axes, 2):
-            if (outlook := self._problem.steps[position].outlook) is not None:
+            if (outlook := self.problem.steps[position].outlook) is not None:
                 options = np.moveaxis(weights, axis, -1)[..., None, :] + outlook
                 weights = np.moveaxis(np.logaddexp.reduce(options, axis=-1), -1, axis)
         weights = weights.reshape(len(partials.cases), -1)
@@ -167,21 +178,12 @@ class _Beam:
         order = np.lexsort((-merits[:, -1], -merits[:, 0], *keys))
         keys = keys[:, order]
         firsts = np.concatenate([[True], (keys[:, 1:] != keys[:, :-1]).any(axis=0)])
-        return order[undominated(merits[order], firsts, self._k)]
-
-    def _traced(
-        self, trail: list[tuple[Step, np.ndarray, np.ndarray | None]], count: int
-    ) -> np.ndarray:
-        states = np.tile(self._problem.observed, (count, 1))
-        rows = np.arange(count)
-        for step, origins, chosen in reversed(trail[1:]):
-            if chosen is not None:
-                states[:, step.variable] = chosen[rows]
-            rows = origins[rows]
-        return states
+        return order[undominated(merits[order], firsts, self.k)]
 
 
-def _extended(partials: _Partials, axes: tuple[int, ...], position: int, step: Step) -> _Partials:
+def _extended(
+    partials: _Partials, axes: tuple[int, ...], position: int, step: Step, tables: Tables
+) -> _Partials:
     """The partials after one more step: a row for each state, or one more axis if it is summed."""
     rows = np.arange(len(partials.cases))
     partials = partials._replace(origins=rows)
@@ -191,22 +193,24 @@ def _extended(partials: _Partials, axes: tuple[int, ...], position: int, step: S
         origins, states = np.divmod(np.arange(len(rows) * step.size), step.size)
         partials = partials.take(origins)
         partials.context[position], weights = states, partials.log_weights
-    for factor in step.factors:
-        weights += partials.read(factor, axes)
+    for scope, logs in tables.items():
+        weights += partials.read(scope, logs, axes)
     for axis in reversed(range(len(axes))):
         if axes[axis] not in step.axes:
             weights = np.logaddexp.reduce(weights, axis=axis + 2)
     for cause in step.causes:
-        partials.drives[:, cause.family] += partials.read(cause.drive, ())[:, 0]
+        partials.drives[:, cause.family] += partials.read(cause.scope, cause.drive, ())[:, 0]
     if step.finished:
         chances = log_chance(partials.drives[:, step.finished]).sum(axis=1)
         weights += chances.reshape(-1, *[1] * (weights.ndim - 1))
     return partials._replace(log_weights=weights)
 
 
-def _ceilings(partials: _Partials, step: Step, ahead: list[LogTable], bounds: Bounds) -> np.ndarray:
+def _ceilings(partials: _Partials, step: Step, ahead: Tables, bounds: Bounds) -> np.ndarray:
     """For each partial, a log weight that no completion of it passes."""
-    totals = sum((partials.read(table, step.axes) for table in ahead), partials.log_weights)
+    totals = sum(
+        (partials.read(*table, step.axes) for table in ahead.items()), partials.log_weights
+    )
     totals = totals.reshape(*totals.shape[:2], prod(totals.shape[2:]))
     totals = np.logaddexp.reduce(totals, axis=2) if step.axes else totals[..., 0]
     for family in step.unfinished:
