@@ -2,46 +2,65 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numba
-from numba.core import event
 
 
-class _Announcer(event.Listener):
-    """Logs, once, that kernels are being compiled and not loaded from the cache."""
+class Kernel:
+    """A function that is compiled on first use, and whose machine code is kept on disk.
 
-    said = False
+    The cache only saves time. A damaged one is emptied, and one that cannot be written is not used.
+    """
 
-    def on_start(self, event: event.Event) -> None:
-        module = event.data["dispatcher"].py_func.__module__ or ""
-        if not self.said and module.startswith("jtree"):
-            self.said = True
-            logging.getLogger("jtree").info(
-                "Compiling jtree's kernels. This happens once, and takes up to half a minute."
-            )
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._jit = partial(numba.njit, function, **{"nogil": True, **options})
+        self._uncached = self._jit()
+        self.__doc__ = function.__doc__
 
-    def on_end(self, event: event.Event) -> None:
-        pass
+    def __getattr__(self, name: str) -> Any:
+        """Another kernel sees an ordinary numba function, and is cached with its code inside."""
+        return getattr(self._uncached, name)
+
+    @cached_property
+    def _cached(self) -> Any:
+        try:
+            return self._jit(cache=True)
+        except RuntimeError:  # How numba reports that it has nowhere to write.
+            return self._uncached
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return self._cached(*arguments)
+        except Exception as error:
+            if _types(arguments) in self._cached.signatures and not isinstance(error, OSError):
+                raise  # The kernel ran, and this is its own error.
+        return self.machine_code(*arguments)(*arguments)
+
+    def machine_code(self, *arguments: Any) -> Callable[..., Any]:
+        """The compiled function for arguments of exactly these types, which it does not check."""
+        types, cached = _types(arguments), self._cached
+        with suppress(Exception):
+            return cached.compile(types)
+        with suppress(Exception):
+            if types not in cached.signatures:  # Loading failed, and not saving.
+                cached.recompile()  # This empties the function's cache.
+            return cached.compile(types)
+        self._cached = self._uncached
+        return self._uncached.compile(types)
 
 
-event.register("numba:compile", _Announcer())
+def _types(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(numba.typeof, arguments))
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile `function` on first use, without the GIL, and keep the machine code on disk.
+    """Make `function` a `Kernel`, which runs without the GIL and takes its arguments by position.
 
-    Write `@kernel` or `@kernel(inline="always")`; the options are those of `numba.njit`. Where no
-    cache folder is writable, each process compiles afresh. The cache follows changes to the
-    defining file only: after editing a function that it calls elsewhere, delete `__pycache__`.
+    Write `@kernel` or `@kernel(inline="always")`; the options are those of `numba.njit`. The cache
+    follows changes to the defining file only, so keep there all that the function calls.
     """
-    if function is None:
-        return partial(kernel, **options)
-    options = {"nogil": True, "cache": True, **options}
-    try:
-        return numba.njit(**options)(function)
-    except RuntimeError:  # How numba reports that it has nowhere to write.
-        return numba.njit(**{**options, "cache": False})(function)
+    return partial(kernel, **options) if function is None else Kernel(function, options)

@@ -8,6 +8,7 @@ ROOT = Path(__file__).parent.parent
 
 LAYERS = [
     "errors limits progress jit",
+    "floats",
     "domain files",
     "display",
     "table",
@@ -27,7 +28,7 @@ LAYERS = [
 """Each part of the core may import only those on earlier lines."""
 
 RANK = {part: rank for rank, line in enumerate(LAYERS) for part in line.split()}
-PUBLIC = {"jtree", "jtree.plugin", "jtree.testing", "jtree.jit", "jtree.progress"}
+PUBLIC = {"jtree", "jtree.plugin", "jtree.testing", "jtree.floats", "jtree.jit", "jtree.progress"}
 
 
 def module_name(path):
@@ -72,3 +73,11 @@ def test_plugins_import_public_names_only():
 def test_no_modules_import_each_other_in_a_circle():
     graph = {name: set(imports(path)) & MODULES.keys() for name, path in MODULES.items()}
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_one_module_uses_llvmlite_and_the_internals_of_numba():
+    internal = ("llvmlite", "numba.core", "numba.extending")
+    users = {
+        name for name, path in MODULES.items() for i in imports(path) if i.startswith(internal)
+    }
+    assert users - {"jtree.learn.crf.products"} == {"jtree_plugins.native.llvm"}

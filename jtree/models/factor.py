@@ -10,6 +10,7 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
+from jtree.floats import log_of, standard_arithmetic
 from jtree.limits import MAX_AXES
 
 ROW_TOLERANCE = 0.02
@@ -47,15 +48,12 @@ class Factor(NamedTuple):
         """The weights, sparse if the factor is. Log weights past float64's range give 0 or inf."""
         if not self.log:
             return self.values
-        with np.errstate(over="ignore"):
+        with standard_arithmetic():
             return np.exp(self.values)
 
     def log_values(self) -> Any:
         """The log weights, sparse if the factor is."""
-        if self.log:
-            return self.values
-        with np.errstate(divide="ignore"):
-            return np.log(self.values)
+        return self.values if self.log else log_of(self.values)
 
     def dense_log_values(self) -> np.ndarray:
         """Every log weight. The caller answers for the size of a sparse factor."""
@@ -126,7 +124,7 @@ def checked_distributions(
         totals = list(map(sum, rows.tolist()))
         if 1 - rounding <= min(totals) and max(totals) <= 1 + rounding:
             return values
-    with np.errstate(over="ignore"):
+    with standard_arithmetic():
         sums = (np.exp(rows) if log else rows).sum(axis=1)
     if not dense:
         sums = sums.todense()
@@ -145,7 +143,8 @@ def checked_distributions(
     if error[worst] <= rounding:
         return values
     sums[error <= rounding] = 1
-    rows = rows - np.log(sums)[:, None] if log else rows / sums[:, None]
+    with standard_arithmetic():
+        rows = rows - np.log(sums)[:, None] if log else rows / sums[:, None]
     return _read_only(rows.reshape(values.shape))
 
 

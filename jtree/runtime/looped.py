@@ -23,6 +23,7 @@ from jtree.contract import (
 )
 from jtree.domain.sequences import place
 from jtree.errors import ImpossibleEvidenceError, TooLargeError
+from jtree.floats import log_of
 from jtree.models import Factor
 from jtree.program import Kind
 from jtree.program.looping import Loop, Slice, Template, lower_loop
@@ -240,5 +241,4 @@ def _may_be_huge(sequences: Sequences, totals: np.ndarray) -> bool:
 def plain_feed(weights: np.ndarray, lines: np.ndarray) -> Feed:
     """A feed from tables of plain weights."""
     weights = np.ascontiguousarray(weights, np.float64)
-    with np.errstate(divide="ignore"):
-        return Feed(np.log(weights), lines, weights)
+    return Feed(log_of(weights), lines, weights)

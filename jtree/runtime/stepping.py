@@ -10,6 +10,7 @@ import numpy as np
 from jtree.contract.loops import LoopResult, Sequences, stored_logs
 from jtree.contract.running import Result, Runner
 from jtree.domain.cases import Cases
+from jtree.floats import standard_arithmetic
 from jtree.models import Factor
 from jtree.program import Kind, Program
 from jtree.program.looping import Loop, Slice, strides
@@ -30,6 +31,7 @@ class SteppedRunner:
             for piece in loop.slices
         }
 
+    @standard_arithmetic()
     def run(self, sequences: Sequences) -> LoopResult:
         result = LoopResult.blank(self._loop, self._factors, sequences)
         # With the longest first, the sequences that reach a step are always the first rows.

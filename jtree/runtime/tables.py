@@ -12,6 +12,7 @@ import numpy as np
 from jtree.contract.running import Result
 from jtree.contract.semiring import Semiring
 from jtree.domain.cases import Cases
+from jtree.floats import tie_margin
 from jtree.models import Factor
 from jtree.program import Op, Output, Program, Step
 from jtree.runtime import choosing
@@ -105,6 +106,7 @@ class TableRunner:
             self.load(factor.log_values().reshape((1, *program.shape(scope))), scope)
             for factor, scope in zip(factors, program.scopes, strict=False)
         ]
+        self.margin = tie_margin(f.log_values() for f in factors) if program.choices else 0.0
         self.one = self.load(np.zeros(1), ())
         self._block = max(1, int(batch_bytes // max(1, backend.peak_bytes(program, factors))))
 
@@ -238,7 +240,9 @@ class _Run:
             if step.op is Op.DRAW:
                 option = choosing.draw(options, numbers[draw])
             else:
-                option, gaps[row, draw] = choosing.ranked(options, numbers[draw])
+                option, gaps[row, draw] = choosing.ranked(
+                    options, numbers[draw], self.runner.margin
+                )
             for variable, state in zip(chosen, np.unravel_index(option, shape), strict=True):
                 states[row, draw, variable] = state
         return gaps

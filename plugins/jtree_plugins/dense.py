@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
 
 import numpy as np
 
 from jtree import Factor
+from jtree.floats import standard_arithmetic
 from jtree.plugin import (
     Axes,
     Backend,
@@ -24,9 +26,14 @@ from jtree.plugin import (
 
 jtree_contract = 1
 
+_SECONDS_PER_STEP, _SECONDS_PER_PRODUCT = 3e-5, 1e-8
+
 
 class NumpyBackend(TableBackend[np.ndarray]):
     """The table operations, straight from their definitions."""
+
+    tries_plain = False
+    """Whether sums run on plain weights first."""
 
     def load(self, log_weights: np.ndarray, semiring: Semiring) -> np.ndarray:
         return semiring.encode(log_weights)
@@ -42,47 +49,41 @@ class NumpyBackend(TableBackend[np.ndarray]):
     def read(self, table: np.ndarray, semiring: Semiring) -> np.ndarray:
         return semiring.to_log(table) if semiring.to_log else table
 
+    def prepare(
+        self, program: Program, semiring: Semiring, factors: Sequence[Factor], resources: Resources
+    ) -> Runner:
+        log_form = semiring.log_form or semiring
+        # A maximum is as quick in logarithms, where it also keeps the smallest differences.
+        is_plain = self.tries_plain and semiring.log_form and semiring.reduction == "sum"
+        forms = [semiring, log_form] if is_plain else [log_form]
+        return _NumpyRunner(lambda form: TableRunner(self, program, form, factors), forms)
+
 
 class DenseBackend(NumpyBackend):
     """Computes with plain weights, and again with logarithms if any product left their range."""
 
     name = "dense"
+    tries_plain = True
 
     def seconds(self, program: Program) -> float:
-        return 3e-5 * len(program.steps) + 1e-8 * program.operations
-
-    def prepare(
-        self, program: Program, semiring: Semiring, factors: Sequence[Factor], resources: Resources
-    ) -> Runner:
-        if semiring.log_form is None:
-            return TableRunner(self, program, semiring, factors)
-        return _Guarded(self, program, semiring, factors)
+        return _SECONDS_PER_STEP * len(program.steps) + _SECONDS_PER_PRODUCT * program.operations
 
 
-class _Guarded:
-    """The processor flags every underflow and overflow, so a run without a flag lost nothing."""
+class _NumpyRunner:
+    """Runs in the last of some forms of a semiring, unless an earlier one stays within range.
 
-    def __init__(
-        self, backend: NumpyBackend, program: Program, semiring: Semiring, factors: Sequence[Factor]
-    ) -> None:
-        self._runner = lambda form: TableRunner(backend, program, form, factors)
-        self._semiring = semiring
+    The processor flags every underflow and overflow, so a run without a flag lost nothing.
+    """
 
-    @cached_property
-    def _plain(self) -> Runner:
-        return self._runner(self._semiring)
+    def __init__(self, prepare: Callable[[Semiring], Runner], forms: list[Semiring]) -> None:
+        self._runners = [cache(partial(prepare, form)) for form in forms]
 
-    @cached_property
-    def _logarithmic(self) -> Runner:
-        return self._runner(self._semiring.log_form)
-
+    @standard_arithmetic()
     def run(self, cases: Cases) -> Result:
-        try:
-            with np.errstate(under="raise", over="raise"):
-                return self._plain.run(cases)
-        except FloatingPointError:
-            pass
-        return self._logarithmic.run(cases)
+        for runner in self._runners[:-1]:
+            with suppress(FloatingPointError), np.errstate(under="raise", over="raise"):
+                return runner().run(cases)
+        return self._runners[-1]().run(cases)
 
 
 @hookimpl

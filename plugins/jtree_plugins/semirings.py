@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree.floats import log_of
 from jtree.plugin import Semiring, hookimpl
 
 jtree_contract = 1
 
 
 def _log(weights: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        return np.log(weights, dtype=np.float64)
+    return log_of(np.asarray(weights, np.float64))
 
 
 def _shares(logs: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,14 @@
 import numpy as np
 
 import jtree
+from jtree_plugins.native import NativeBackend, Strategy
+
+
+def native(**choices):
+    """The native backend with some of its choices fixed."""
+    backend = NativeBackend(Strategy(**choices))
+    backend.name = f"native with {choices}"
+    return backend
 
 
 def grid(width, length, states=2, strength=1.0, seed=0):

@@ -3,8 +3,7 @@ import pytest
 import jtree
 import jtree.testing
 from jtree_plugins.dense import DenseBackend
-from jtree_plugins.native import runner
-from jtree_plugins.native.circuit import engine as circuit
+from tests.plugins.models import native
 
 
 @pytest.mark.parametrize("backend", ["native", "dense", "log"])
@@ -12,20 +11,13 @@ def test_backends(backend):
     jtree.testing.check_backend(backend, range(70))
 
 
-def test_native_without_circuits(monkeypatch):
-    monkeypatch.setattr(circuit, "budget", lambda *_: 0)
-    jtree.testing.check_backend("native", range(210))
+@pytest.mark.parametrize("engine", ["circuit", "tiled"])
+def test_each_native_engine(engine):
+    jtree.testing.check_backend(native(engine=engine), range(210))
 
 
-def test_native_with_circuits_wherever_they_serve(monkeypatch):
-    monkeypatch.setattr(circuit, "_PRODUCTS_PER_STEP", 10**5)
-    monkeypatch.setattr(runner, "_PLANNING_NANOSECONDS_PER_STEP", 10**9)
-    jtree.testing.check_backend("native", range(210))
-
-
-def test_native_where_the_processor_has_no_range_flags(monkeypatch):
-    monkeypatch.setattr(runner, "range_flags", lambda: 0)
-    jtree.testing.check_backend("native", range(14))
+def test_native_where_the_processor_has_no_range_flags():
+    jtree.testing.check_backend(native(plain=False), range(14))
 
 
 @pytest.mark.parametrize("semiring", list(jtree.semirings()))

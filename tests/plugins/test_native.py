@@ -1,5 +1,6 @@
 """The native engines at sizes where tiles, partial sums and threads come into play."""
 
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,13 +9,12 @@ import jtree
 from jtree.plugin import Cases
 from jtree.program import Goal, Kind
 from jtree.runtime.solver import MARGINALS
-from jtree_plugins.native import algebra, compiling
-from jtree_plugins.native.circuit import engine as circuit
-from tests.plugins.models import grid, loopy_net, tangle
+from jtree_plugins.native import algebra
+from tests.plugins.models import grid, loopy_net, native, tangle
 
 
 def assert_agree(model, evidence):
-    native, reference = (jtree.compile(model, backend, threads=3) for backend in ("native", "log"))
+    ours, reference = (jtree.compile(model, backend, threads=3) for backend in ("native", "log"))
     asked = list(model.variables)[-2:]
     queries = [
         lambda c: c.marginals(evidence=evidence).to_numpy(),
@@ -24,7 +24,7 @@ def assert_agree(model, evidence):
         lambda c: c.log_partition(c.mpe(evidence).assignment),
     ]
     for query in queries:
-        assert_allclose(query(native), query(reference), rtol=1e-12, atol=1e-10)
+        assert_allclose(query(ours), query(reference), rtol=1e-12, atol=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -38,10 +38,9 @@ def test_grids_agree_with_numpy_however_strong_their_couplings(strength):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_pruning_changes_neither_an_answer_nor_the_total(seed, monkeypatch):
-    monkeypatch.setattr(circuit, "budget", lambda *_: 0)
+def test_pruning_changes_neither_an_answer_nor_the_total(seed):
     generator, model = np.random.default_rng(seed), loopy_net(seed)
-    solvers = [jtree.compile(model, backend).solver for backend in ("native", "log")]
+    solvers = [jtree.compile(model, backend).solver for backend in (native(engine="tiled"), "log")]
     for turn in range(12):
         first, second, weighted, *found = generator.permutation(24)[: 3 + turn % 4].tolist()
         weights = 10.0 ** generator.choice([0, -1, -300], len(model.variables[weighted]))
@@ -81,7 +80,7 @@ def test_bad_cases_never_reach_memory(shape):
 
 
 def test_the_series_for_logarithms_are_right_to_rounding():
-    @compiling.entry(cache=False)
+    @numba.njit
     def both(a, b, weight):
         return algebra.plus(np.int64(algebra.LOG), a, b), algebra.log(weight)
 

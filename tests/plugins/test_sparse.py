@@ -15,11 +15,12 @@ from numpy.testing import assert_allclose
 
 import jtree
 from jtree.testing import CHECKS, Oracle, check_backend, random_problem
-from jtree_plugins.sparse import joining, products
+from jtree_plugins.sparse import JoinSizes, SparseBackend
 from jtree_plugins.sparse.grouping import Groups
 from jtree_plugins.sparse.runner import SparseRunner
 
 STATES = 100_000
+SMALL_BLOCKS = SparseBackend(JoinSizes(block=20))
 
 
 def coo(table, log=False):
@@ -66,10 +67,10 @@ def test_conformance():
     check_backend("sparse", range(13))
 
 
-def test_conformance_when_joins_are_made_in_blocks(monkeypatch):
-    monkeypatch.setattr(joining, "BLOCK_ENTRIES", 6)
-    monkeypatch.setattr(products, "FILTERED_ENTRIES", 0)
-    check_backend("sparse", [seed for seed in range(14, 35) if seed % 7 < 5])
+def test_conformance_when_joins_are_made_in_blocks():
+    backend = SparseBackend(JoinSizes(block=6, filtered=0))
+    backend.name = "small joins"
+    check_backend(backend, [seed for seed in range(14, 35) if seed % 7 < 5])
 
 
 @pytest.mark.parametrize("seed", [1, 3, 4, 5, 8, 9, 10, 17, 22, 24])
@@ -85,9 +86,8 @@ def test_factors_given_as_coo(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_loopy_models_that_are_mostly_zero(seed, monkeypatch):
+def test_loopy_models_that_are_mostly_zero(seed):
     """Here masks and constraints drop entries, and products stay factored."""
-    monkeypatch.setattr(products, "FILTERED_ENTRIES", 0)
     generator, model = np.random.default_rng(seed), jtree.MarkovNet()
     for name in "abcdefg":
         model.add_variable(name, ["x", "y", "z", "w"])
@@ -95,31 +95,30 @@ def test_loopy_models_that_are_mostly_zero(seed, monkeypatch):
         model.add_factor(
             edge, generator.random((4, 4)) * (generator.random((4, 4)) < 0.4) + np.eye(4)
         )
-    compiled, problem = jtree.compile(model, "sparse"), jtree.testing.Problem(model, {}, {})
+    compiled = jtree.compile(model, SparseBackend(JoinSizes(filtered=0)))
+    problem = jtree.testing.Problem(model, {}, {})
     for name, check in CHECKS.items():
         if name != "batches":
             check(compiled, problem, Oracle(model))
 
 
 @pytest.mark.parametrize("spread", [1, 400, 2000])
-def test_matrix_products_are_used_only_within_range(spread, monkeypatch):
-    monkeypatch.setattr(joining, "BLOCK_ENTRIES", 20)
+def test_matrix_products_are_used_only_within_range(spread):
     generator, model = np.random.default_rng(0), jtree.MarkovNet()
     for node in range(5):
         model.add_variable(node, 6)
     for node in range(5):
         model.add_factor([node, (node + 1) % 5], spread * generator.random((6, 6)), log=True)
-    for belief in jtree.compile(model, "sparse").calibrate().log_beliefs:
+    for belief in jtree.compile(model, SMALL_BLOCKS).calibrate().log_beliefs:
         assert_allclose(belief.values, Oracle(model).reduce(belief.variables), rtol=1e-12)
 
 
-def test_counts_stay_exact_in_matrix_products(monkeypatch):
+def test_counts_stay_exact_in_matrix_products():
     """A cycle of n nodes has 4^n + 4 (-1)^n proper colourings with five colours."""
-    monkeypatch.setattr(joining, "BLOCK_ENTRIES", 20)
     cycle = model_of(
         [(n, (n + 1) % 45) for n in range(45)], 45 * [scipy.sparse.csr_array(1 - np.eye(5))]
     )
-    assert jtree.compile(cycle).evaluate("count") == 4**45 - 4
+    assert jtree.compile(cycle, SMALL_BLOCKS).evaluate("count") == 4**45 - 4
 
 
 def test_a_sparse_cpt():

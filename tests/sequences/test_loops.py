@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 import jtree
 from jtree.plugin import Backend, Feed, Kind, Resources, Sequences, Template
 from jtree.program.looping import lower_loop
-from jtree_plugins.native.looped import runner as native_runner
+from jtree_plugins.native import NativeBackend, Strategy
 
 KINDS = [Kind.TOTAL, Kind.MARGINALS, Kind.FACTOR_BELIEFS, Kind.BEST]
 
@@ -80,7 +80,7 @@ def run(backend, templates, kind, factors, sequences, threads=1):
     given = lower_loop(templates, kind), semiring, factors, Resources(threads, 1e8)
     if backend == "native, stepped":
         return Backend.prepare_loop(jtree.backends()["native"], *given).run(sequences)
-    return jtree.backends()[backend].prepare_loop(*given).run(sequences)
+    return jtree.backends().get(backend, backend).prepare_loop(*given).run(sequences)
 
 
 def check(result, kind, templates, factors, sequences):
@@ -149,14 +149,13 @@ def test_wide_and_mostly_zero_chains_agree_with_numpy(states, density, spread):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_spans_and_threads_change_nothing(kind, monkeypatch):
+def test_spans_and_threads_change_nothing(kind):
     rng = np.random.default_rng(0)
     templates = chain(15)
     given = templates, kind, *random_numbers(rng, templates, [50, 0, 49, 1, 64, 0], 8)
     whole = run("native", *given)
-    monkeypatch.setattr(native_runner, "_NANOSECONDS_PER_BLOCK", 1)
-    monkeypatch.setattr(native_runner.Engine, "_span", lambda self, length: min(length, 7))
-    assert_same(run("native", *given, threads=3), whole)
+    cut_up = NativeBackend(Strategy(span=7, sequence_block_ns=1))
+    assert_same(run(cut_up, *given, threads=3), whole)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The native backend: numba kernels that run a whole program in one call.
 
 It has two engines, and takes whichever its cost model finds cheaper for the evidence at hand.
-`circuit` lists once every product that can be non-zero. `sliced` plans vectorised loops for each
+`circuit` lists once every product that can be non-zero. `tiled` plans vectorised loops for each
 case, over tables from which observed and barren variables are cut. A third, `looped`, runs
 loops, on machine code written for each slice. None is imported until it is needed, since numba is
 slow to load.
@@ -9,10 +9,20 @@ slow to load.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
-from jtree import Factor
+from jtree import Error, Factor, PluginError
+from jtree.floats import standard_arithmetic
 from jtree.plugin import Backend, Loop, LoopRunner, Program, Resources, Runner, Semiring, hookimpl
+from jtree_plugins.native.costs import (
+    LOADING_NS,
+    LOOP_ENTRY_NS,
+    LOOP_STEP_NS,
+    OPERATION_NS,
+    STEP_NS,
+)
+from jtree_plugins.native.strategy import Strategy
 
 jtree_contract = 1
 
@@ -22,13 +32,18 @@ _MOST_WRITTEN_STEPS = 1000
 
 class NativeBackend(Backend):
     name = "native"
-    startup_seconds = 0.4
+    startup_seconds = 1e-9 * LOADING_NS
+
+    def __init__(self, strategy: Strategy | None = None) -> None:
+        self._strategy = strategy or Strategy()
 
     def supports(self, program: Program, semiring: Semiring) -> str | None:
         return _without_kernel(semiring) or super().supports(program, semiring)
 
     def seconds(self, program: Program) -> float:
-        return 1e-7 * len(program.steps) + 5e-10 * min(program.operations, 2**200)
+        return 1e-9 * (
+            STEP_NS * len(program.steps) + OPERATION_NS * min(program.operations, 2**200)
+        )
 
     def peak_bytes(self, program: Program, factors: Sequence[Factor]) -> int:
         """The tables, two more copies of the factors, the options of a choice, and the plan."""
@@ -37,24 +52,26 @@ class NativeBackend(Backend):
         options = max((program.size(program.reduced(step)) for step in choices), default=0)
         tables = program.peak_entries + constants
         if 2**17 < program.peak_entries < 2**40:  # The gaps between large tables matter too.
-            from jtree_plugins.native.code import encode
-            from jtree_plugins.native.sliced.placing import place
+            with suppress(PluginError), _compiling():  # `prepare` reports the failure.
+                from jtree_plugins.native.code import encode
+                from jtree_plugins.native.tiled.placing import place
 
-            tables = place(program, encode(program)).entries
+                tables = place(program, encode(program)).entries
         return 8 * (tables + constants + options) + 400 * len(program.steps)
 
     def prepare(
         self, program: Program, semiring: Semiring, factors: Sequence[Factor], resources: Resources
     ) -> Runner:
-        from jtree_plugins.native.runner import NativeRunner
+        with _compiling():
+            from jtree_plugins.native.runner import NativeRunner
 
-        return NativeRunner(program, semiring, factors, resources)
+            return NativeRunner(program, semiring, factors, resources, self._strategy)
 
     def supports_loop(self, loop: Loop, semiring: Semiring) -> str | None:
         return _without_kernel(semiring)
 
     def loop_seconds(self, loop: Loop) -> float:
-        return 1e-8 + 2e-10 * min(loop.entries, 2**200)
+        return 1e-9 * (LOOP_STEP_NS + LOOP_ENTRY_NS * min(loop.entries, 2**200))
 
     def prepare_loop(
         self, loop: Loop, semiring: Semiring, factors: Sequence[Factor], resources: Resources
@@ -62,9 +79,23 @@ class NativeBackend(Backend):
         program = loop.slices[-1].program
         if len(program.steps) > _MOST_WRITTEN_STEPS and not program.sparse:
             return super().prepare_loop(loop, semiring, factors, resources)
-        from jtree_plugins.native.looped.runner import NativeLoopRunner
+        with _compiling():
+            from jtree_plugins.native.looped.runner import NativeLoopRunner
 
-        return NativeLoopRunner(loop, semiring, factors, resources)
+            return NativeLoopRunner(loop, semiring, factors, resources, self._strategy)
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """A broken numba or LLVM can raise anything. As a `PluginError`, it lets `auto` go on."""
+    try:
+        with standard_arithmetic():
+            yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise PluginError(f"the native backend cannot load or compile ({cause})") from error
 
 
 def _without_kernel(semiring: Semiring) -> str | None:

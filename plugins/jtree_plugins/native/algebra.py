@@ -12,18 +12,22 @@ from typing import Any
 import numpy as np
 
 from jtree_plugins.native.compiling import inlined
-from jtree_plugins.native.simd import first_lane, larger, smaller, swap_lanes
+from jtree_plugins.native.simd import (
+    first_lane,
+    larger,
+    smaller,
+    swap_halves,
+    swap_neighbours,
+    swap_pairs,
+)
 
 PLAIN, LOG, MAX = 0, 1, 2
 LOG_MAX = LOG | MAX
 
-LOG_SUM_SLOWDOWN = 8
-"""Roughly how much longer a sum takes in LOG than in any other algebra."""
-
 _EXPM1_SERIES = tuple(1 / math.factorial(power) for power in range(9, 0, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(31, 0, -2))
 _NEAR_ATANH_SERIES = _ATANH_SERIES[-11:]
-"""Enough terms up to 0.18, as the whole is up to a third."""
+"""The whole series is exact to rounding for arguments up to 1/3, and this part up to 0.18."""
 
 _HALVINGS = 6
 _BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
@@ -54,9 +58,9 @@ def plus(algebra: int, a: Any, b: Any) -> Any:
 @inlined
 def plus_lanes(algebra: int, lanes: Any) -> float:
     """Reduce the eight lanes of a vector."""
-    lanes = plus(algebra, lanes, swap_lanes(lanes, 4))
-    lanes = plus(algebra, lanes, swap_lanes(lanes, 2))
-    return first_lane(plus(algebra, lanes, swap_lanes(lanes, 1)))
+    lanes = plus(algebra, lanes, swap_halves(lanes))
+    lanes = plus(algebra, lanes, swap_pairs(lanes))
+    return first_lane(plus(algebra, lanes, swap_neighbours(lanes)))
 
 
 @inlined

@@ -10,11 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from jtree import Factor
-from jtree.plugin import Program
+from jtree.floats import tie_margin
+from jtree.plugin import Program, stored_logs
 from jtree_plugins.native.algebra import LOG
 from jtree_plugins.native.compiling import entry, inlined
 from jtree_plugins.native.processor import take_flags
-from jtree_plugins.native.weights import DRAW, from_logs, rescale, take_logs
+from jtree_plugins.native.weights import BEST, DRAW, from_logs, rescale, take_logs
 
 STEP = np.dtype([(name, np.int32) for name in ("out", "left", "right", "op", "rescale")])
 
@@ -32,7 +33,7 @@ class Code(NamedTuple):
     """(tables + outputs + 1,): where each scope starts in `scopes`."""
     scopes: np.ndarray
     starts: np.ndarray
-    """(tables + outputs + 1,): where each would start if all lay end to end, unsliced."""
+    """(tables + outputs + 1,): where each would start if all lay end to end, whole."""
     first_input: int
     first_likelihood: int
     one: int
@@ -108,6 +109,7 @@ class Constants(NamedTuple):
 
     values: np.ndarray
     scales: np.ndarray
+    tie_margin: float
 
 
 def constants(code: Code, factors: Sequence[Factor], algebra: int, flags: int) -> Constants | None:
@@ -116,7 +118,9 @@ def constants(code: Code, factors: Sequence[Factor], algebra: int, flags: int) -
     are_logs = np.array([factor.log for factor in factors], np.bool_)
     scales = np.zeros(len(factors))
     lost = _convert(values, code.starts, are_logs, algebra, flags, scales)
-    return None if lost else Constants(values, scales)
+    chooses = len(code.steps) and code.steps[-1]["op"] == BEST
+    margin = tie_margin(stored_logs(factor)[1] for factor in factors) if chooses else 0.0
+    return None if lost else Constants(values, scales, margin)
 
 
 @entry
@@ -160,6 +164,13 @@ class Batch(NamedTuple):
         shared = ("wanted", "draws")
         fields = self._asdict().items()
         return Batch(*[a if name in shared or not len(a) else a[which] for name, a in fields])
+
+
+NO_ROWS, NO_STATES, NO_GAPS = np.empty((0, 0)), np.empty((0, 0, 0), np.int32), np.empty((0, 0, 0))
+EMPTY_BATCH = Batch(
+    NO_STATES.reshape(0, 0), NO_ROWS, np.empty(0, np.int64), NO_ROWS, np.empty(0), NO_ROWS,
+    NO_STATES, NO_GAPS,
+)  # fmt: skip
 
 
 @inlined

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+import sys
+import zlib
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numba
@@ -16,8 +20,27 @@ Record: TypeAlias = Any
 # Kernels work in arrays that their caller owns, so counting references would only cost time.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-entry: Callable[..., Any] = kernel(**_OPTIONS)
-"""A kernel that Python calls. It is cached on disk with all that it calls."""
+_IMPORT = re.compile(r"^from (jtree_plugins\.native\.[\w.]+) import", re.MULTILINE)
+
+
+def entry(function: Callable[..., Any]) -> Any:
+    """A kernel that Python calls. It is cached on disk with all that it calls.
+
+    numba notices changes to one file only. So the name under which it is cached carries a checksum
+    of every source that it may depend on, and neither an edit nor an upgrade leaves stale code.
+    """
+    sources = "".join(sorted(_sources(function.__module__)))
+    function.__qualname__ += f"_{zlib.crc32(sources.encode()):08x}"
+    return kernel(function, **_OPTIONS)
+
+
+@cache
+def _sources(module: str) -> frozenset[str]:
+    """The text of a module, and of those in this package that it imports, directly or not."""
+    loader: Any = sys.modules[module].__loader__
+    source = loader.get_source(module) or ""
+    return frozenset([source]).union(*map(_sources, _IMPORT.findall(source)))
+
 
 routine: Callable[..., Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 """A function that only kernels call."""
@@ -38,7 +61,7 @@ def direct(function: Any, *arguments: Any) -> Callable[..., Any]:
     numba's dispatch on tuples of arrays takes longer than a small query does.
     """
     if function not in _machine_code:
-        _machine_code[function] = function.compile(tuple(map(numba.typeof, arguments)))
+        _machine_code[function] = function.machine_code(*arguments)
     return _machine_code[function]
 
 

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import sys
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from jtree_plugins.native.compiling import entry, inlined
+from jtree_plugins.native.llvm import INTEGER, Array, Value, instruction, ir
 
 _test_flags = types.ExternalFunction("fetestexcept", types.intc(types.intc))
 _clear_flags = types.ExternalFunction("feclearexcept", types.intc(types.intc))
@@ -51,26 +50,13 @@ def range_flags() -> int:
     return under | over if under and over else 0
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
-
-
-@intrinsic
-def fetch_add(typing: Any, counters: Any, index: Any, amount: Any) -> Any:
+@instruction(INTEGER, ..., INTEGER, INTEGER)
+def fetch_add(builder: ir.IRBuilder, counters: Array, index: Value, amount: Value) -> Value:
     """Add to `counters[index]` atomically, and return what it held."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, counters, *arguments[:2])
-        return builder.atomic_rmw("add", address, arguments[2], "acq_rel")
-
-    return types.int64(counters, types.int64, types.int64), emit
+    return builder.atomic_rmw("add", counters.address(index, INTEGER), amount, "acq_rel")
 
 
-@intrinsic
-def fetch(typing: Any, counters: Any, index: Any) -> Any:
+@instruction(INTEGER, ..., INTEGER)
+def fetch(builder: ir.IRBuilder, counters: Array, index: Value) -> Value:
     """Read `counters[index]`, seeing all that was written before it was."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, counters, *arguments), "acquire", 8)
-
-    return types.int64(counters, types.int64), emit
+    return builder.load_atomic(counters.address(index, INTEGER), "acquire", 8)

@@ -9,36 +9,49 @@ from math import inf
 import numpy as np
 
 from jtree import Factor
+from jtree.floats import flushing, standard_arithmetic
 from jtree.plugin import Cases, Program, Resources, Result, Semiring
 from jtree_plugins.native.algebra import LOG, LOG_MAX, PLAIN
 from jtree_plugins.native.circuit.engine import CircuitEngine
-from jtree_plugins.native.code import Batch, Constants, constants, encode
+from jtree_plugins.native.code import (
+    NO_GAPS,
+    NO_ROWS,
+    NO_STATES,
+    Batch,
+    Constants,
+    constants,
+    encode,
+)
+from jtree_plugins.native.costs import (
+    ANSWER_NS,
+    NEEDED_STEP_NS,
+    PLANNED_STEP_NS,
+    ROW_BLOCK_NS,
+    WORTH_THREADS_NS,
+)
+from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.processor import range_flags
-from jtree_plugins.native.simd import LANES
-from jtree_plugins.native.sliced.engine import WORTH_THREADS, SlicedEngine
+from jtree_plugins.native.strategy import Strategy
 from jtree_plugins.native.threads import share
+from jtree_plugins.native.tiled.engine import TiledEngine
 
 _new = tuple.__new__
 """Makes a named tuple in a third of the time, which a query of microseconds notices."""
-
-_NO_ROWS = np.empty((0, 0))
-_NO_STATES, _NO_GAPS = np.empty((0, 0, 0), np.int32), np.empty((0, 0, 0))
-
-_PLANNING_NANOSECONDS_PER_STEP = 40
-_FEW_OUTPUTS_FACTOR, _OUTPUTS_FACTOR = 1, 6
-_NANOSECONDS_PER_ANSWER = 3
-_NANOSECONDS_PER_BLOCK = 5e6
-"""Rows go to threads in blocks that take about this long."""
 
 
 class NativeRunner:
     """Sums run on plain weights, and rows that leave their range run again on logarithms."""
 
     def __init__(
-        self, program: Program, semiring: Semiring, factors: Sequence[Factor], resources: Resources
+        self,
+        program: Program,
+        semiring: Semiring,
+        factors: Sequence[Factor],
+        resources: Resources,
+        strategy: Strategy,
     ) -> None:
         self._program, self._factors, self._resources = program, factors, resources
-        self._code = encode(program)
+        self._code, self._strategy = encode(program), strategy
         self._widths = np.diff(self._code.starts[self._code.first_output :]).tolist()
         self._outputs, self._width = np.arange(len(self._widths)), sum(self._widths)
         self._variables, starts = len(program.sizes), self._code.starts
@@ -46,7 +59,9 @@ class NativeRunner:
         if semiring.reduction == "max":
             first = self._engines(LOG_MAX, 0)
         else:
-            first = self._engines(PLAIN, range_flags()) if range_flags() else None
+            first = (
+                self._engines(PLAIN, range_flags()) if strategy.plain and range_flags() else None
+            )
         self._first = first or self._logarithmic
         self._run_row = self._first.quick.run if self._first.quick else self._first.run_row
 
@@ -58,10 +73,14 @@ class NativeRunner:
 
     def _engines(self, algebra: int, flags: int) -> _Engines | None:
         values = constants(self._code, self._factors, algebra, flags)
-        return values and _Engines(self._program, values, algebra, flags, self._resources)
+        return values and _Engines(
+            self._program, values, algebra, flags, self._resources, self._strategy
+        )
 
     def run(self, cases: Cases) -> Result:
-        states, weights = np.ascontiguousarray(cases.states, np.int32), _NO_ROWS
+        if flushing():
+            return standard_arithmetic()(self.run)(cases)
+        states, weights = np.ascontiguousarray(cases.states, np.int32), NO_ROWS
         rows, variables = states.shape
         wanted, width = self._outputs, self._width
         if cases.wanted is not None:
@@ -75,7 +94,7 @@ class NativeRunner:
             raise ValueError(f"states need {self._variables} columns, not {variables}")
         totals, values = np.empty(rows), np.empty((rows, width))
         result = Result(totals, values)
-        draws, chosen, gaps = _NO_ROWS, _NO_STATES, _NO_GAPS
+        draws, chosen, gaps = NO_ROWS, NO_STATES, NO_GAPS
         if cases.draws is not None:
             draws = _shaped(cases.draws, len(cases.draws), self._program.choices)
             result.states = chosen = np.zeros((rows, len(draws), variables), np.int32)
@@ -113,68 +132,82 @@ class _Engines:
     """Both engines in one algebra. Which runs depends on the cases alone, never on the past."""
 
     def __init__(
-        self, program: Program, values: Constants, algebra: int, flags: int, resources: Resources
+        self,
+        program: Program,
+        values: Constants,
+        algebra: int,
+        flags: int,
+        resources: Resources,
+        strategy: Strategy,
     ) -> None:
         self._given = program, encode(program), values, algebra, flags
         self._threads, self._spare_bytes = resources
-        self._circuit = CircuitEngine.attempt(*self._given, resources.spare_bytes)
-        self._planning = _PLANNING_NANOSECONDS_PER_STEP * len(program.steps)
-        self.quick = (
-            self._circuit if self._circuit and self._circuit.nanoseconds < self._planning else None
+        self._steps, forced = len(program.steps), strategy.engine == "circuit"
+        self._planning = PLANNED_STEP_NS * self._steps
+        self._circuit = circuit = (
+            None
+            if strategy.engine == "tiled"
+            else CircuitEngine.attempt(*self._given, resources.spare_bytes, forced)
         )
-        """The circuit, if it takes less time than any plan would."""
+        is_quick = circuit and (forced or circuit.plain_nanoseconds < self._planning)
+        self.quick = circuit if is_quick else None
+        """The circuit, if it takes less time than planning alone would. It then runs every case."""
+        if not is_quick:  # Any failure to compile must show now, when another backend can step in.
+            self._tiled = TiledEngine(*self._given)
 
     @cached_property
-    def _sliced(self) -> SlicedEngine:
-        return SlicedEngine(*self._given)
+    def _tiled(self) -> TiledEngine:
+        return TiledEngine(*self._given)
 
     def release(self) -> None:
-        """Free the sliced engine's tables, unless there is room for those of two algebras."""
-        if "_sliced" in vars(self) and self._sliced.space_bytes > self._spare_bytes:
-            vars(self).pop("_sliced", None)
+        """Free the tiled engine's tables, unless there is room for those of two algebras."""
+        if "_tiled" in vars(self) and self._tiled.space_bytes > self._spare_bytes:
+            vars(self).pop("_tiled", None)
 
     def run_row(self, batch: Batch) -> None:
         circuit = self._circuit
         if circuit is None:
-            self._sliced.run(batch, self._threads)
-        elif circuit.nanoseconds < self._unbeatable(batch) or self._sliced.run(
+            self._tiled.run(batch, self._threads)
+        elif circuit.nanoseconds < self._least_tiled(batch) or self._tiled.run(
             batch, self._threads, ceiling=circuit.nanoseconds
         ):
             circuit.run(batch)
 
-    def _unbeatable(self, batch: Batch) -> int:
-        """A circuit this quick is not worth a plan. Few outputs let a plan drop the most."""
-        return self._planning * (_FEW_OUTPUTS_FACTOR if len(batch.wanted) < 2 else _OUTPUTS_FACTOR)
+    def _least_tiled(self, batch: Batch) -> float:
+        """The least time that the tiled engine could take. One output may need very few steps."""
+        if self.quick:
+            return inf
+        return self._planning if len(batch.wanted) < 2 else NEEDED_STEP_NS * self._steps
 
     def run_rows(self, batch: Batch) -> None:
         """Give blocks of rows to threads; or, if tables are large, all threads to each row."""
         rows, threads, circuit = len(batch.states), self._threads, self._circuit
         each = circuit.nanoseconds_per_row(rows) if circuit else inf
-        engine: CircuitEngine | SlicedEngine | None = circuit
-        if rows and each >= self._unbeatable(batch):
+        engine: CircuitEngine | TiledEngine | None = circuit
+        if rows and each >= self._least_tiled(batch):
             probes = [batch.rows(slice(row, row + 1)) for row in {0, rows // 2, rows - 1}]
-            sliced = self._planning + np.mean([self._sliced.run(p, ceiling=0.0) for p in probes])
-            if sliced < each:
-                engine, each = self._sliced, float(sliced)
+            tiled = self._planning + np.mean([self._tiled.run(p, ceiling=0.0) for p in probes])
+            if tiled < each:
+                engine, each = self._tiled, float(tiled)
         if engine is None or not rows:
             return
-        each += _NANOSECONDS_PER_ANSWER * (batch.values.size + batch.chosen.size) / rows
-        if isinstance(engine, SlicedEngine) and (
-            each > _NANOSECONDS_PER_BLOCK or (threads - 1) * engine.space_bytes > self._spare_bytes
+        each += ANSWER_NS * (batch.values.size + batch.chosen.size) / rows
+        if isinstance(engine, TiledEngine) and (
+            each > ROW_BLOCK_NS or (threads - 1) * engine.space_bytes > self._spare_bytes
         ):
             for row in range(rows):
                 engine.run(batch.rows(slice(row, row + 1)), threads)
-        elif rows * each < WORTH_THREADS:
+        elif rows * each < WORTH_THREADS_NS:
             engine.run(batch)
         else:
             _share_rows(engine, batch, threads, each)
 
 
 def _share_rows(
-    engine: CircuitEngine | SlicedEngine, batch: Batch, threads: int, nanoseconds_per_row: float
+    engine: CircuitEngine | TiledEngine, batch: Batch, threads: int, nanoseconds_per_row: float
 ) -> None:
     rows = len(batch.states)
-    block = min(int(_NANOSECONDS_PER_BLOCK / nanoseconds_per_row) + 1, -(-rows // threads))
+    block = min(int(ROW_BLOCK_NS / nanoseconds_per_row) + 1, -(-rows // threads))
     block += -block % LANES if block > LANES else 0
 
     def answer(number: int) -> None:

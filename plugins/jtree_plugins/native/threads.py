@@ -10,10 +10,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 
+from jtree.floats import standard_arithmetic
 from jtree.progress import progress_bar
-
-LONG = 2e8
-"""Nanoseconds of work past which the caller only waits, to show progress and to hear Ctrl-C."""
+from jtree_plugins.native.costs import LONG_NS
 
 
 @cache
@@ -32,15 +31,15 @@ def together(
     progress: Callable[[], float],
     stop: Callable[[], object],
 ) -> None:
-    """Call `work(thread)` on several threads, any one of which would do all the work if left to.
+    """Call `work(thread)` on several threads. Each call takes tasks until none is left.
 
     `progress` gives the share that is done, and `stop` makes every call return soon.
     """
-    waits = nanoseconds > LONG
+    waits = nanoseconds > LONG_NS
     helpers = []
     try:
         for thread in range(0 if waits else 1, threads):
-            helpers.append(_pool().submit(work, thread))
+            helpers.append(_pool().submit(standard_arithmetic()(work), thread))
         if waits:
             with progress_bar("propagating", total=100, unit="%") as bar:
                 while wait(helpers, timeout=0.1).not_done:

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from jtree.floats import TIE_SHARE
 from jtree.plugin import Op
 from jtree_plugins.native.algebra import LOG, log, one, zero
 from jtree_plugins.native.compiling import inlined, routine
@@ -39,7 +40,8 @@ def _is_moderate(peak: float, algebra: int) -> bool:
 def rescale(table: np.ndarray, algebra: int) -> float:
     """Bring the largest weight near one if it has drifted, and return the scale taken out.
 
-    Any scale is correct, as the range flags catch a loss, so a few probes may settle it.
+    Any scale is correct, since the range flags catch a loss. So a table is left as it is if a few
+    of its entries show a moderate weight.
     """
     peak = _peak(table, algebra, len(table) // _PROBES | 1)
     if _is_moderate(peak, algebra):
@@ -100,13 +102,16 @@ def finish(table: np.ndarray, algebra: int, normalise: bool, scale: float) -> fl
 
 
 @inlined
-def pick(options: np.ndarray, algebra: int, op: int, number: float) -> tuple[int, float]:
+def pick(
+    options: np.ndarray, algebra: int, op: int, number: float, margin: float
+) -> tuple[int, float]:
     """The option that a DRAW or BEST step takes, and its gap.
 
+    Every engine lists options in one order, with the lowest variable slowest, so all take the same.
     The options are overwritten: by DRAW with running sums, from which `locate` can draw again.
     """
     if op == BEST:
-        return _ranked(options, algebra, int(number))
+        return _ranked(options, algebra, int(number), margin)
     if algebra & LOG:
         from_logs(options, np.int64(0))
     total = 0.0
@@ -129,10 +134,10 @@ def locate(sums: np.ndarray, uniform: float) -> int:
 
 
 @inlined
-def _ranked(options: np.ndarray, algebra: int, rank: int) -> tuple[int, float]:
-    """Strike out the heaviest option `rank` times. Among equals the first comes first."""
+def _ranked(options: np.ndarray, algebra: int, rank: int, margin: float) -> tuple[int, float]:
+    """Strike out the heaviest option `rank` times. Among tied ones the first comes first."""
     nothing = zero(algebra)
-    taken, best, second = 0, nothing, nothing
+    taken, best, second, tied = 0, nothing, nothing, nothing
     for _ in range(rank + 1):
         taken, best, second = 0, nothing, nothing
         for index in range(len(options)):
@@ -140,5 +145,12 @@ def _ranked(options: np.ndarray, algebra: int, rank: int) -> tuple[int, float]:
             second = larger(best if weight > best else weight, second)
             taken = index if weight > best else taken
             best = larger(weight, best)
+        tied = best - margin - TIE_SHARE * abs(best) if algebra & LOG else best * (1 - margin)
+        if second >= tied:
+            taken = 0
+            while options[taken] < tied:
+                taken += 1
         options[taken] = nothing
-    return taken, to_log(best, algebra) - to_log(second, algebra) if second > nothing else np.inf
+    if second == nothing:
+        return taken, np.inf
+    return taken, to_log(best, algebra) - to_log(second, algebra) if second < tied else 0.0

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from jtree import Factor
 from jtree.plugin import Backend, Program, Resources, Runner, Semiring, hookimpl
+from jtree_plugins.sparse.sizes import JoinSizes
 
 jtree_contract = 1
 
@@ -23,6 +24,9 @@ class SparseBackend(Backend):
     counted before it is made, and refused if it would pass the memory limit."""
 
     name = "sparse"
+
+    def __init__(self, joins: JoinSizes | None = None) -> None:
+        self._joins = joins or JoinSizes()
 
     def supports(self, program: Program, semiring: Semiring) -> str | None:
         return None
@@ -43,7 +47,7 @@ class SparseBackend(Backend):
         from jtree_plugins.sparse.runner import SparseRunner
 
         limit = self.peak_bytes(program, factors) + resources.spare_bytes
-        return SparseRunner(program, semiring, factors, limit)
+        return SparseRunner(program, semiring, factors, limit, self._joins)
 
 
 class CountingBackend(SparseBackend):

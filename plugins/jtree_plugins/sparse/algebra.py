@@ -80,7 +80,7 @@ class LogAlgebra(Algebra):
         np.maximum.at(peaks, groups, values)
         if maximise or self.semiring.reduction == "max":
             return peaks
-        return peaks + np.log(np.bincount(groups, exp(values - peaks[groups]), count))
+        return peaks + np.log(np.bincount(groups, np.exp(values - peaks[groups]), count))
 
     def as_numbers(self, left: np.ndarray, right: np.ndarray, terms: int) -> Numbers | None:
         """No log weight is above zero, so only the smallest product can leave the range."""
@@ -93,9 +93,3 @@ class LogAlgebra(Algebra):
 
     def total(self, scalar: Relation) -> np.ndarray:
         return super().total(scalar) + scalar.log_scale
-
-
-def exp(log_shares: np.ndarray) -> np.ndarray:
-    """Weights relative to a larger one, beside which any that underflows is negligible."""
-    with np.errstate(under="ignore"):
-        return np.exp(log_shares)

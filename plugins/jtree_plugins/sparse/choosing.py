@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jtree_plugins.sparse.algebra import exp
+from jtree.floats import TIE_SHARE
 from jtree_plugins.sparse.grouping import Groups
 from jtree_plugins.sparse.products import Product, Products
 from jtree_plugins.sparse.relation import Relation
@@ -43,19 +43,22 @@ class Options:
         """The entry of `table` under each line's uniform number."""
         order, starts = self._sorted(), self._bounds[:-1]
         logs = self.table.values[order]
-        weights = exp(logs - np.maximum.reduceat(logs, starts)[self._owners])
+        weights = np.exp(logs - np.maximum.reduceat(logs, starts)[self._owners])
         running = (weights / np.add.reduceat(weights, starts)[self._owners]).cumsum()
         places = running.searchsorted(self._contexts + uniforms, side="right")
         return order[places.clip(starts[self._contexts], self._bounds[1:][self._contexts] - 1)]
 
-    def ranked(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def ranked(self, ranks: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
         """The entry of `table` with each line's rank, and its lead over the next."""
         order = self._sorted(-self.table.values)
         logs = self.table.values[order]
+        leads = np.append(logs[:-1] - logs[1:], np.inf)
+        leads[leads <= margin + TIE_SHARE * np.abs(logs)] = 0
+        ties = np.empty(len(order), np.intp)
+        ties[order] = np.append(0, np.cumsum(leads[:-1] > 0))
         last = self._bounds[1:][self._contexts] - 1
         places = np.minimum(self._bounds[self._contexts] + ranks.astype(np.intp), last)
-        gaps = np.where(places < last, logs[places] - logs[np.minimum(places + 1, last)], np.inf)
-        return order[places], gaps
+        return self._sorted(ties)[places], np.where(places < last, leads[places], np.inf)
 
     def _sorted(self, *keys: np.ndarray) -> np.ndarray:
         """Entries by context, then by `keys`, then by state, so that every run agrees on ties."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from math import inf
 
 import numpy as np
 
@@ -13,21 +14,18 @@ from jtree_plugins.sparse.grouping import Groups, Index, order_of
 from jtree_plugins.sparse.ledger import Ledger
 from jtree_plugins.sparse.relation import Relation
 
-BLOCK_ENTRIES = 2**17
-"""A larger join is made and reduced in blocks of about this size."""
-
 _WORKING_BYTES = 64
 """The indices, keys and temporaries that one entry needs while it is joined or reduced."""
 
-_PASSENGERS = -2
-"""A column that is no variable: it stands for several that a join only carries along."""
+_UNTOUCHED = -2
+"""A column that is no variable: it stands for all those that a join neither matches nor reduces."""
 
 
 class Joiner:
-    """Joins relations within `limit` bytes. One serves one run."""
+    """Joins relations within `limit` bytes, larger joins in blocks of about `block` entries."""
 
-    def __init__(self, algebra: Algebra, limit: float) -> None:
-        self.algebra, self._ledger = algebra, Ledger(limit)
+    def __init__(self, algebra: Algebra, limit: float, block: int) -> None:
+        self.algebra, self._ledger, self._block = algebra, Ledger(limit), block
 
     def join(self, first: Relation, others: Sequence[Relation]) -> Relation:
         """The product of some relations. It keeps the order of the first one's entries."""
@@ -39,8 +37,8 @@ class Joiner:
         """The product of some relations, with the variables that are `gone` reduced."""
         filters = [other for other in others if other.columns.keys() <= first.columns.keys()]
         first = self.join(first, filters)
-        indexes = _plan(first, [other for other in others if other not in filters], weigh=True)
-        if indexes and (counts := indexes[0].find(first)[1]).sum() > BLOCK_ENTRIES:
+        indexes = _plan(first, [other for other in others if other not in filters], self._block)
+        if indexes and (counts := indexes[0].find(first)[1]).sum() > self._block:
             result = self._in_blocks(first, indexes, counts, gone, maximise)
         else:
             result = self._reduce(self._join(first, indexes), gone, maximise)
@@ -57,14 +55,14 @@ class Joiner:
         """As `contract`. Entry i of `first` has `counts[i]` partners in the first index."""
         self._ledger.check(int(counts.sum()), first.entry_bytes)
         active = gone.union(*(index.relation.columns for index in indexes))
-        passengers = {v: column for v, column in first.columns.items() if v not in active}
-        carriers, carried = Groups(list(passengers.values()), len(first)).members()
-        columns = {_PASSENGERS: carried} | {v: c for v, c in first.columns.items() if v in active}
+        untouched = {v: column for v, column in first.columns.items() if v not in active}
+        examples, numbers = Groups(list(untouched.values()), len(first)).members()
+        columns = {_UNTOUCHED: numbers} | {v: c for v, c in first.columns.items() if v in active}
         first = replace(first, columns=columns)
 
         kept = Groups([c for v, c in columns.items() if v not in gone], len(first)).numbers
         order = order_of(kept)
-        cuts, splits_a_group = _cuts(kept[order], counts[order])
+        cuts, splits_a_group = _cuts(kept[order], counts[order], self._block)
         blocks = (order[start:stop] for start, stop in pairwise(cuts))
         terms = int(np.bincount(kept, counts).max())
         multiply = None if maximise else self._by_matrices(first, indexes, gone, terms)
@@ -79,8 +77,8 @@ class Joiner:
             result = self._reduce(result, (), maximise)
 
         columns = dict(result.columns)
-        entries = carriers[columns.pop(_PASSENGERS)]
-        return replace(result, columns={v: c[entries] for v, c in passengers.items()} | columns)
+        entries = examples[columns.pop(_UNTOUCHED)]
+        return replace(result, columns={v: c[entries] for v, c in untouched.items()} | columns)
 
     def _by_matrices(
         self, first: Relation, indexes: list[Index], gone: set[int], terms: int
@@ -132,10 +130,11 @@ class Joiner:
         return replace(parts[0], columns=columns, values=np.concatenate([p.values for p in parts]))
 
 
-def _plan(first: Relation, others: Sequence[Relation], weigh: bool = False) -> list[Index]:
+def _plan(first: Relation, others: Sequence[Relation], block: float = inf) -> list[Index]:
     """The others in the order to join them: few new variables first, and outer products last.
 
-    With `weigh`, a large relation first meets the one that gives it the fewest partners.
+    A relation whose join could pass `block` entries first meets the one that gives it the
+    fewest partners.
     """
     variables, rest = set(first.columns), list(others)
     indexes: list[Index] = []
@@ -145,7 +144,7 @@ def _plan(first: Relation, others: Sequence[Relation], weigh: bool = False) -> l
         return 0 < added == len(other.columns), added, len(other)
 
     while rest:
-        if weigh and not indexes and len(rest) > 1 and len(first) ** 2 > BLOCK_ENTRIES:
+        if not indexes and len(rest) > 1 and len(first) ** 2 > block:
             each = (Index(other, variables, len(first)) for other in rest)
             indexes.append(min(each, key=lambda index: index.find(first)[1].sum()))
         else:
@@ -155,13 +154,13 @@ def _plan(first: Relation, others: Sequence[Relation], weigh: bool = False) -> l
     return indexes
 
 
-def _cuts(groups: np.ndarray, counts: np.ndarray) -> tuple[list[int], bool]:
+def _cuts(groups: np.ndarray, counts: np.ndarray, block: int) -> tuple[list[int], bool]:
     """Where to cut entries, sorted by group, into blocks; and whether any cut splits a group.
 
     Only entries of one group can add up. So cuts move to its start, unless one fills a block.
     """
     ends = counts.cumsum()
-    cuts = np.unique(ends.searchsorted(np.arange(0, ends[-1], BLOCK_ENTRIES)))
+    cuts = np.unique(ends.searchsorted(np.arange(0, ends[-1], block)))
     starts = groups.searchsorted(groups[cuts])
     splits_a_group = bool((np.diff(starts) == 0).any())
     return [*(cuts if splits_a_group else starts).tolist(), len(groups)], splits_a_group

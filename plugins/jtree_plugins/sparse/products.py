@@ -18,18 +18,18 @@ from jtree_plugins.sparse.relation import Relation, narrow
 Product = list[Relation]
 """The product of these relations. It is constant along variables that none of them has."""
 
-FILTERED_ENTRIES = 2**12
-"""The dense size from which a join repays being filtered by other factors."""
-
 
 class Products:
     """The operations on products, for variables with these state counts.
 
-    No entry matters that one of the `constraints` lacks, so a large join is filtered by those
-    that lie within it, long before the program comes to multiply them in.
+    No entry matters that one of the `constraints` lacks, so a join whose dense size is at
+    least `filtered` is cut down by those that lie within it, before the program multiplies them in.
     """
 
-    def __init__(self, sizes: Sequence[int], joiner: Joiner, constraints: Product) -> None:
+    def __init__(
+        self, sizes: Sequence[int], joiner: Joiner, constraints: Product, filtered: int
+    ) -> None:
+        self._filtered = filtered
         self._sizes, self.joiner, self._algebra = sizes, joiner, joiner.algebra
         self._constraints: dict[int, Product] = defaultdict(list)
         for relation in constraints:
@@ -78,9 +78,9 @@ class Products:
         return product
 
     def _filters(self, bucket: Product, scope: set[int], mask: Product) -> Product:
-        """What may cut down a bucket's join. A constraint inside one relation has had its say."""
+        """What may cut down a bucket's join. One relation's own constraints are in it already."""
         filters = [factor for factor in mask if factor.columns.keys() <= scope]
-        if self._size(scope) < FILTERED_ENTRIES:
+        if self._size(scope) < self._filtered:
             return filters
         return filters + [
             constraint

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from jtree import Factor
-from jtree.plugin import Cases, Op, Output, Program, Result, Semiring, Step
-from jtree_plugins.sparse.algebra import Algebra, LogAlgebra, exp
+from jtree.floats import standard_arithmetic, tie_margin
+from jtree.plugin import Cases, Op, Output, Program, Result, Semiring, Step, stored_logs
+from jtree_plugins.sparse.algebra import Algebra, LogAlgebra
 from jtree_plugins.sparse.choosing import Options
 from jtree_plugins.sparse.joining import Joiner
 from jtree_plugins.sparse.masks import answers_are_beliefs, find_masks
 from jtree_plugins.sparse.products import Product, Products
 from jtree_plugins.sparse.relation import Relation, narrow
+from jtree_plugins.sparse.sizes import JoinSizes
 
 DENSE_ANSWER_ENTRIES = 2**20
 """With sparse factors, a larger answer is sparse too, unless it is one table a variable."""
@@ -25,10 +27,17 @@ DENSE_ANSWER_ENTRIES = 2**20
 class SparseRunner:
     """A program with its constant tables, which may use `limit` bytes for one case."""
 
+    @standard_arithmetic()
     def __init__(
-        self, program: Program, semiring: Semiring, factors: Sequence[Factor], limit: float
+        self,
+        program: Program,
+        semiring: Semiring,
+        factors: Sequence[Factor],
+        limit: float,
+        joins: JoinSizes,
     ) -> None:
-        self.program, self.limit = program, limit
+        self.program, self.limit, self.joins = program, limit, joins
+        self.tie_margin = tie_margin(stored_logs(factor)[1] for factor in factors)
         self.algebra = LogAlgebra(semiring) if semiring.to_log else Algebra(semiring)
         self.masks, self.factors_mask = find_masks(program), answers_are_beliefs(program)
         self.last_use = list(program.last_use)
@@ -65,6 +74,7 @@ class SparseRunner:
         ones = np.count_nonzero(relation.values == self.algebra.encode(np.zeros(1)))
         return [] if ones == prod(shape) and not relation.log_scale else [relation]
 
+    @standard_arithmetic()
     def run(self, cases: Cases) -> Result:
         program, rows = self.program, len(cases.states)
         wanted = range(len(program.outputs)) if cases.wanted is None else cases.wanted
@@ -104,7 +114,8 @@ class _Case:
         }
         masking = range(len(runner.constants) if runner.factors_mask else 0)
         constraints = [relation for number in masking for relation in self.tables[number]]
-        self.products = Products(program.sizes, Joiner(runner.algebra, runner.limit), constraints)
+        joiner = Joiner(runner.algebra, runner.limit, runner.joins.block)
+        self.products = Products(program.sizes, joiner, constraints, runner.joins.filtered)
 
     def _inputs(self, cases: Cases, row: int) -> list[Product]:
         program = self.program
@@ -141,7 +152,7 @@ class _Case:
             places += table.columns.get(variable, self.states[variable])
         if not self.program.normalise:
             return places, table.values + table.log_scale
-        weights = exp(table.values - table.values.max(initial=-np.inf))
+        weights = np.exp(table.values - table.values.max(initial=-np.inf))
         return places, weights / weights.sum()
 
     def choose(self, step: Step, numbers: np.ndarray, states: np.ndarray) -> Any:
@@ -153,7 +164,9 @@ class _Case:
         given = self._free(self.program.scopes[step.out])
         options = Options(self.products, product, given, chosen, states)
         entries, gaps = (
-            (options.draw(numbers), np.inf) if step.op is Op.DRAW else options.ranked(numbers)
+            (options.draw(numbers), np.inf)
+            if step.op is Op.DRAW
+            else options.ranked(numbers, self.runner.tie_margin)
         )
         for variable in chosen:
             states[:, variable] = options.table.columns[variable][entries]

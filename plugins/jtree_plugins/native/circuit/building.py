@@ -15,8 +15,9 @@ MAX_MAP_ENTRIES = 2**24
 
 _FAN_IN_CLASSES = 32
 
-_PRODUCT = np.dtype([("out", np.uint32), ("left", np.uint32), ("right", np.uint32)])
-_NODE = np.dtype([("entry", np.int64), ("share", np.int32), ("next", np.int32)])
+_PRODUCT = np.dtype([(name, np.uint32) for name in ("out", "left", "right", "option")])
+_NODE = np.dtype([("entry", "i8"), ("share", "i4"), ("option", "i4"), ("next", "i4")], align=True)
+_KEY, _RESULT, _OPTION = range(3)
 PAIR = np.dtype([("left", np.uint32), ("right", np.uint32)])
 
 
@@ -39,14 +40,16 @@ class _Draft(NamedTuple):
     first_node: np.ndarray
     nodes: np.ndarray
     """Of _NODE: its `entry` in its table. While it is a right operand, its `share` of the
-    result's entry, and the `next` node that agrees with it on the shared variables, plus one."""
+    result's entry and of the `option`, and the `next` node that agrees with it on the shared
+    variables, plus one."""
     products: np.ndarray
+    """Of _PRODUCT. If the program makes choices, `option` numbers the states that it reduces."""
     results: np.ndarray
     by_key: np.ndarray
     by_entry: np.ndarray
     """Maps to a node plus one. Each use leaves them all zero again."""
     strides: np.ndarray
-    """(variables, 2): a variable's stride in the key and in the result."""
+    """(variables, 3): a variable's stride in the key, in the result and among the options."""
 
 
 def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> Circuit | None:
@@ -73,7 +76,7 @@ def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> C
         results=np.empty(starts[-1] - starts[tables] + 1, np.int64),
         by_key=np.zeros(min(int(sizes.max()), MAX_MAP_ENTRIES), np.int32),
         by_entry=np.zeros(min(int(sizes.max()), MAX_MAP_ENTRIES), np.int32),
-        strides=np.zeros((len(code.sizes), 2), np.int64),
+        strides=np.zeros((len(code.sizes), 3), np.int64),
     )
     count = _list_products(code, draft, collect_budget)
     if count < 0:
@@ -89,6 +92,8 @@ def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> C
     )
     numbers = np.empty(len(fan_ins), np.uint32)
     _renumber(first_node, fan_ins, np.empty(_FAN_IN_CLASSES, np.int64), numbers, circuit)
+    if len(code.steps) and code.steps[-1]["op"] >= DRAW:
+        products = products[products["option"].argsort(kind="stable")]
     _fill(products, draft.results, fan_ins, numbers, circuit)
     return circuit
 
@@ -121,26 +126,44 @@ def _scope(code: Code, table: int) -> np.ndarray:
 
 @inlined
 def _set_strides(code: Code, strides: np.ndarray, table: int, enabled: bool) -> None:
-    """Set the second stride of a table's variables to their strides in it, or back to zero."""
+    """Set the result strides of a table's variables to their strides in it, or back to zero."""
     stride = np.int64(enabled)
     for variable in _scope(code, table)[::-1]:
-        strides[variable, 1] = stride
+        strides[variable, _RESULT] = stride
         stride *= code.sizes[variable]
+
+
+@inlined
+def _set_option_strides(code: Code, strides: np.ndarray, step: Record) -> int:
+    """Number the states of the reduced variables, the highest fastest. Returns how many."""
+    options = 1
+    while options < 2**31:
+        highest = -1
+        for table in (step.left, step.right):
+            for variable in _scope(code, table):
+                if not strides[variable, _RESULT] + strides[variable, _OPTION]:
+                    highest = max(highest, variable)
+        if highest < 0:
+            break
+        strides[highest, _OPTION] = options
+        options *= code.sizes[highest]
+    return options
 
 
 @inlined
 def _project(
     scope: np.ndarray, sizes: np.ndarray, strides: np.ndarray, position: int
-) -> tuple[int, int]:
-    """An entry's key, and its share of the result's entry."""
-    key, share, rest = 0, 0, np.uint64(position)
+) -> tuple[int, int, int]:
+    """An entry's key, and its shares of the result's entry and of the option."""
+    key, share, option, rest = 0, 0, 0, np.uint64(position)
     for axis in range(len(scope) - 1, -1, -1):
         variable = scope[axis]
         size = np.uint64(sizes[variable])
         state, rest = np.int64(rest % size), rest // size
-        key += state * strides[variable, 0]
-        share += state * strides[variable, 1]
-    return key, share
+        key += state * strides[variable, _KEY]
+        share += state * strides[variable, _RESULT]
+        option += state * strides[variable, _OPTION]
+    return key, share, option
 
 
 @inlined
@@ -152,19 +175,23 @@ def _join(code: Code, draft: _Draft, step: Record, count: int, budget: int) -> i
     for variable in left:
         for other in right:
             if variable == other:
-                strides[variable, 0] = keys
+                strides[variable, _KEY] = keys
                 keys *= code.sizes[variable]
     if keys > len(draft.by_key):
         return -1
     _set_strides(code, strides, step.out, np.bool_(True))
+    if code.steps[-1].op >= DRAW and _set_option_strides(code, strides, step) >= 2**31:
+        return -1
     for node in range(first[step.right + 1] - 1, first[step.right] - 1, -1):
-        key, nodes[node].share = _project(right, code.sizes, strides, nodes[node].entry)
-        nodes[node].next, draft.by_key[key] = draft.by_key[key], node + 1
-    _set_strides(code, strides, step.right, np.bool_(False))
+        own = nodes[node]
+        key, own.share, own.option = _project(right, code.sizes, strides, own.entry)
+        own.next, draft.by_key[key] = draft.by_key[key], node + 1
+    for variable in right:
+        strides[variable, _RESULT] = strides[variable, _OPTION] = 0
 
     made = first[step.out]
     for node in range(first[step.left], first[step.left + 1]):
-        key, share = _project(left, code.sizes, strides, nodes[node].entry)
+        key, share, option = _project(left, code.sizes, strides, nodes[node].entry)
         partner = draft.by_key[key] - 1
         while partner >= 0:
             if count >= budget:
@@ -176,6 +203,7 @@ def _join(code: Code, draft: _Draft, step: Record, count: int, budget: int) -> i
                 draft.by_entry[position] = made
             product = draft.products[count]
             product.out, product.left, product.right = draft.by_entry[position] - 1, node, partner
+            product.option = option + nodes[partner].option
             count += 1
             partner = nodes[partner].next - 1
     first[step.out + 1] = made
@@ -185,7 +213,7 @@ def _join(code: Code, draft: _Draft, step: Record, count: int, budget: int) -> i
     for key in range(keys):
         draft.by_key[key] = 0
     for variable in left:
-        strides[variable, 0] = strides[variable, 1] = 0
+        strides[variable, _KEY] = strides[variable, _RESULT] = strides[variable, _OPTION] = 0
     return count
 
 
@@ -197,7 +225,7 @@ def _find_results(code: Code, draft: _Draft, table: int, shape: int, results: np
         draft.by_entry[draft.nodes[node].entry] = node + 1
     _set_strides(code, draft.strides, table, np.bool_(True))
     for index in range(entries(code, shape)):
-        _, position = _project(_scope(code, shape), code.sizes, draft.strides, index)
+        _, position, _ = _project(_scope(code, shape), code.sizes, draft.strides, index)
         results[index] = draft.by_entry[position] - 1
     _set_strides(code, draft.strides, table, np.bool_(False))
     for node in range(first, last):

@@ -19,7 +19,7 @@ _NEGLIGIBLE = -60.0
 """A term this far below the largest, in logarithms, cannot change a sum."""
 
 
-class Space(NamedTuple):
+class CircuitSpace(NamedTuple):
     """One thread's memory for a circuit, with the constants in place. It has 1 or LANES lanes."""
 
     nodes: np.ndarray
@@ -35,10 +35,11 @@ class Space(NamedTuple):
     """Room for the products of one node."""
     algebra: int
     flags: int
+    tie_margin: float
 
 
 @entry
-def run(code: Code, circuit: Circuit, space: Space, batch: Batch) -> None:
+def run(code: Code, circuit: Circuit, space: CircuitSpace, batch: Batch) -> None:
     """Answer every row of the batch, as many at a time as the space has lanes."""
     lanes, rows, last = len(space.scales), len(batch.states), code.total
     for output in batch.wanted:
@@ -60,7 +61,7 @@ def run(code: Code, circuit: Circuit, space: Space, batch: Batch) -> None:
 
 @inlined
 def _load_inputs(
-    code: Code, circuit: Circuit, space: Space, batch: Batch, row: int, lane: int
+    code: Code, circuit: Circuit, space: CircuitSpace, batch: Batch, row: int, lane: int
 ) -> None:
     lanes, first = len(space.scales), circuit.first_node
     inputs = space.nodes[first[code.first_input] * lanes + lane :: lanes]
@@ -84,7 +85,7 @@ def _load_inputs(
 
 
 @inlined
-def _evaluate(circuit: Circuit, space: Space, start: int, last: int) -> None:
+def _evaluate(circuit: Circuit, space: CircuitSpace, start: int, last: int) -> None:
     """Compute the nodes from `start` to the end of table `last`, pausing to rescale."""
     lanes, first = len(space.scales), circuit.first_node
     for table in space.rescaled:
@@ -169,7 +170,7 @@ def _product(products: np.ndarray, at: int, nodes: np.ndarray, like: Any, algebr
 
 @inlined
 def _read_outputs(
-    code: Code, circuit: Circuit, space: Space, batch: Batch, row: int, lane: int
+    code: Code, circuit: Circuit, space: CircuitSpace, batch: Batch, row: int, lane: int
 ) -> None:
     nodes, scales = space.nodes[lane :: len(space.scales)], space.scales[lane]
     carry_scales(code, space.shifts[lane], scales, code.total)
@@ -186,7 +187,9 @@ def _read_outputs(
 
 
 @inlined
-def _trace(code: Code, circuit: Circuit, space: Space, batch: Batch, row: int, lane: int) -> None:
+def _trace(
+    code: Code, circuit: Circuit, space: CircuitSpace, batch: Batch, row: int, lane: int
+) -> None:
     """Make each assignment by taking one product at each node, from the total to the leaves.
 
     The choices follow the steps that they undo, in reverse, at the end of the program.
@@ -208,7 +211,9 @@ def _trace(code: Code, circuit: Circuit, space: Space, batch: Batch, row: int, l
                     pair = circuit.products[at + option]
                     options[option] = times(space.algebra, nodes[pair.left], nodes[pair.right])
                 op, number = code.steps[first_choice + choice].op, batch.draws[draw, choice]
-                option, batch.gaps[row, draw, choice] = pick(options, space.algebra, op, number)
+                option, batch.gaps[row, draw, choice] = pick(
+                    options, space.algebra, op, number, space.tie_margin
+                )
                 at += option
                 choice += 1
             taken[step.left], taken[step.right] = (

@@ -10,12 +10,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from jtree_plugins.native.algebra import LOG, MAX, one, plus, zero
 from jtree_plugins.native.compiling import Record, entry, inlined
+from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, instruction, ir
 from jtree_plugins.native.processor import fetch, take_flags
 from jtree_plugins.native.weights import rescale, to_log
 
@@ -29,7 +27,7 @@ SLICE = np.dtype(
 )
 
 
-class Space(NamedTuple):
+class LoopSpace(NamedTuple):
     """One thread's memory."""
 
     slices: np.ndarray
@@ -48,26 +46,22 @@ class Space(NamedTuple):
     flags: int
 
 
-def _caller(result: Any) -> Any:
-    @intrinsic
-    def call(typing: Any, address: Any, arguments: Any) -> Any:
+def _caller(result: ir.Type) -> Any:
+    @instruction(result, INTEGER, ...)
+    def call(builder: ir.IRBuilder, address: Value, arguments: Value) -> Value:
         """Call machine code with a tuple of integers and addresses."""
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            given = [builder.extract_value(values[1], index) for index in range(len(arguments))]
-            kind = ir.FunctionType(context.get_value_type(result), [item.type for item in given])
-            return builder.call(builder.inttoptr(values[0], kind.as_pointer()), given)
-
-        return result(address, arguments), emit
+        given = [builder.extract_value(arguments, index) for index in range(len(arguments.type))]
+        kind = ir.FunctionType(result, [item.type for item in given])
+        return builder.call(builder.inttoptr(address, kind.as_pointer()), given)
 
     return call
 
 
-_call_for_float, _call_for_integer = _caller(types.float64), _caller(types.int64)
+_call_for_float, _call_for_integer = _caller(FLOAT), _caller(INTEGER)
 
 
 @entry
-def run(space: Space, starts: np.ndarray, which: np.ndarray, totals: np.ndarray) -> None:
+def run(space: LoopSpace, starts: np.ndarray, which: np.ndarray, totals: np.ndarray) -> None:
     """Answer the sequences numbered in `which`. One that leaves the range gets a total of NaN."""
     for sequence in which:
         first, length = starts[sequence], starts[sequence + 1] - starts[sequence]
@@ -77,7 +71,7 @@ def run(space: Space, starts: np.ndarray, which: np.ndarray, totals: np.ndarray)
 
 
 @inlined
-def _run_sequence(space: Space, first: int, length: int) -> float:
+def _run_sequence(space: LoopSpace, first: int, length: int) -> float:
     span, messages = len(space.messages) - 1, space.messages
     last_span, total = (length - 1) // span, 0.0
     space.checkpoints[0, 0] = one(space.algebra)
@@ -100,7 +94,7 @@ def _run_sequence(space: Space, first: int, length: int) -> float:
 
 
 @inlined
-def _slice(space: Space, step: int) -> Record:
+def _slice(space: LoopSpace, step: int) -> Record:
     return space.slices[np.uint64(min(step, len(space.slices) - 1))]
 
 
@@ -125,7 +119,7 @@ def _keep_in_range(table: np.ndarray, row: int, entries: int, algebra: int) -> f
 
 
 @inlined
-def _forward(space: Space, first: int, length: int, span: int) -> float:
+def _forward(space: LoopSpace, first: int, length: int, span: int) -> float:
     """Fill in the messages of a span, and return the log weight that was taken out of them."""
     messages, base = space.messages, span * (len(space.messages) - 1)
     given, scale = (space.addresses.ctypes.data, space.scratch.ctypes.data), 0.0
@@ -141,7 +135,7 @@ def _forward(space: Space, first: int, length: int, span: int) -> float:
 
 
 @inlined
-def _backward(space: Space, first: int, length: int, span: int, best: int) -> int:
+def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -> int:
     """Go back through a span. A maximum carries the best entry, and a sum the complement."""
     messages, complements = space.messages, space.complements
     base = span * (len(messages) - 1)

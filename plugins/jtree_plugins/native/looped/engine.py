@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from math import isqrt
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 
 from jtree.plugin import Kind, Loop, LoopResult, Sequences
 from jtree_plugins.native.algebra import LOG, PLAIN
-from jtree_plugins.native.compiling import aligned, direct
-from jtree_plugins.native.looped.driving import Space, run
+from jtree_plugins.native.compiling import aligned
+from jtree_plugins.native.llvm import MachineCode, ir
+from jtree_plugins.native.looped.driving import SLICE, LoopSpace, run
 from jtree_plugins.native.looped.passes import compile_passes
 from jtree_plugins.native.looped.slots import Constant, Role, Slot
 from jtree_plugins.native.processor import range_flags
@@ -28,17 +30,31 @@ Counts = list[tuple[int, np.ndarray]]
 _FEED_FIELDS = {Role.LOG_WEIGHTS: "log_weights", Role.WEIGHTS: "weights", Role.LINES: "lines"}
 
 
-class Engine:
+@cache
+def load_kernel() -> Callable[..., Any]:
+    """The kernel that drives every loop. If LLVM cannot compile, it shows here, not in a run."""
+    MachineCode(ir.Module())
+    integers, floats, rows = np.empty(0, np.int64), np.empty(0), np.empty((0, 0))
+    space = LoopSpace(np.empty(0, SLICE), integers, floats, rows, rows, rows, integers, 0, 0)
+    return run.machine_code(space, integers, integers, floats)
+
+
+class LoopEngine:
     """It holds the factors, laid out as the code reads them. Each run has memory of its own."""
 
     def __init__(
-        self, loop: Loop, constants: list[Constant], algebra: int, plain: frozenset[int]
+        self,
+        loop: Loop,
+        constants: list[Constant],
+        algebra: int,
+        plain: frozenset[int],
+        span: int | None,
     ) -> None:
         """`plain` numbers the feeds whose plain weights are to be read."""
         listed = frozenset(n for n, constant in enumerate(constants) if constant.listed is not None)
         self._passes = compile_passes(loop, algebra, listed, plain)
         self._loop, self._constants, self._algebra = loop, constants, algebra
-        self._kernel: Callable[..., Any] | None = None
+        self._kernel, self._fixed_span = load_kernel(), span
         self._slices = self._passes.slices.copy()
         self._slices["scale"] = [
             sum(constants[number].scale for number, _ in piece.template.factors)
@@ -74,8 +90,6 @@ class Engine:
         space = self._space(
             addresses, stop, int((starts[1:][which] - starts[which]).max(initial=1))
         )
-        if self._kernel is None:
-            self._kernel = direct(run, space, starts, which, result.totals)
         self._kernel(space, starts, which, result.totals)
         in_logs = bool(self._algebra & LOG)
         return [
@@ -83,7 +97,7 @@ class Engine:
             for slot, tally in tallies.items()
         ]
 
-    def _space(self, addresses: np.ndarray, stop: np.ndarray, length: int) -> Space:
+    def _space(self, addresses: np.ndarray, stop: np.ndarray, length: int) -> LoopSpace:
         span, scratch, width = (
             self._span(length),
             self._passes.scratch_entries,
@@ -92,7 +106,7 @@ class Engine:
         spans = -(-length // span)
         memory = aligned(scratch + (span + 1 + spans + 2) * width)
         rows = memory[scratch:].reshape(-1, width)
-        return Space(
+        return LoopSpace(
             self._slices,
             addresses,
             scratch=memory[:scratch],
@@ -105,6 +119,8 @@ class Engine:
         )
 
     def _span(self, length: int) -> int:
+        if self._fixed_span:
+            return min(length, self._fixed_span)
         if self._loop.kind is not Kind.TOTAL and length * self._entries <= KEPT_ENTRIES:
             return length
         return min(length, max(isqrt(length), SPAN_ENTRIES // self._entries))

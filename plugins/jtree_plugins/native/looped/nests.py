@@ -8,10 +8,8 @@ from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
-from llvmlite import ir
-
-from jtree_plugins.native.looped.writing import INTEGER, Cursor, Operation, Value, Writer, constant
-from jtree_plugins.native.simd import LANES
+from jtree_plugins.native.llvm import INTEGER, LANES, Value, ir
+from jtree_plugins.native.looped.writing import Cursor, Operation, Writer, constant
 
 _BLOCK = 8
 """Vectors that are added up side by side, to hide the latency of an addition."""

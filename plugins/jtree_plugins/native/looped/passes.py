@@ -14,15 +14,14 @@ from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import binding, ir
-from numba.core.compiler_lock import global_compiler_lock
 
 from jtree.plugin import Kind, Loop, Output, Slice, Step, strides
+from jtree_plugins.native.llvm import FLOAT, INTEGER, MachineCode, Value, ir
 from jtree_plugins.native.looped.driving import SLICE
 from jtree_plugins.native.looped.nests import Piece, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot, padded
 from jtree_plugins.native.looped.tables import Shared, Tables
-from jtree_plugins.native.looped.writing import FLOAT, INTEGER, Cursor, Value, assemble, constant
+from jtree_plugins.native.looped.writing import Cursor, constant
 
 _TABLE = FLOAT.as_pointer()
 
@@ -36,7 +35,7 @@ class Passes(NamedTuple):
     scratch_entries: int
     kept_entries: int
     """What the way forward keeps of each step."""
-    engine: binding.ExecutionEngine
+    code: MachineCode
 
 
 @lru_cache(maxsize=64)
@@ -46,16 +45,14 @@ def compile_passes(
     shared = Shared(ir.Module(), algebra, listed, plain, {})
     back = {Kind.TOTAL: [], Kind.BEST: [_Trace]}.get(loop.kind, [_Backward])
     written = [[kind(shared, piece) for kind in (_Forward, *back)] for piece in loop.slices]
-    with global_compiler_lock:
-        engine = assemble(shared.module)
-        slices = np.zeros(len(written), SLICE)
-        for record, passes in zip(slices, written, strict=True):
-            record["entries"] = passes[0].template.size(passes[0].template.following)
-            for field, one in zip(("forward", "backward"), passes, strict=False):
-                record[field] = engine.get_function_address(one.code.function.name)
+    code, slices = MachineCode(shared.module), np.zeros(len(written), SLICE)
+    for record, passes in zip(slices, written, strict=True):
+        record["entries"] = passes[0].template.size(passes[0].template.following)
+        for field, one in zip(("forward", "backward"), passes, strict=False):
+            record[field] = code.address(one.code.function)
     scratch = max(one.scratch_entries for passes in written for one in passes)
     kept = max(forward.kept_entries for forward, *_ in written)
-    return Passes(slices, tuple(shared.slots), scratch, kept, engine)
+    return Passes(slices, tuple(shared.slots), scratch, kept, code)
 
 
 class _Pass(Tables):

@@ -8,22 +8,32 @@ from itertools import pairwise
 import numpy as np
 
 from jtree import Factor
+from jtree.floats import flushing, standard_arithmetic
 from jtree.plugin import Loop, LoopResult, Resources, Semiring, Sequences
 from jtree_plugins.native.algebra import LOG, LOG_MAX, PLAIN
-from jtree_plugins.native.looped.engine import Counts, Engine
+from jtree_plugins.native.costs import LONG_NS, LOOP_ENTRY_NS, LOOP_STEP_NS
+from jtree_plugins.native.looped.engine import Counts, LoopEngine, load_kernel
 from jtree_plugins.native.looped.slots import Constant
 from jtree_plugins.native.processor import range_flags
-from jtree_plugins.native.threads import LONG, share
+from jtree_plugins.native.strategy import Strategy
+from jtree_plugins.native.threads import share
 
-_NANOSECONDS_PER_BLOCK, _MAX_BLOCKS = 1e6, 64
+_MAX_BLOCKS = 64
 
 
 class NativeLoopRunner:
     """Sums run on plain weights, and sequences that leave their range run again on logarithms."""
 
     def __init__(
-        self, loop: Loop, semiring: Semiring, factors: Sequence[Factor], resources: Resources
+        self,
+        loop: Loop,
+        semiring: Semiring,
+        factors: Sequence[Factor],
+        resources: Resources,
+        strategy: Strategy,
     ) -> None:
+        load_kernel()
+        self._strategy = strategy
         self._loop, self._factors, self._threads = loop, factors, resources.threads
         shapes = {
             number: piece.program.shape(scope)
@@ -35,28 +45,32 @@ class NativeLoopRunner:
         self._constants = [Constant(factor, shapes[n]) for n, factor in enumerate(factors)]
         self._algebra = LOG_MAX
         if semiring.reduction == "sum":
-            in_range = range_flags() and all(c.weights is not None for c in self._constants)
-            self._algebra = PLAIN if in_range else LOG
-        self._engines: dict[tuple[int, frozenset[int]], Engine] = {}
+            in_range = all(constant.weights is not None for constant in self._constants)
+            self._algebra = PLAIN if in_range and strategy.plain and range_flags() else LOG
+        self._engines: dict[tuple[int, frozenset[int]], LoopEngine] = {}
         stored = sum(len(constant.logs) for constant in self._constants)
-        self._nanoseconds_per_step = 20 + 0.2 * (stored + sum(loop.widths))
+        self._nanoseconds_per_step = LOOP_STEP_NS + LOOP_ENTRY_NS * (stored + sum(loop.widths))
 
-    def _engine(self, algebra: int, sequences: Sequences) -> Engine:
+    def _engine(self, algebra: int, sequences: Sequences) -> LoopEngine:
         feeds = enumerate(sequences.feeds if algebra == PLAIN else ())
         key = algebra, frozenset(number for number, feed in feeds if feed.weights is not None)
         if key not in self._engines:
-            self._engines[key] = Engine(self._loop, self._constants, *key)
+            self._engines[key] = LoopEngine(self._loop, self._constants, *key, self._strategy.span)
         return self._engines[key]
 
     def run(self, sequences: Sequences) -> LoopResult:
+        if flushing():
+            return standard_arithmetic()(self.run)(sequences)
         sequences.check(self._loop)
         result = LoopResult.blank(self._loop, self._factors, sequences)
         starts = sequences.starts
         nanoseconds = self._nanoseconds_per_step * int(starts[-1])
         # Blocks do not depend on the threads, so neither does the order in which counts add up.
-        count = min(int(nanoseconds / _NANOSECONDS_PER_BLOCK), _MAX_BLOCKS, len(result.totals))
+        count = min(
+            int(nanoseconds / self._strategy.sequence_block_ns), _MAX_BLOCKS, len(result.totals)
+        )
         stop = np.zeros(1, np.int64)
-        if count <= 1 and nanoseconds < LONG:
+        if count <= 1 and nanoseconds < LONG_NS:
             everything = np.arange(len(result.totals))
             self._pool(self._run_block(sequences, everything, result, stop), result)
             return result

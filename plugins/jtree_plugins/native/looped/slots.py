@@ -12,7 +12,7 @@ import numpy as np
 from jtree import Factor
 from jtree.plugin import stored_logs
 from jtree_plugins.native.compiling import aligned
-from jtree_plugins.native.simd import LANES
+from jtree_plugins.native.llvm import LANES
 
 _FEW_NON_ZEROS, _MANY_ENTRIES = 1 / 16, 256
 """A dense factor is run as a list if it has many entries, and this share of them weigh anything."""

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from llvmlite import ir
-
 from jtree.plugin import Slice, Step, strides
+from jtree_plugins.native.llvm import FLOAT, INTEGER, LANES, Value, ir
 from jtree_plugins.native.looped.nests import ONE, Fold, Nests, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot, padded
-from jtree_plugins.native.looped.writing import FLOAT, INTEGER, Cursor, Value
-from jtree_plugins.native.simd import LANES
+from jtree_plugins.native.looped.writing import Cursor
 
 
 class Shared(NamedTuple):

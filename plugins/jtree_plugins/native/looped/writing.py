@@ -1,22 +1,27 @@
-"""Writing LLVM code: vectors of float64, loops, and arithmetic in an algebra."""
+"""Writing LLVM code: vectors of float64, loops, and arithmetic in an algebra.
+
+Every weight is a vector, if only of one lane.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
-
-from llvmlite import binding, ir
-from numba.core import cgutils
+from typing import NamedTuple
 
 from jtree_plugins.native.algebra import LOG, MAX
+from jtree_plugins.native.llvm import (
+    FLOAT,
+    INTEGER,
+    LANE,
+    Value,
+    call,
+    counted_loop,
+    ir,
+    stack_slot,
+)
+from jtree_plugins.native.simd import shuffle
 
-FLOAT, INTEGER = ir.DoubleType(), ir.IntType(64)
-
-Value = Any
-"""An LLVM value. Every weight is a vector, if only of one lane."""
-
-_LANE = ir.IntType(32)
 _EXP_SERIES = [1 / math.factorial(power) for power in range(12, -1, -1)]
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2**52
@@ -56,12 +61,12 @@ class Writer:
             yield from range(stop)
             return
         count = INTEGER(stop) if isinstance(stop, int) else stop
-        with cgutils.for_range(self.code, count, start) as loop:
+        with counted_loop(self.code, count, start) as loop:
             yield loop.index
 
     def variable(self, value: Value) -> Value:
         """A place for a value that a loop changes. It ends up in a register."""
-        place = cgutils.alloca_once(self.code, value.type)
+        place = stack_slot(self.code, value.type)
         self.code.store(value, place)
         return place
 
@@ -88,22 +93,18 @@ class Writer:
             return self.spread(self.load(cursor), width)
         half = width // 2
         low, high = (self.load(self.moved(cursor, at, cursor.stride), half) for at in (0, half))
-        return self._shuffle(low, high, range(width))
+        return shuffle(self.code, low, high, range(width))
 
     def store(self, cursor: Cursor, value: Value) -> None:
         """Write consecutive entries."""
         self.code.store(value, self._address(cursor, value.type.count), align=8)
 
-    def _shuffle(self, first: Value, second: Value, lanes: Sequence[int]) -> Value:
-        mask = ir.Constant(ir.VectorType(_LANE, len(lanes)), list(lanes))
-        return self.code.shuffle_vector(first, second, mask)
-
     def spread(self, value: Value, width: int) -> Value:
         """A value of one lane, in every lane."""
-        return value if value.type.count == width else self._shuffle(value, value, [0] * width)
+        return value if value.type.count == width else shuffle(self.code, value, value, [0] * width)
 
     def scalar(self, value: Value) -> Value:
-        return self.code.extract_element(value, _LANE(0))
+        return self.code.extract_element(value, LANE(0))
 
     def collapse(self, vectors: Sequence[Value], operation: Operation) -> Value:
         """Reduce all the lanes of some vectors, whose widths are powers of two, to one."""
@@ -116,7 +117,7 @@ class Writer:
                 pair = [first, waiting.pop(0)]
             else:
                 halves = range(width // 2), range(width // 2, width)
-                pair = [self._shuffle(first, first, half) for half in halves]
+                pair = [shuffle(self.code, first, first, half) for half in halves]
             waiting.append(operation.combine(*pair))
         return waiting[0]
 
@@ -150,10 +151,7 @@ class Writer:
         return self.code.select(possible, logs, constant(0.0, width))
 
     def log(self, weights: Value) -> Value:
-        name = f"llvm.log.v{weights.type.count}f64"
-        signature = ir.FunctionType(weights.type, [weights.type])
-        function = cgutils.get_or_insert_function(self.code.module, signature, name)
-        return self.code.call(function, [weights])
+        return call(self.code, f"llvm.log.v{weights.type.count}f64", weights.type, weights)
 
     def _polynomial(self, x: Value, coefficients: Sequence[float]) -> Value:
         value, *rest = (constant(coefficient, x.type.count) for coefficient in coefficients)
@@ -192,21 +190,3 @@ class Writer:
         for part in half, code.sub(exponent, half):
             result = code.fmul(result, code.bitcast(code.shl(part, whole(52)), logs.type))
         return code.select(positive, result, number(0.0))
-
-
-def assemble(module: ir.Module) -> binding.ExecutionEngine:
-    """Machine code for this processor. It lasts as long as the engine does."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), opt=2, jit=True
-    )
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    parsed = binding.parse_assembly(str(module))
-    tuning = binding.PipelineTuningOptions(speed_level=2)
-    tuning.loop_unrolling = tuning.loop_vectorization = False  # The code has both as it is written.
-    builder = binding.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(parsed, builder)
-    engine = binding.create_mcjit_compiler(parsed, machine)
-    engine.finalize_object()
-    return engine

@@ -1,4 +1,4 @@
-"""Multiply and reduce: the inner loops of the sliced engine.
+"""Multiply and reduce: the inner loops of the tiled engine.
 
 A job's nest has four groups of loops. *Rows* and *terms* make a tile, whose positions are listed
 once: each row is an entry, or a vector of entries, of the result, and adds up one product for
@@ -15,8 +15,9 @@ import numpy as np
 
 from jtree_plugins.native.algebra import LOG, LOG_MAX, MAX, PLAIN, plus, plus_lanes, times, zero
 from jtree_plugins.native.compiling import Record, inlined, routine
-from jtree_plugins.native.simd import ALL_LANES, LANES, load, splat, store
-from jtree_plugins.native.sliced.loops import advance, seek, turns
+from jtree_plugins.native.llvm import LANES
+from jtree_plugins.native.simd import ALL_LANES, load, splat, store
+from jtree_plugins.native.tiled.loops import advance, seek, turns
 
 JOB = np.dtype(
     [
@@ -55,7 +56,7 @@ class Tile(NamedTuple):
 
     rows: np.ndarray
     terms: np.ndarray
-    dials: np.ndarray
+    indices: np.ndarray
     side: int
     """0 to take a job's parts from its start, 1 from its end. Successive jobs mostly split their
     tables alike, so a thread then finds its half in its own cache."""
@@ -72,7 +73,7 @@ def contract(memory: np.ndarray, job: Record, loops: np.ndarray, tile: Tile, par
     first, last = (
         (blocks * part // parts, blocks * (part + 1) // parts) if parts > 1 else (0, blocks)
     )
-    left, right, out = seek(outer, tile.dials, first * rounds)
+    left, right, out = seek(outer, tile.indices, first * rounds)
     for _ in range(first, last):
         for turn in range(rounds):
             at = job.left + left, job.right + right, job.out + out
@@ -84,7 +85,7 @@ def contract(memory: np.ndarray, job: Record, loops: np.ndarray, tile: Tile, par
                 _tile(np.int64(MAX), memory, job, at, rows, terms, turn > 0)
             else:
                 _tile(np.int64(LOG), memory, job, at, rows, terms, turn > 0)
-            left, right, out = advance(outer, tile.dials, left, right, out)
+            left, right, out = advance(outer, tile.indices, left, right, out)
 
 
 @inlined

@@ -14,8 +14,8 @@ import numpy as np
 from jtree.plugin import Program
 from jtree_plugins.native.code import Code, entries
 from jtree_plugins.native.compiling import entry, inlined
-from jtree_plugins.native.sliced.placing import place
-from jtree_plugins.native.sliced.ranking import rank_variables
+from jtree_plugins.native.tiled.placing import place
+from jtree_plugins.native.tiled.ranking import rank_variables
 
 SLOT = np.dtype([("variable", np.int64), ("given", np.int64), ("stored", np.int64)])
 """One axis of one table: its stride as the contract gives it, and as it is stored here."""

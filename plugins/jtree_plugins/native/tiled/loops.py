@@ -27,42 +27,42 @@ def turns(loops: np.ndarray) -> int:
 
 
 @inlined
-def seek(loops: np.ndarray, dials: np.ndarray, turn: int) -> tuple[int, int, int]:
-    """Set the dials to a turn of the nest, and return its (left, right, out) positions."""
+def seek(loops: np.ndarray, indices: np.ndarray, turn: int) -> tuple[int, int, int]:
+    """Set the indices to a turn of the nest, and return its (left, right, out) positions."""
     left = right = out = 0
     for index in range(len(loops)):
         loop = loops[index]
-        turn, dials[index] = divmod(turn, loop.extent) if turn else (0, 0)
-        left += dials[index] * loop.left
-        right += dials[index] * loop.right
-        out += dials[index] * loop.out
+        turn, indices[index] = divmod(turn, loop.extent) if turn else (0, 0)
+        left += indices[index] * loop.left
+        right += indices[index] * loop.right
+        out += indices[index] * loop.out
     return left, right, out
 
 
 @inlined
 def advance(
-    loops: np.ndarray, dials: np.ndarray, left: int, right: int, out: int
+    loops: np.ndarray, indices: np.ndarray, left: int, right: int, out: int
 ) -> tuple[int, int, int]:
-    """Move the dials on by one turn, like an odometer, and return the new positions."""
+    """Move the indices on by one turn, carrying as in counting, and return the new positions."""
     for index in range(len(loops)):
         loop = loops[index]
-        if dials[index] + 1 < loop.extent:
-            dials[index] += 1
+        if indices[index] + 1 < loop.extent:
+            indices[index] += 1
             return left + loop.left, right + loop.right, out + loop.out
-        back, dials[index] = dials[index], 0
+        back, indices[index] = indices[index], 0
         left, right, out = left - back * loop.left, right - back * loop.right, out - back * loop.out
     return left, right, out
 
 
 @routine
-def copy(source: np.ndarray, target: np.ndarray, loops: np.ndarray, dials: np.ndarray) -> None:
+def copy(source: np.ndarray, target: np.ndarray, loops: np.ndarray, indices: np.ndarray) -> None:
     """Copy through a nest: the source moves as `left`, and the target as `out`."""
     if len(loops) == 0:
         target[0] = source[0]
         return
     inner, outer = loops[0], loops[1:]
-    left, right, out = seek(outer, dials, np.int64(0))
+    left, right, out = seek(outer, indices, np.int64(0))
     for _ in range(turns(outer)):
         for turn in range(inner.extent):
             target[np.uint64(out + turn * inner.out)] = source[np.uint64(left + turn * inner.left)]
-        left, right, out = advance(outer, dials, left, right, out)
+        left, right, out = advance(outer, indices, left, right, out)

@@ -1,36 +1,32 @@
-"""The sliced engine as Python sees it: its memory, and its threads."""
+"""The tiled engine as Python sees it: its memory, and its threads."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from math import inf
-from typing import Any
 
 import numpy as np
 
 from jtree.plugin import Program
 from jtree_plugins.native.algebra import LOG
-from jtree_plugins.native.code import Batch, Code, Constants
+from jtree_plugins.native.code import EMPTY_BATCH, Batch, Code, Constants
 from jtree_plugins.native.compiling import aligned, direct
-from jtree_plugins.native.simd import LANES
-from jtree_plugins.native.sliced.binding import store_constants
-from jtree_plugins.native.sliced.contracting import JOB, POINT, Tile
-from jtree_plugins.native.sliced.layout import lay_out
-from jtree_plugins.native.sliced.loops import LOOP, MAX_LOOPS
-from jtree_plugins.native.sliced.placing import MAX_PARTIAL_ENTRIES
-from jtree_plugins.native.sliced.planning import FEW_POINTS
-from jtree_plugins.native.sliced.running import PLAN, READ, WORK, run
-from jtree_plugins.native.sliced.space import ONE, STOP, TALLY, TASKS_DONE, VIEW, Space
+from jtree_plugins.native.costs import WORTH_THREADS_NS
+from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.threads import together
-
-WORTH_THREADS = 250_000.0
-"""Nanoseconds of work that repay waking another thread."""
+from jtree_plugins.native.tiled.binding import store_constants
+from jtree_plugins.native.tiled.contracting import JOB, POINT, Tile
+from jtree_plugins.native.tiled.layout import lay_out
+from jtree_plugins.native.tiled.loops import LOOP, MAX_LOOPS
+from jtree_plugins.native.tiled.placing import MAX_PARTIAL_ENTRIES
+from jtree_plugins.native.tiled.planning import FEW_POINTS
+from jtree_plugins.native.tiled.running import PLAN, READ, WORK, run
+from jtree_plugins.native.tiled.space import ONE, STOP, TALLY, TASKS_DONE, VIEW, TiledSpace
 
 _LEAST_SHAREABLE = 0.25
 """With less of its time in large jobs, a plan loses more by moving tables between cores."""
 
 
-class SlicedEngine:
+class TiledEngine:
     """A program with its constants. Each concurrent run borrows a space of its own."""
 
     def __init__(
@@ -39,8 +35,9 @@ class SlicedEngine:
         self._program, self._code, self._constants = program, code, constants
         self._algebra, self._flags = algebra, flags
         self._layout = lay_out(program, code)
-        self._kernel: Callable[..., Any] | None = None
-        self._idle: list[tuple[Space, list[Tile]]] = []
+        space, tiles = self._new_space()
+        self._idle = [(space, tiles)]
+        self._kernel = direct(run, code, self._layout, space, tiles[0], EMPTY_BATCH, PLAN, inf)
         self.space_bytes = 8 * self._layout.entries
 
     def run(self, batch: Batch, threads: int = 1, ceiling: float = inf) -> float:
@@ -53,9 +50,7 @@ class SlicedEngine:
         except IndexError:
             space, tiles = self._new_space()
         given = self._code, self._layout, space
-        if self._kernel is None:
-            self._kernel = direct(run, *given, tiles[0], batch, PLAN, inf)
-        kernel, alone = self._kernel, WORTH_THREADS if len(batch.states) == 1 else inf
+        kernel, alone = self._kernel, WORTH_THREADS_NS if len(batch.states) == 1 else inf
         nanoseconds = kernel(*given, tiles[0], batch, PLAN | WORK | READ, min(alone, ceiling))
         if 0 < nanoseconds <= ceiling:
             if space.tally["shareable"][0] < _LEAST_SHAREABLE * nanoseconds:
@@ -77,12 +72,12 @@ class SlicedEngine:
         rows, terms = np.empty(points, POINT), np.empty(points, POINT)
         return Tile(rows, terms, np.empty(MAX_LOOPS, np.int64), side=thread % 2)
 
-    def _new_space(self) -> tuple[Space, list[Tile]]:
+    def _new_space(self) -> tuple[TiledSpace, list[Tile]]:
         program, code, layout, tile = self._program, self._code, self._layout, self._new_tile(0)
         tables, steps = code.first_output, len(code.steps)
         choices = [step for step in program.steps if step.is_choice] if program.choices else []
         options = max((program.size(program.reduced(step)) for step in choices), default=0)
-        space = Space(
+        space = TiledSpace(
             memory=aligned(layout.entries),
             extents=np.empty(len(code.sizes), np.int64),
             pending=np.empty(len(code.sizes), np.int64),
@@ -103,7 +98,10 @@ class SlicedEngine:
             constant_scales=self._constants.scales,
             algebra=self._algebra,
             flags=self._flags,
+            tie_margin=self._constants.tie_margin,
         )
         space.memory[ONE] = 0.0 if self._algebra & LOG else 1.0
-        store_constants(code, layout, self._constants.values, space.memory, space.nest, tile.dials)
+        store_constants(
+            code, layout, self._constants.values, space.memory, space.nest, tile.indices
+        )
         return space, [tile]

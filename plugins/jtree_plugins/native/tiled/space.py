@@ -24,10 +24,10 @@ CONTRACT, RESCALE, CHOOSE = range(3)
 """The kinds of job."""
 
 NEXT_TASK, TASKS_DONE, STOP = 0, 8, 16
-"""Places in `Space.counters`, a cache line apart."""
+"""Places in `TiledSpace.counters`, a cache line apart."""
 
 
-class Space(NamedTuple):
+class TiledSpace(NamedTuple):
     """Everything that changes from case to case. The threads on one case share it."""
 
     memory: np.ndarray
@@ -61,3 +61,4 @@ class Space(NamedTuple):
     constant_scales: np.ndarray
     algebra: int
     flags: int
+    tie_margin: float

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from jtree.plugin import Op
-from jtree_plugins.native.algebra import LOG, LOG_SUM_SLOWDOWN, MAX
+from jtree_plugins.native.algebra import LOG, MAX
 from jtree_plugins.native.code import Code
 from jtree_plugins.native.compiling import Record, inlined, routine
-from jtree_plugins.native.simd import LANES
-from jtree_plugins.native.sliced.layout import Layout
-from jtree_plugins.native.sliced.loops import set_loop, turns
-from jtree_plugins.native.sliced.space import CHOOSE, CONTRACT, ONE, RESCALE, Space
+from jtree_plugins.native.costs import JOB_NS, LOG_SUM_SLOWDOWN, OPTION_NS, TASK_NS, VECTOR_NS
+from jtree_plugins.native.llvm import LANES
+from jtree_plugins.native.tiled.layout import Layout
+from jtree_plugins.native.tiled.loops import set_loop, turns
+from jtree_plugins.native.tiled.space import CHOOSE, CONTRACT, ONE, RESCALE, TiledSpace
 from jtree_plugins.native.weights import DRAW
 
 _MAXIMISE = int(Op.MAX)
@@ -24,14 +25,11 @@ MAX_RUN, MAX_ROWS, MAX_TERMS = 512, 128, 32
 FEW_POINTS = 8
 """A tile with fewer rows or terms takes its next loop, however long that is."""
 
-_NANOSECONDS_PER_JOB, _NANOSECONDS_PER_VECTOR = 50.0, 0.7
-_NANOSECONDS_PER_OPTION = 1.0
-_NANOSECONDS_PER_TASK = 4000.0
 _FEW_TASKS, _MAX_TASKS = 8, 32
 
 
 @inlined
-def plan(code: Code, layout: Layout, space: Space, draws: int) -> None:
+def plan(code: Code, layout: Layout, space: TiledSpace, draws: int) -> None:
     """Write the jobs of the case that `bind` applied. They do not depend on the thread count."""
     tally, views = space.tally[0], space.views
     tally.jobs = tally.loops = tally.tasks = 0
@@ -41,7 +39,7 @@ def plan(code: Code, layout: Layout, space: Space, draws: int) -> None:
         if step.op >= DRAW:
             space.jobs[tally.jobs].choice, choice = choice, choice + 1
             _add_job(space.jobs, tally, index, np.int64(CHOOSE), np.int64(1))
-            tally.nanoseconds += _NANOSECONDS_PER_OPTION * draws * _options(layout, space, index)
+            tally.nanoseconds += OPTION_NS * draws * _options(layout, space, index)
         elif not space.needed[step.out]:
             continue
         elif layout.directed and views[step.left].start == views[step.right].start == ONE:
@@ -51,7 +49,7 @@ def plan(code: Code, layout: Layout, space: Space, draws: int) -> None:
 
 
 @inlined
-def _options(layout: Layout, space: Space, index: int) -> int:
+def _options(layout: Layout, space: TiledSpace, index: int) -> int:
     count = 1
     for axis in layout.axes[layout.axis_starts[index] : layout.axis_starts[index + 1]]:
         count *= space.extents[axis.variable] if axis.out < 0 else 1
@@ -59,7 +57,7 @@ def _options(layout: Layout, space: Space, index: int) -> int:
 
 
 @inlined
-def _plan_step(code: Code, layout: Layout, space: Space, index: int) -> None:
+def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> None:
     """A variable whose other holders are barren is reduced here, sooner than the program says."""
     step, nest, strides, tally = code.steps[index], space.nest, space.strides, space.tally[0]
     left, right, view = space.views[step.left], space.views[step.right], space.views[step.out]
@@ -98,13 +96,13 @@ def _plan_step(code: Code, layout: Layout, space: Space, index: int) -> None:
 
 @inlined
 def _add_job(jobs: np.ndarray, tally: Record, step: int, kind: int, tasks: int) -> None:
-    """Enter the next job. One that is not worth sharing joins a task of its like, if it can."""
+    """Enter the next job. Consecutive jobs that are too small to share make one task."""
     job: Record = jobs[tally.jobs]
     joins = tasks == 1 and tally.jobs > 0 and jobs[tally.jobs - 1].tasks <= 1
     job.step, job.kind, job.first_task, job.tasks = step, kind, tally.tasks, 0 if joins else tasks
     tally.jobs += 1
     tally.tasks += job.tasks
-    tally.nanoseconds += _NANOSECONDS_PER_JOB
+    tally.nanoseconds += JOB_NS
 
 
 @routine
@@ -141,9 +139,9 @@ def _add_contraction(
     job.end = tally.loops = _take(nest, np.bool_(True), loops, end, end, np.int64(0))
 
     blocks, parts = turns(loops[job.kept : job.end]), 1
-    nanoseconds = _NANOSECONDS_PER_VECTOR * turns(loops[job.rows : job.end])
+    nanoseconds = VECTOR_NS * turns(loops[job.rows : job.end])
     nanoseconds *= LOG_SUM_SLOWDOWN if algebra == LOG else 1
-    tasks = int(min(nanoseconds / _NANOSECONDS_PER_TASK, _MAX_TASKS))
+    tasks = int(min(nanoseconds / TASK_NS, _MAX_TASKS))
     while blocks * parts < min(tasks, _FEW_TASKS) and job.kept > job.reduced:
         loop: Record = loops[job.kept - 1]
         if parts * loop.extent > spare[1]:

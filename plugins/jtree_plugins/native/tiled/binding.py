@@ -7,9 +7,9 @@ import numpy as np
 from jtree_plugins.native.algebra import MAX
 from jtree_plugins.native.code import Batch, Code, entries, observed
 from jtree_plugins.native.compiling import entry, inlined
-from jtree_plugins.native.sliced.layout import Layout
-from jtree_plugins.native.sliced.loops import copy, set_loop
-from jtree_plugins.native.sliced.space import ONE, Space
+from jtree_plugins.native.tiled.layout import Layout
+from jtree_plugins.native.tiled.loops import copy, set_loop
+from jtree_plugins.native.tiled.space import ONE, TiledSpace
 from jtree_plugins.native.weights import DRAW, from_logs
 
 
@@ -20,7 +20,7 @@ def store_constants(
     values: np.ndarray,
     memory: np.ndarray,
     nest: np.ndarray,
-    dials: np.ndarray,
+    indices: np.ndarray,
 ) -> None:
     """Copy the constants to their homes, in this engine's order of axes."""
     for table in range(code.first_input):
@@ -28,12 +28,14 @@ def store_constants(
         for index in range(len(slots)):
             slot = slots[index]
             set_loop(nest[index], code.sizes[slot.variable], slot.given, np.int64(0), slot.stored)
-        copy(values[code.starts[table] :], memory[layout.homes[table] :], nest[: len(slots)], dials)
+        copy(
+            values[code.starts[table] :], memory[layout.homes[table] :], nest[: len(slots)], indices
+        )
 
 
 @inlined
 def bind(
-    code: Code, layout: Layout, space: Space, batch: Batch, row: int, dials: np.ndarray
+    code: Code, layout: Layout, space: TiledSpace, batch: Batch, row: int, indices: np.ndarray
 ) -> None:
     """Set the extents, the needed tables, and a view of each source."""
     states, needed = batch.states[row], space.needed
@@ -52,7 +54,7 @@ def bind(
     for table in range(code.one):
         space.views[table].start, space.views[table].entries, space.scales[table] = ONE, 1, 0.0
         if needed[table]:
-            _bind_source(code, layout, space, batch, row, table, dials)
+            _bind_source(code, layout, space, batch, row, table, indices)
     _mark_needed(code, space, batch, states)
 
 
@@ -69,7 +71,7 @@ def _has_weights(code: Code, batch: Batch, row: int, table: int) -> bool:
 
 @inlined
 def _drop_barren(
-    code: Code, layout: Layout, space: Space, batch: Batch, states: np.ndarray
+    code: Code, layout: Layout, space: TiledSpace, batch: Batch, states: np.ndarray
 ) -> None:
     """Keep only the ancestors of findings, wanted outputs, and factors that are not CPTs."""
     count = np.int64(0)
@@ -95,14 +97,14 @@ def _drop_barren(
 
 
 @inlined
-def _keep_scope(code: Code, space: Space, states: np.ndarray, table: int, count: int) -> int:
+def _keep_scope(code: Code, space: TiledSpace, states: np.ndarray, table: int, count: int) -> int:
     for slot in range(code.scope_starts[table], code.scope_starts[table + 1]):
         count = _keep(code, space, states, np.int64(code.scopes[slot]), count)
     return count
 
 
 @inlined
-def _keep(code: Code, space: Space, states: np.ndarray, variable: int, count: int) -> int:
+def _keep(code: Code, space: TiledSpace, states: np.ndarray, variable: int, count: int) -> int:
     if space.extents[variable]:
         return count
     space.extents[variable] = code.sizes[variable] if states[variable] < 0 else 1
@@ -112,9 +114,16 @@ def _keep(code: Code, space: Space, states: np.ndarray, variable: int, count: in
 
 @inlined
 def _bind_source(
-    code: Code, layout: Layout, space: Space, batch: Batch, row: int, table: int, dials: np.ndarray
+    code: Code,
+    layout: Layout,
+    space: TiledSpace,
+    batch: Batch,
+    row: int,
+    table: int,
+    indices: np.ndarray,
 ) -> None:
-    """View a constant in place if its slice is contiguous. Copy any other slice, and inputs."""
+    """View a table's entries that agree with the evidence: in place if it is a constant and they
+    are contiguous, and otherwise in a copy."""
     constant = table < code.first_input
     start, size, depth, contiguous = 0, 1, 0, constant
     for index in range(code.scope_starts[table], code.scope_starts[table + 1]):
@@ -134,15 +143,15 @@ def _bind_source(
     if constant:
         space.scales[table] = space.constant_scales[table]
         if not contiguous:
-            copy(space.memory[layout.homes[table] + start :], target, nest, dials)
+            copy(space.memory[layout.homes[table] + start :], target, nest, indices)
     else:
         start += code.starts[table] - code.starts[code.first_input]
-        copy(batch.log_weights[row, start:], target, nest, dials)
+        copy(batch.log_weights[row, start:], target, nest, indices)
         space.scales[table] = from_logs(target, space.algebra)
 
 
 @inlined
-def _mark_needed(code: Code, space: Space, batch: Batch, states: np.ndarray) -> None:
+def _mark_needed(code: Code, space: TiledSpace, batch: Batch, states: np.ndarray) -> None:
     """Mark the results from which the total, a wanted output or a choice is made.
 
     Any belief sums to the total, which spares the messages from its clique up to the root.

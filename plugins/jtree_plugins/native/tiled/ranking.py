@@ -13,7 +13,7 @@ import numpy as np
 
 from jtree.plugin import Program
 from jtree_plugins.native.compiling import Record, entry, inlined, routine
-from jtree_plugins.native.simd import LANES
+from jtree_plugins.native.llvm import LANES
 
 _HEAVY_PRODUCTS, _MAX_HEAVY_STEPS = 4000, 2000
 _PRODUCTS_PER_EVALUATION, _MAX_EVALUATIONS = 1000, 1_000_000

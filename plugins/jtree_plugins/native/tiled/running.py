@@ -8,19 +8,19 @@ from jtree_plugins.native.algebra import one, times, zero
 from jtree_plugins.native.code import Batch, Code, carry_scales, entries
 from jtree_plugins.native.compiling import Record, entry, inlined
 from jtree_plugins.native.processor import fetch, fetch_add, take_flags, yield_thread
-from jtree_plugins.native.sliced.binding import bind, is_certain
-from jtree_plugins.native.sliced.contracting import Tile, contract
-from jtree_plugins.native.sliced.layout import Layout
-from jtree_plugins.native.sliced.loops import advance, copy, seek, set_loop, turns
-from jtree_plugins.native.sliced.planning import plan
-from jtree_plugins.native.sliced.space import (
+from jtree_plugins.native.tiled.binding import bind, is_certain
+from jtree_plugins.native.tiled.contracting import Tile, contract
+from jtree_plugins.native.tiled.layout import Layout
+from jtree_plugins.native.tiled.loops import advance, copy, seek, set_loop, turns
+from jtree_plugins.native.tiled.planning import plan
+from jtree_plugins.native.tiled.space import (
     CONTRACT,
     NEXT_TASK,
     ONE,
     RESCALE,
     STOP,
     TASKS_DONE,
-    Space,
+    TiledSpace,
 )
 from jtree_plugins.native.weights import DRAW, finish, locate, pick, rescale, to_log
 
@@ -32,7 +32,13 @@ _SPINS = 20_000
 
 @entry
 def run(
-    code: Code, layout: Layout, space: Space, tile: Tile, batch: Batch, stages: int, ceiling: float
+    code: Code,
+    layout: Layout,
+    space: TiledSpace,
+    tile: Tile,
+    batch: Batch,
+    stages: int,
+    ceiling: float,
 ) -> float:
     """Take each row through some stages, and return 0.
 
@@ -41,7 +47,7 @@ def run(
     for row in range(len(batch.states)):
         take_flags(space.flags)
         if stages & PLAN:
-            bind(code, layout, space, batch, row, tile.dials)
+            bind(code, layout, space, batch, row, tile.indices)
             plan(code, layout, space, len(batch.draws))
             _start(space, batch, row)
             if space.tally[0].nanoseconds > ceiling:
@@ -56,7 +62,7 @@ def run(
 
 
 @inlined
-def _start(space: Space, batch: Batch, row: int) -> None:
+def _start(space: TiledSpace, batch: Batch, row: int) -> None:
     space.counters[NEXT_TASK] = space.counters[TASKS_DONE] = 0
     space.counters[STOP] = take_flags(space.flags)
     for index in range(space.tally[0].jobs):
@@ -67,7 +73,9 @@ def _start(space: Space, batch: Batch, row: int) -> None:
 
 
 @inlined
-def _work(code: Code, layout: Layout, space: Space, tile: Tile, batch: Batch, row: int) -> None:
+def _work(
+    code: Code, layout: Layout, space: TiledSpace, tile: Tile, batch: Batch, row: int
+) -> None:
     """Take tasks in order until none is left. A task waits for those of all earlier jobs."""
     jobs, counters, tally = space.jobs, space.counters, space.tally[0]
     first, task = 0, fetch_add(counters, NEXT_TASK, 1)
@@ -104,7 +112,7 @@ def _wait(counters: np.ndarray, tasks: int) -> None:
 
 
 @inlined
-def _take_part(space: Space, index: int, side: int) -> int:
+def _take_part(space: TiledSpace, index: int, side: int) -> int:
     """A job has as many tasks as parts, so the two sides never cross."""
     parts = space.jobs[index].tasks
     if parts <= 1:
@@ -114,13 +122,13 @@ def _take_part(space: Space, index: int, side: int) -> int:
 
 
 @inlined
-def _stride(space: Space, table: int, slot: int) -> int:
+def _stride(space: TiledSpace, table: int, slot: int) -> int:
     return space.strides[slot] if space.views[table].start != ONE else 0
 
 
 @inlined
 def _choose(
-    code: Code, layout: Layout, space: Space, tile: Tile, batch: Batch, row: int, job: Record
+    code: Code, layout: Layout, space: TiledSpace, tile: Tile, batch: Batch, row: int, job: Record
 ) -> None:
     """Make one choice in every draw. Samples from the same options share their running sums."""
     step, listed = code.steps[job.step], (-1, -1)
@@ -139,41 +147,53 @@ def _choose(
         elif fetch(space.counters, STOP):
             return
         else:
-            _list_options(space, loops, tile.dials, left, right, options)
-            (option, gap), listed = pick(options, space.algebra, step.op, number), (left, right)
+            _list_options(space, loops, tile.indices, left, right, options)
+            option, gap = pick(options, space.algebra, step.op, number, space.tie_margin)
+            listed = left, right
         batch.gaps[row, draw, job.choice] = gap
         for loop in loops:
             option, states[loop.out] = divmod(option, loop.extent)
 
 
 @inlined
-def _choice_loops(space: Space, step: Record, axes: np.ndarray) -> int:
-    """Write a loop for each variable to choose, and count them. Its `out` holds the variable."""
-    depth = 0
+def _choice_loops(space: TiledSpace, step: Record, axes: np.ndarray) -> int:
+    """Write a loop for each variable to choose, the highest innermost, and count them.
+
+    A loop's `out` holds its variable.
+    """
+    nest, depth = space.nest, 0
     for axis in axes:
         variable = np.int64(axis.variable)
         if axis.out < 0 and space.extents[variable] > 1:
             left = _stride(space, step.left, axis.left)
             right = _stride(space, step.right, axis.right)
-            set_loop(space.nest[depth], space.extents[variable], left, right, variable)
+            at = depth
+            while at and nest[at - 1].out < variable:
+                nest[at], at = nest[at - 1], at - 1
+            set_loop(nest[at], space.extents[variable], left, right, variable)
             depth += 1
     return depth
 
 
 @inlined
 def _list_options(
-    space: Space, loops: np.ndarray, dials: np.ndarray, left: int, right: int, options: np.ndarray
+    space: TiledSpace,
+    loops: np.ndarray,
+    indices: np.ndarray,
+    left: int,
+    right: int,
+    options: np.ndarray,
 ) -> None:
     memory = space.memory
-    seek(loops, dials, np.int64(0))
+    seek(loops, indices, np.int64(0))
     for option in range(len(options)):
         options[option] = times(space.algebra, memory[np.uint64(left)], memory[np.uint64(right)])
-        left, right, _ = advance(loops, dials, left, right, np.int64(0))
+        left, right, _ = advance(loops, indices, left, right, np.int64(0))
 
 
 @inlined
 def _read_outputs(
-    code: Code, layout: Layout, space: Space, tile: Tile, batch: Batch, row: int
+    code: Code, layout: Layout, space: TiledSpace, tile: Tile, batch: Batch, row: int
 ) -> None:
     memory, states, at = space.memory, batch.states[row], 0
     belief = space.tally[0].belief
@@ -196,7 +216,9 @@ def _read_outputs(
         if is_certain(code, states, output):
             values[start] = one(space.algebra)
         else:
-            copy(memory[space.views[table].start :], values[start:], space.nest[:depth], tile.dials)
+            copy(
+                memory[space.views[table].start :], values[start:], space.nest[:depth], tile.indices
+            )
         weight = finish(values, space.algebra, code.normalise, space.scales[table])
         total, at = weight if output == belief else total, at + len(values)
     batch.totals[row] = to_log(total, space.algebra) + space.scales[whole]

@@ -9,7 +9,7 @@ import numpy as np
 from jtree.plugin import Program
 from jtree_plugins.native.code import Code
 from jtree_plugins.native.compiling import entry, inlined
-from jtree_plugins.native.simd import LANES
+from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.weights import DRAW
 
 MAX_PARTIAL_ENTRIES = 2**16
@@ -24,10 +24,10 @@ _SMALL = 32
 
 
 class Places(NamedTuple):
-    """Memory holds the scalar one, the constants, their sliced copies, inputs, then results."""
+    """Memory holds the scalar one, the constants, their observed parts, inputs, then results."""
 
     places: np.ndarray
-    """(tables,): where each is written. For a constant, where its sliced copy is."""
+    """(tables,): where each is written. For a constant, its entries that agree with the case."""
     homes: np.ndarray
     """(constants,): where each lies whole."""
     first_result: int
