@@ -8,8 +8,11 @@ from scipy.special import logsumexp
 
 import jtree
 from jtree.formats import write_document
-from jtree.learn.crf import corpus, products, training
+from jtree.learn.crf import products
+from jtree.learn.crf.labels import allowed_labels
 from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.training import Objective
+from jtree.runtime.options import Options, Strategy
 
 LABELS = "ABC"
 
@@ -106,21 +109,17 @@ def test_every_structure_agrees_with_enumeration(parameters):
 
 @pytest.mark.parametrize("partial", [False, True])
 @pytest.mark.parametrize("parameters", STRUCTURES.values(), ids=STRUCTURES)
-def test_gradients_match_finite_differences(parameters, partial, monkeypatch):
+def test_gradients_match_finite_differences(parameters, partial):
     X, y = random_data(2)
     if partial:
         y[0][1], y[4][2] = None, {"A", "B"}
-    objectives = []
-
-    def capture(objective, units, max_iter, tol):
-        objectives.append(objective)
-        return np.zeros(objective.size), []
-
-    monkeypatch.setattr(training, "descend", capture)
-    for name in "_TOKEN_ENTRIES", "_EDGE_ENTRIES":
-        monkeypatch.setattr(corpus, name, 20)
-    jtree.CRF(threads=2, **parameters).fit(X, y)
-    (objective,) = objectives
+    crf = jtree.CRF(max_iter=0, **parameters).fit(X, y)
+    field, options = crf.field_, Options(crf.backend, strategy=Strategy(block_rows=5))
+    corpus = field.reader.read(X, crf.edges, crf.edge_features)
+    allowed = allowed_labels([label for labels in y for label in labels], LABELS, corpus.starts)
+    inference = field.inference(crf.forbidden, options)
+    assert len(inference.shards(corpus)) > 2
+    objective = Objective(inference, corpus._replace(allowed=allowed), 0.1)
     point, *directions = np.random.default_rng(0).normal(size=(3, objective.size))
     gradient = objective(point)[1]
     for direction in directions:
@@ -205,7 +204,7 @@ def test_empty_input_and_unseen_features(name):
     crf = jtree.CRF(max_iter=3, **STRUCTURES[name]).fit(*random_data(0))
     assert crf.predict([]) == crf.predict_marginals([]) == []
     assert crf.predict([[]]) == crf.predict_marginals([[]]) == [[]]
-    assert crf.top_k([], 2) == [([], 0)]
+    assert list(map(tuple, crf.top_k([], 2))) == [([], 0)]
     assert list(crf.predict_marginals_single([{"word": "new"}])[0].values()) == [1 / 3] * 3
 
 
@@ -279,6 +278,18 @@ def test_a_graph_that_is_too_wide_is_refused():
         crf.fit([[{}] * 45], [["A", "B", "A"] * 15])
 
 
+def test_limits_on_memory_and_time_hold():
+    rng = np.random.default_rng(0)
+    X, y = [rng.normal(size=(16, 2))], [rng.integers(2, size=16)]
+    crf = jtree.CRF(edges=list(itertools.combinations(range(16), 2)), max_iter=2).fit(X, y)
+    small = jtree.CRF(**crf.get_params() | {"max_memory": 600_000}).fit(X, y)
+    np.testing.assert_allclose(small.predict_proba(X), crf.predict_proba(X))
+    assert small.predict(X) == crf.predict(X)
+    for edges in None, crf.edges:
+        with pytest.raises(jtree.TooLargeError, match="max_seconds"):
+            jtree.CRF(edges=edges, max_seconds=1e-12).fit(X, y)
+
+
 def test_scikit_learn_can_search_its_parameters():
     selection = pytest.importorskip("sklearn.model_selection")
     y = [["A", "B", "B"], ["B", "A"]] * 4
@@ -318,7 +329,6 @@ def test_pickles_and_files_keep_the_model(name, tmp_path):
         ("tokens.values", lambda array: array * np.nan),
         ("transitions", lambda array: array[:, 1:]),
         ("triples", lambda array: np.zeros((2, 3, 3))),
-        ("forbidden", lambda array: array[1:]),
     ],
 )
 def test_a_tampered_file_is_refused(name, change, tmp_path):

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.domain.labels import Label, LabelIndex, nearest
-from jtree.domain.sequences import find_all, is_missing, is_series, place, starts_of
+from jtree.domain.labels import Label
+from jtree.domain.sequences import is_series, place, starts_of
 from jtree.errors import EvidenceError, ModelError
 from jtree.learn.crf.features import Vocabulary, length_of
 from jtree.learn.crf.products import Split
@@ -43,14 +43,16 @@ class Corpus(NamedTuple):
     first: int = 0
     """The number of the first sequence, in a shard."""
 
-    def shards(self, labels: int, scores_edges: bool) -> Iterator[Corpus]:
-        """Runs of whole sequences, small enough that their scores take little memory."""
-        if scores_edges:
-            loads = self.starts * labels + self.edges.starts * labels**2, _EDGE_ENTRIES
+    def shards(self, labels: int, scores_edges: bool, tokens: int | None) -> list[Corpus]:
+        """Runs of whole sequences, of about so many `tokens`; by default, of a few MB of scores."""
+        if tokens:
+            loads = self.starts // tokens
+        elif scores_edges:
+            loads = (self.starts * labels + self.edges.starts * labels**2) // _EDGE_ENTRIES
         else:
-            loads = self.starts * labels, _TOKEN_ENTRIES
-        cuts = np.flatnonzero(np.diff(loads[0][:-1] // loads[1], prepend=-1)).tolist()
-        return (self._between(*ends) for ends in pairwise([*cuts, len(self.starts) - 1]))
+            loads = self.starts * labels // _TOKEN_ENTRIES
+        cuts = np.flatnonzero(np.diff(loads[:-1], prepend=-1)).tolist()
+        return [self._between(*ends) for ends in pairwise([*cuts, len(self.starts) - 1])]
 
     def _between(self, first: int, stop: int) -> Corpus:
         starts, edge_starts = self.starts[first : stop + 1], self.edges.starts[first : stop + 1]
@@ -182,58 +184,3 @@ def _picked(token: Any, keys: list[Any]) -> Any:
     if all(isinstance(name, str) for name in token):
         return [key for key in keys if key in token]
     return [token[key] for key in keys]
-
-
-def read_labels(labellings: Any, starts: np.ndarray, name: str) -> list[Any]:
-    """One item for each token: a label, a set of labels, or None."""
-    sequences, lengths = listed(labellings, name), np.diff(starts).tolist()
-    if len(sequences) != len(lengths):
-        raise EvidenceError(f"X has {len(lengths)} sequences, but {name} has {len(sequences)}")
-    for number, (sequence, length) in enumerate(zip(sequences, lengths, strict=True)):
-        if len(sequence) != length:
-            raise EvidenceError(
-                f"sequence {number} has {length} tokens, but {len(sequence)} labels in {name}"
-            )
-    return list(chain.from_iterable(s.tolist() if hasattr(s, "tolist") else s for s in sequences))
-
-
-def distinct_labels(items: list[Any]) -> list[Label]:
-    """The labels among some items, in order: numbers first."""
-    if any(issubclass(kind, Set) for kind in set(map(type, items))):
-        items = [label for item in items for label in (item if isinstance(item, Set) else [item])]
-    labels: set[Label] = set()
-    for item in (
-        items if any(kind.__hash__ is None for kind in set(map(type, items))) else set(items)
-    ):
-        if isinstance(item, str):
-            labels.add(str(item))
-        elif isinstance(item, bool | np.bool_):
-            labels.add(bool(item))
-        elif isinstance(item, int | float | np.number) and float(item).is_integer():
-            labels.add(int(item))
-        elif not is_missing(item):
-            raise EvidenceError(
-                f"a label must be a str, an int, a set of those or None, not {item!r}"
-            )
-    return sorted(labels, key=lambda label: (isinstance(label, str), label))
-
-
-def allowed_labels(items: list[Any], labels: Sequence[Label], starts: np.ndarray) -> np.ndarray:
-    """bool (tokens, labels)"""
-    index, sets = LabelIndex(labels), {}
-    if any(issubclass(kind, Set) for kind in set(map(type, items))):
-        sets = {token: list(item) for token, item in enumerate(items) if isinstance(item, Set)}
-        items = [None if token in sets else item for token, item in enumerate(items)]
-
-    def refuse(token: int, label: Any) -> EvidenceError:
-        return EvidenceError(
-            f"{place(starts, token)} has the label {label!r}, which fit never saw; "
-            f"{nearest(label, labels)}"
-        )
-
-    found = find_all(index, items, lambda token: refuse(token, items[token]))
-    allowed = np.vstack([np.eye(len(labels), dtype=bool), np.ones(len(labels), bool)])[found]
-    for token, members in sets.items():
-        chosen = find_all(index, members, lambda at: refuse(token, members[at]))  # noqa: B023
-        allowed[token] = np.isin(np.arange(len(labels)), chosen)
-    return allowed

@@ -10,26 +10,49 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError
-from jtree.learn.crf.corpus import Corpus
+from jtree.learn.crf.corpus import Corpus, Reader
 from jtree.learn.crf.field import Field
 from jtree.learn.crf.inference import Inference
+from jtree.learn.crf.parameters import Parameters
 from jtree.learn.crf.products import Padded, Split, add_counts
 from jtree.learn.crf.rows import Rows
 from jtree.learn.crf.weights import Weights
+from jtree.learn.fitting.history import History
 from jtree.learn.lbfgs import Point, minimise
 from jtree.program import Kind
 from jtree.progress import progress_bar
+from jtree.runtime.options import Options
 
 
-def blank_weights(corpus: Corpus, kinds: int, order: int, every_pair: bool) -> Weights:
+def fit_field(
+    labels: list[Label], reader: Reader, corpus: Corpus, parameters: Parameters, options: Options
+) -> Field:
+    """The best weights that L-BFGS reaches from zero."""
+    l2, max_iter = parameters.l2, parameters.max_iter
+    blank = _blank_weights(corpus, len(reader.kinds), parameters)
+    field = Field(labels, reader, blank, parameters.edges is None)
+    objective = Objective(field.inference(parameters.forbidden, options), corpus, l2)
+
+    def is_converged(point: Point, gain: float) -> bool:
+        return gain <= parameters.tol * max(point.value, 1)
+
+    with progress_bar("fitting", total=max_iter) as bar:
+        history, curvatures = History(bar), _curvatures(blank, corpus) + l2
+        start = np.zeros(objective.size)
+        vector, _ = minimise(objective, start, curvatures, max_iter, is_converged, history.add)
+    return field._replace(weights=blank.over(vector), history=history.objectives)
+
+
+def _blank_weights(corpus: Corpus, kinds: int, parameters: Parameters) -> Weights:
     """A weight of zero for each feature with each label that it is seen with, or with all."""
     allowed = corpus.allowed
     assert allowed is not None
     labels = allowed.shape[1]
 
     def blank(features: Any, outcomes: Callable[[], Any], width: int) -> Rows:
-        if every_pair:
+        if parameters.all_possible_states:
             seen = csr_array(np.ones((features.width, width), bool))
         else:
             seen = (features.pattern().T @ outcomes()).tocsr()
@@ -46,7 +69,7 @@ def blank_weights(corpus: Corpus, kinds: int, order: int, every_pair: bool) -> W
         blank(corpus.tokens, lambda: csr_array(allowed), labels),
         blank(corpus.edge_features, allowed_pairs, labels**2) if corpus.edge_features else edges,
         np.zeros((kinds, labels, labels)),
-        np.zeros((labels * (order - 1), labels, labels)),
+        np.zeros((labels * (parameters.order - 1), labels, labels)),
     )
 
 
@@ -57,23 +80,23 @@ class Objective:
     The second never change in a shard that is labelled in full.
     """
 
-    def __init__(self, field: Field, corpus: Corpus, l2: float) -> None:
-        """The weights of `field` say which there are to fit."""
-        tokens, edges = Padded(field.weights.tokens), Padded(field.weights.edges)
-        self._blank = field.weights._replace(tokens=tokens.weights, edges=edges.weights)
+    def __init__(self, inference: Inference, corpus: Corpus, l2: float) -> None:
+        """The weights of `inference` say which there are to fit."""
+        tokens, edges = Padded(inference.weights.tokens), Padded(inference.weights.edges)
+        self._blank = inference.weights._replace(tokens=tokens.weights, edges=edges.weights)
         self._filled = np.zeros(len(self._blank.vector()))
         places = self._blank.over(np.arange(len(self._filled)))
         free = places.tokens.values[tokens.places], places.edges.values[edges.places], *places[2:]
         self._free = np.concatenate(free, axis=None)
         """Where the weights lie among the filled-out ones. The others stay zero."""
-        self.size, self._infer, self._l2 = len(self._free), field.inference_at, l2
+        self.size, self._infer, self._l2 = len(self._free), inference.at, l2
 
         assert isinstance(corpus.tokens, Rows)
         corpus = corpus._replace(tokens=tokens.split(corpus.tokens))
         if isinstance(corpus.edge_features, Rows):
             corpus = corpus._replace(edge_features=edges.split(corpus.edge_features))
-        self._shards = field.shards(corpus)
-        self._threads = max(1, min(field.options.thread_count, len(self._shards)))
+        self._shards = inference.shards(corpus)
+        self._threads = max(1, min(inference.options.thread_count, len(self._shards)))
         complete, self._partial = list[Corpus](), list[Corpus]()
         for shard in self._shards:
             (self._partial if _is_partial(shard) else complete).append(shard)
@@ -131,7 +154,7 @@ def _is_partial(shard: Corpus) -> bool:
     return shard.allowed is not None and bool((shard.allowed.sum(axis=1) != 1).any())
 
 
-def curvatures(blank: Weights, corpus: Corpus, l2: float) -> np.ndarray:
+def _curvatures(blank: Weights, corpus: Corpus) -> np.ndarray:
     """An estimate of the objective's second derivative by each weight.
 
     It grows as the square of a feature's values, so features need no scaling. It grows only as the
@@ -145,23 +168,4 @@ def curvatures(blank: Weights, corpus: Corpus, l2: float) -> np.ndarray:
             squares = np.bincount(features.columns, features.values**2, features.width)
             each = (squares / counts.clip(1)).clip(1) * np.sqrt(1 + counts)
             weights.values[:] = each[weights.row_of_each()]
-    return vector + l2
-
-
-def descend(
-    objective: Objective, curvatures: np.ndarray, max_iter: int, tol: float
-) -> tuple[np.ndarray, list[float]]:
-    """The best weights that L-BFGS reaches from zero, and the objective after each iteration."""
-    history = list[float]()
-
-    def record(value: float) -> None:
-        history.append(value)
-        bar.set_postfix(objective=value, refresh=False)
-        bar.update()
-
-    def is_converged(point: Point, gain: float) -> bool:
-        return gain <= tol * max(point.value, 1)
-
-    with progress_bar("fitting", total=max_iter) as bar:
-        start = np.zeros(objective.size)
-        return minimise(objective, start, curvatures, max_iter, is_converged, record)[0], history
+    return vector

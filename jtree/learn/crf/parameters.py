@@ -1,0 +1,84 @@
+"""The parameters of a CRF, in the manner of scikit-learn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, Self
+
+from jtree.domain.labels import Label, nearest
+from jtree.domain.sequences import check_amount, check_count
+from jtree.errors import ModelError
+from jtree.runtime.options import Options
+
+
+@dataclass(eq=False, repr=False)
+class Parameters:
+    """`CRF` describes each. They are stored as given, and checked when they are used."""
+
+    order: int = 1
+    edges: Any = None
+    l2: float = 0.1
+    max_iter: int = 100
+    tol: float = 1e-8
+    edge_features: Any = None
+    forbidden: Iterable[Sequence[Label | None]] | None = None
+    all_possible_states: bool = False
+    backend: str = "auto"
+    threads: int | None = None
+    max_memory: float | None = None
+    max_seconds: float | None = None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Every parameter by name. `deep` is for scikit-learn, and changes nothing.
+
+        >>> from jtree import CRF
+        >>> CRF(l2=2.0).get_params()["l2"]
+        2.0
+        """
+        return {parameter.name: getattr(self, parameter.name) for parameter in fields(self)}
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Change some `parameters`, and return this CRF.
+
+        >>> from jtree import CRF
+        >>> CRF().set_params(l2=2.0)
+        CRF(l2=2.0)
+        """
+        for name in parameters.keys() - (names := self.get_params()).keys():
+            raise ModelError(f"a CRF has no parameter {name!r}; {nearest(name, names)}")
+        vars(self).update(parameters)
+        return self
+
+    def _checked_options(self) -> Options:
+        """Check every parameter, and return those that steer the runtime."""
+        if not (isinstance(self.order, Integral) and self.order in (1, 2)):
+            raise ModelError(
+                f"order must be 1 or 2, not {self.order!r}; use edges for other graphs"
+            )
+        if self.order == 2 and self.edges is not None:
+            raise ModelError("edges takes the place of the chain, so it cannot go with order=2")
+        for name in "edges", "edge_features", "forbidden":
+            value = getattr(self, name)
+            function = callable(value) and name != "forbidden"
+            if not (value is None or function or hasattr(value, "__len__")):
+                raise ModelError(
+                    f"{name} must be a list{' or a function' * (name[0] == 'e')}, not {value!r}"
+                )
+        check_amount(self.l2, "l2")
+        check_amount(self.tol, "tol")
+        check_count(self.max_iter, "max_iter")
+        return Options(
+            self.backend, "auto", self.max_memory, self.threads, max_seconds=self.max_seconds
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        """Only scikit-learn calls this. A CRF is no classifier to it: a sample has many labels."""
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        return Tags(None, TargetTags(required=True), input_tags=InputTags(two_d_array=False))
+
+    def __repr__(self) -> str:
+        changed = [f for f in fields(self) if repr(getattr(self, f.name)) != repr(f.default)]
+        return f"CRF({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in changed)})"
