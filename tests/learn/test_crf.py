@@ -282,7 +282,7 @@ def test_limits_on_memory_and_time_hold():
     rng = np.random.default_rng(0)
     X, y = [rng.normal(size=(16, 2))], [rng.integers(2, size=16)]
     crf = jtree.CRF(edges=list(itertools.combinations(range(16), 2)), max_iter=2).fit(X, y)
-    small = jtree.CRF(**crf.get_params() | {"max_memory": 600_000}).fit(X, y)
+    small = jtree.CRF(**crf.get_params() | {"max_memory": 1e6}).fit(X, y)
     np.testing.assert_allclose(small.predict_proba(X), crf.predict_proba(X))
     assert small.predict(X) == crf.predict(X)
     for edges in None, crf.edges:

@@ -41,11 +41,9 @@ class Graphs:
     """Programs in which every table is an input, so that one serves a structure at any weights."""
 
     def __init__(self, labels: int, kinds: int, options: Options) -> None:
-        """Half of `max_memory` is for graphs that stay compiled, and half for those in hand."""
-        self._labels, self._kinds = labels, kinds
-        self._room = options.max_memory / 2 if options.max_memory else _KEPT_BYTES
-        each = options.max_memory and self._room / options.thread_count
-        self._options = replace(options, threads=1, max_memory=each)
+        self._labels, self._kinds, self._options = labels, kinds, replace(options, threads=1)
+        self._room = options.max_memory or _KEPT_BYTES
+        """For further graphs to stay compiled in."""
         self._runners: dict[tuple[Kind, int, bytes], tuple[Runner, int]] = {}
 
     def run(self, kind: Kind, shard: Corpus, tokens: np.ndarray, edges: np.ndarray) -> Answer:
