@@ -3,6 +3,7 @@
 `peer`: all posteriors of 100,000 rows, DataFrame in and out, beside a loop over pyAgrum. That is
 the best of two engines at one and two threads, timed on the first rows and scaled up.
 `single`: the time per row in a table, beside one `marginals` call for each of the same rows.
+`numeric`: scoring columns of measured values, beside the same rows as categoricals or labels.
 `stream`: the time and peak memory of `jtree score` on a long file.
 """
 
@@ -82,6 +83,44 @@ def beside_single_queries(name: str, path: Path) -> dict[str, Any]:
     return {"network": name, "rows": len(table), **times_row, "ratio": mean(times) / each}
 
 
+def numeric(columns: int, bins: int, rows: int = 2 * ROWS) -> list[dict[str, Any]]:
+    """A class with some measurements below it, of which a tenth are missing."""
+    generator, model = np.random.default_rng(0), jtree.BayesNet()
+    model.add_variable("class", 3)
+    model.add_cpt("class")
+    names = [f"x{column}" for column in range(columns)]
+    for name in names:
+        model.add_variable(name, bins=np.linspace(0, 100, bins + 1))
+        model.add_cpt(name, generator.dirichlet(np.ones(bins), 3), ["class"])
+    numbers = pd.DataFrame(generator.uniform(0, 100, (rows, columns)).round(2), columns=names)
+    numbers = numbers.mask(generator.random(numbers.shape) < 0.1)
+    numbers.insert(0, "id", np.arange(rows))
+    compiled = jtree.compile(model)
+    with tempfile.TemporaryDirectory() as folder:
+        numbers.to_csv(f"{folder}/numbers.csv", index=False)
+        labels = jtree.read_cases(f"{folder}/numbers.csv", model)
+        labels.to_csv(f"{folder}/labels.csv", index=False)
+        np.testing.assert_array_equal(*map(compiled.score_samples, [numbers, labels]))
+        jobs = {
+            "DataFrame": (lambda table: table, numbers, labels),
+            "CSV": (
+                lambda name: jtree.read_cases(f"{folder}/{name}.csv", model),
+                "numbers",
+                "labels",
+            ),
+        }
+        results = []
+        for source, (read, *inputs) in jobs.items():
+            measured, labelled = (
+                common.median_seconds(lambda: compiled.predict_proba(read(given), "class"))  # noqa: B023
+                for given in inputs
+            )
+            times = {"numeric_seconds": measured, "categorical_seconds": labelled}
+            shape = {"columns": columns, "bins": bins, "source": source}
+            results.append({**shape, **times, "ratio": measured / labelled})
+    return results
+
+
 def streamed(rows: int) -> list[dict[str, Any]]:
     path = common.networks(["alarm"])["alarm"]
     compiled = jtree.compile(jtree.load(path))
@@ -125,7 +164,7 @@ def watched(arguments: list[str]) -> tuple[float, int]:
 
 def main() -> None:
     options = common.parser(__doc__)
-    options.add_argument("--only", choices=["peer", "single", "stream"])
+    options.add_argument("--only", choices=["peer", "single", "numeric", "stream"])
     options.add_argument("--networks", nargs="*", default=[], help="for `single`")
     options.add_argument("--rows", type=int, default=10_000_000, help="for `stream`")
     arguments = options.parse_args()
@@ -135,6 +174,7 @@ def main() -> None:
             beside_single_queries(*network)
             for network in common.networks(arguments.networks).items()
         ],
+        "numeric": lambda: [*numeric(1, 4), *numeric(20, 10), *numeric(5, 50)],
         "stream": lambda: streamed(arguments.rows),
     }
     figures = {}

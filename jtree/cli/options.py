@@ -84,6 +84,8 @@ class CaseSource:
     encoding: str | None
     separator: str | None
     header: int | None
+    decimal: str | None
+    sheet: str | None
 
     @property
     def path(self) -> str:
@@ -92,7 +94,7 @@ class CaseSource:
     def open(self, domain: Domain, asked: Container[int] = ()) -> AbstractContextManager[CaseFile]:
         from jtree.data.files import Layout, open_cases
 
-        layout = Layout(self.encoding, self.separator, self.header)
+        layout = Layout(self.encoding, self.separator, self.header, self.decimal, self.sheet)
         return open_cases(self.path, domain, layout, asked)
 
 
@@ -130,7 +132,7 @@ def _model_options(*encoding_flags: str) -> Any:
     )
 
 
-model_options = _model_options("--model-encoding")
+model_options = _model_options("--encoding", "--model-encoding")
 """Adds the MODEL argument and its options. The command receives `source`, a `Source`."""
 
 _cases_options = bundled(
@@ -140,6 +142,8 @@ _cases_options = bundled(
     click.option("--encoding", metavar="NAME", help="Of CASES, if not Unicode or Windows-1252."),
     click.option("--separator", metavar="MARK", help="Between cells: a character, tab or space."),
     click.option("--header", type=click.IntRange(1), metavar="LINE", help="The header's line."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
 )
 
 
@@ -157,8 +161,6 @@ output_option = click.option(
     metavar="FILE",
     help="A .csv, .tsv or .parquet file. By default, CSV goes to standard output.",
 )
-
-encoding_option = click.option("--encoding", metavar="NAME", help="Of CASES.")
 
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers share the job."

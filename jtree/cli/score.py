@@ -38,8 +38,8 @@ def command(
 ) -> None:
     """Write the posterior of each VARIABLE, or of all, for every row of CASES.
 
-    CASES is a CSV or Parquet file, or - for standard input. Its columns that are not variables
-    are copied, and each row's log probability is added.
+    CASES is a CSV, Parquet or Excel file, or - for standard input. Its columns that are not
+    variables are copied, and each row's log probability is added.
     """
     from jtree.data.files import write_tables
     from jtree.data.files.scoring import scored_tables

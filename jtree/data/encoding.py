@@ -1,9 +1,9 @@
-"""A table of labels, turned into state numbers. Each distinct value is looked up once."""
+"""A table of labels, turned into state numbers."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jtree.data.matching import count_column as count_column
-from jtree.data.matching import match_columns as match_columns
-from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, find_label, is_null, state_of
-from jtree.domain.cells import with_decimal_point as with_decimal_point
+from jtree.data.matching import match_columns
+from jtree.data.states import ColumnReader
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice, find_label
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 
@@ -73,6 +72,7 @@ def encode(domain: Domain, table: Any) -> np.ndarray:
 
 def as_frame(table: Any, domain: Domain) -> nw.DataFrame[Any]:
     """The table, less any columns that share a name and are not variables."""
+    table = _as_table(table)
     try:
         frame = nw.from_native(table, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -93,33 +93,40 @@ def as_frame(table: Any, domain: Domain) -> nw.DataFrame[Any]:
     return frame
 
 
+def _as_table(table: Any) -> Any:
+    """An Arrow record batch, or a stream of them, as a table. Anything else as it is."""
+    arrow = nw.dependencies.get_pyarrow()
+    is_batch = arrow is not None and isinstance(table, arrow.RecordBatch | arrow.RecordBatchReader)
+    return arrow.table(table) if is_batch else table
+
+
 def read_findings(
     domain: Domain,
     frame: nw.DataFrame[Any],
     columns: dict[int, Any],
     place: Callable[[int], str] | None = None,
     threads: int = 1,
+    readers: Iterable[ColumnReader] | None = None,
 ) -> Findings:
-    """The states in `columns`. `place` words a row's position for an error."""
+    """The states in `columns`. `place` words a row's position for an error.
+
+    A table that comes in parts keeps its `readers`, one a column, from part to part.
+    """
     largest = max((domain.sizes[variable] for variable in columns), default=1)
     codes = np.empty((len(columns), len(frame)), np.min_scalar_type(-largest - 1))
 
-    def read(out: np.ndarray, variable: int, column: nw.Series[Any]) -> None:
-        positions, values = _distinct(column)
-        index = domain.state_indexes[variable]
-        states = np.array([UNOBSERVED, *(state_of(index, value) for value in values)], codes.dtype)
-        states.take(np.add(positions, 1, dtype=np.intp), out=out, mode="clip")
-        if UNKNOWN in states and UNKNOWN in out:
-            row = int(np.argmax(out == UNKNOWN))
-            value = values[positions[row]]
-            where = place(row) if place else row_name(frame, row)
-            shown = value.item() if isinstance(value, np.generic) else value
+    def read(out: np.ndarray, reader: ColumnReader, column: nw.Series[Any]) -> None:
+        reader.read(column, out)
+        if out.min(initial=0) == UNKNOWN:
+            row = int(out.argmin())
+            (value,) = column[row : row + 1].to_list()
             raise EvidenceError(
-                f"{where}, column {column.name!r}: there is no state {shown!r:.100}; "
-                f"{index.advice(str(value)[:100])}"
+                f"{place(row) if place else row_name(frame, row)}, column {column.name!r}: "
+                f"there is no state {value!r:.100}; {advice(reader.index, value)}"
             )
 
-    jobs = codes, columns, map(frame.get_column, columns.values())
+    readers = readers or [ColumnReader(domain.state_indexes[variable]) for variable in columns]
+    jobs = codes, readers, map(frame.get_column, columns.values())
     if threads > 1 and len(frame) >= _ROWS_WORTH_THREADS:
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(read, *jobs))
@@ -134,58 +141,3 @@ def row_name(frame: nw.DataFrame[Any], row: int) -> str:
     if index is None:
         return f"row {row}"
     return f"{index.name or 'row'} {index[row : row + 1].tolist()[0]!r}"
-
-
-def _distinct(column: nw.Series[Any]) -> tuple[np.ndarray, Sequence[Any]]:
-    """Each cell's position among the distinct values, -1 for a null; and those values."""
-    if column.implementation.is_pandas():
-        cells = column.to_native().values
-        if hasattr(cells, "categories"):
-            return cells.codes, list(cells.categories.to_numpy())
-        if cells.dtype == object:
-            return _factorize_objects(cells)
-        if not getattr(cells.dtype, "isnative", True):
-            return _factorize(cells.astype(cells.dtype.newbyteorder()))
-        if getattr(cells.dtype, "storage", None) != "pyarrow":
-            return _factorize(cells)
-    elif column.dtype == nw.Object:
-        return _factorize(column.to_numpy())
-    return _dictionary(
-        column.to_native() if column.implementation.is_pyarrow() else column.to_arrow()
-    )
-
-
-def _factorize_objects(cells: np.ndarray) -> tuple[np.ndarray, Sequence[Any]]:
-    """Equal cells are mostly one object, and its address is far quicker to hash than its text."""
-    import pandas as pd
-
-    objects, addresses = pd.factorize(np.frombuffer(cells.tobytes(), np.uintp))
-    holders = np.empty(len(addresses), np.intp)
-    holders[objects] = np.arange(len(cells))
-    positions, values = _factorize(cells[holders])
-    return positions[objects], values
-
-
-def _factorize(cells: Any) -> tuple[np.ndarray, Sequence[Any]]:
-    import pandas as pd
-
-    try:
-        positions, values = pd.factorize(cells)
-    except TypeError:  # A cell holds a list or the like. As text, it is an unknown state.
-        texts = [None if is_null(cell) else str(cell) for cell in cells]
-        positions, values = pd.factorize(np.array(texts, object))
-    return positions, list(np.asarray(values))
-
-
-def _dictionary(cells: Any) -> tuple[np.ndarray, Sequence[Any]]:
-    import pyarrow as pa
-
-    if pa.types.is_nested(cells.type):
-        return _factorize(cells.to_numpy(zero_copy_only=False))
-    encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode("encode")
-    if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
-    positions = encoded.indices
-    if positions.null_count:
-        positions = positions.cast(pa.int32()).fill_null(-1)
-    return positions.to_numpy(), as_list(encoded.dictionary)

@@ -56,20 +56,34 @@ def _score(compiled: Scorer, question: Question, table: Any, executor: Any) -> A
         return _score_partitions(compiled, question, table)
     frame = as_frame(table, compiled.domain)
     matched = match_columns(compiled.domain, frame.columns, frame, question.variables)
-    return _score_table(table, compiled, question, matched, executor)
+    result = _score_frame(frame, compiled, question, matched, executor)
+    if type(table).__name__ != "RecordBatch":
+        return result
+    return _record_batch(result) if question.ask is not Ask.NOTHING else result.combine_chunks()
 
 
-def _score_table(
-    table: Any, compiled: Scorer, question: Question, matched: dict[int, Any], executor: Any
+def _record_batch(table: pa.Table) -> pa.RecordBatch:
+    import pyarrow as pa
+
+    return pa.record_batch(
+        [column.combine_chunks() for column in table.columns], schema=table.schema
+    )
+
+
+def _score_frame(
+    frame: nw.DataFrame[Any],
+    compiled: Scorer,
+    question: Question,
+    matched: dict[int, Any],
+    executor: Any,
 ) -> Any:
     domain = compiled.domain
-    frame = as_frame(table, domain)
     findings = read_findings(domain, frame, matched, threads=compiled.threads)
     if len(findings):
         warn_of_repeats(domain, question, findings.filled(question.variables))
     answers = compiled.answer_rows(question, findings, executor)
     if frame.implementation.is_pandas():
-        return _to_pandas(domain, question, answers, table.index)
+        return _to_pandas(domain, question, answers, frame.to_native().index)
     if question.ask is Ask.NOTHING:
         scores = answers.log_probabilities
         return nw.new_series(columns.SCORE, scores, backend=frame.implementation).to_native()
@@ -96,7 +110,7 @@ def _score_partition(
     part: pd.DataFrame, compiled: Scorer, question: Question, matched: dict[int, Any]
 ) -> Any:
     """Partitions must agree in type, whether or not they have impossible rows."""
-    result = _score_table(part, compiled, question, matched, None)
+    result = _score_frame(as_frame(part, compiled.domain), compiled, question, matched, None)
     if question.ask is Ask.BEST:
         return result.astype(dict.fromkeys(result.select_dtypes("int64"), "Int64"))
     return result

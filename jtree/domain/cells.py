@@ -24,6 +24,15 @@ _NULL_TYPES = frozenset(["NoneType", "NAType", "NaTType", "MaskedConstant"])
 _MISSING_TEXTS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?", "*"])
 """How tools write an empty cell, in lower case."""
 
+NUMERALS = {
+    decimal: rf"^[-+]?(([0-9]+|[1-9][0-9]{{0,2}}([{thousands}][0-9]{{3}})+)([{decimal}][0-9]*)?"
+    rf"|[{decimal}][0-9]+)([eE][-+]?[0-9]+)?$"
+    for decimal, thousands in (".,", ",.")
+}
+"""The pattern of a number, by its decimal mark. The other mark may set its thousands apart."""
+
+_POSITION = re.compile(r"\s*#([0-9]{1,9})\s*")
+
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(?!\d{3}$)\d+)([eE][-+]?\d+)?")
 """A number whose comma cannot be a mark of thousands."""
 
@@ -44,14 +53,51 @@ def is_missing(value: object) -> bool:
 
 
 def state_of(index: LabelIndex, value: object) -> int:
-    """The number of the state that a value spells, or else UNOBSERVED or UNKNOWN."""
+    """The number of the state that a value stands for, or else UNOBSERVED or UNKNOWN.
+
+    A label comes first, then a number's bin. Netica and Hugin write the first state as "#0".
+    """
     if is_null(value):
         return UNOBSERVED
     if (state := find_label(index, value)) is not None:
         return state
     if isinstance(value, np.float32) and (state := index.find_label(float(value))) is not None:
         return state
+    if isinstance(value, str):
+        numbers = readings(value) if index.scale and "," in value else ()
+        if len(bins := {s for s in map(index.find, numbers) if s is not None}) == 1:
+            return bins.pop()
+        if (position := _POSITION.fullmatch(value)) and int(position[1]) < len(index.labels):
+            return int(position[1])
     return UNOBSERVED if is_missing(value) else UNKNOWN
+
+
+def find_states(index: LabelIndex, values: Any) -> np.ndarray:
+    """`state_of` each item of a list, text, array or column."""
+    if index.scale is not None and type(values) is np.ndarray and values.dtype.kind in "iuf":
+        states = index.find_numbers(values)
+        states -= (states < 0) & (values == values)
+        return states
+    items = as_list(values)
+    try:
+        states = np.fromiter(map(index.exact.get, items, repeat(UNKNOWN)), np.int64, len(items))
+    except TypeError:
+        states = np.full(len(items), UNKNOWN)
+    rest = np.flatnonzero(states == UNKNOWN).tolist()
+    for kind in (float, np.float64, np.float32) if index.scale is not None else ():
+        if numbers := [position for position in rest if type(items[position]) is kind]:
+            states[numbers] = find_states(index, np.array([items[at] for at in numbers]))
+            rest = [position for position in rest if type(items[position]) is not kind]
+    known: dict[Any, int] = {}
+    for position in rest:
+        item = items[position]
+        if not isinstance(item, str | int | np.float32):
+            states[position] = state_of(index, item)
+        elif item in known:
+            states[position] = known[item]
+        else:
+            states[position] = known[item] = state_of(index, item)
+    return states
 
 
 def states_of(index: LabelIndex, values: Any, refuse: Callable[[int, Any], Error]) -> np.ndarray:
@@ -59,22 +105,32 @@ def states_of(index: LabelIndex, values: Any, refuse: Callable[[int, Any], Error
 
     `refuse` words the error for the first unknown item, given its position and the item.
     """
-    items = as_list(values)
-    try:
-        states = np.fromiter(map(index.exact.get, items, repeat(UNKNOWN)), np.int64, len(items))
-    except TypeError:
-        states = np.full(len(items), UNKNOWN)
-    spellings: dict[Any, int] = {}
-    for position in np.flatnonzero(states == UNKNOWN).tolist():
-        item = items[position]
-        if not isinstance(item, str | np.float32):
-            state = state_of(index, item)
-        elif (state := spellings.get(item, UNKNOWN)) == UNKNOWN:
-            state = spellings[item] = state_of(index, item)
-        if state == UNKNOWN:
-            raise refuse(position, item)
-        states[position] = state
-    return states
+    states = find_states(index, values)
+    if states.min(initial=0) == UNKNOWN:
+        position = int(states.argmin())
+        raise refuse(position, as_list(values)[position])
+    return states.astype(np.int64, copy=False)
+
+
+def readings(text: str) -> set[float]:
+    """The numbers that a text may spell, with a point or with a comma as its decimal mark."""
+    return {
+        float(text.replace(thousands, "").replace(decimal, "."))
+        for decimal, thousands in (".,", ",.")
+        if re.match(NUMERALS[decimal], text.strip())
+    }
+
+
+def advice(index: LabelIndex, value: object) -> str:
+    """What would have been found, as a phrase for the error about an UNKNOWN value."""
+    text = str(value)[:100]
+    numbers = sorted(readings(text)) if index.scale and isinstance(value, str) else []
+    if len(numbers) > 1 and None not in map(index.find, numbers):
+        return (
+            f"it may be {numbers[0]:g} or {numbers[1]:g}; write it so that its decimal mark is "
+            "plain, or give a file's as decimal= or --decimal"
+        )
+    return index.advice(numbers[0] if numbers else text)
 
 
 def as_list(values: Any) -> list[Any]:

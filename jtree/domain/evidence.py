@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jtree.domain.cases import Cases
-from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, state_of
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice, as_list, state_of
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, ImpossibleEvidenceError
@@ -130,7 +130,7 @@ def no_state(domain: Domain, variable: int, value: object) -> EvidenceError:
     shown = value.item() if isinstance(value, np.number | np.str_) else value
     return EvidenceError(
         f"{domain.names[variable]!r} has no state {shown!r:.100}; "
-        f"{domain.state_indexes[variable].advice(str(value)[:100])}"
+        f"{advice(domain.state_indexes[variable], value)}"
     )
 
 

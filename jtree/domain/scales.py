@@ -13,6 +13,9 @@ import numpy as np
 
 from jtree.errors import ModelError
 
+_MAX_COMPARED, _MIN_COMPARED = 128, 100
+"""Numbers are compared with up to so many starts, if there are so many numbers for each."""
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -67,7 +70,13 @@ class Scale:
             # In float32, 0.7 is below the float64 edge 0.7, so the edges are rounded likewise.
             with np.errstate(over="ignore", under="ignore"):
                 starts, states = _intervals(self.bounds.astype(numbers.dtype))
-        return states[starts.searchsorted(numbers, side="right")]
+        if len(starts) > _MAX_COMPARED or numbers.size < _MIN_COMPARED * len(starts):
+            return states[starts.searchsorted(numbers, side="right")]
+        # On unsorted numbers, comparing with every start is quicker than a search, which branches.
+        numbers, passed = np.ascontiguousarray(numbers), np.zeros(numbers.shape, np.uint8)
+        for start in starts:
+            passed += (numbers >= start).view(np.uint8)
+        return states.take(passed, mode="clip")
 
     @cached_property
     def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +97,7 @@ def number_text(number: float) -> str:
 def _intervals(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The number line in half-open intervals: where each starts, and its state or -1.
 
-    Each edge has an interval to itself. `states` has one more item, first, for the numbers below.
+    `states` has one more item, first, for the numbers below.
     """
     lows, highs = bounds.T
     edges = np.unique(bounds)
@@ -103,7 +112,9 @@ def _intervals(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         after = np.nextafter(edges, edges.dtype.type(np.inf))
     after[edges == np.inf] = np.nan  # NaN sorts last, so it starts the interval of no state.
     starts = np.column_stack([edges, after]).ravel()
-    return starts, np.insert(np.column_stack([at, above]).ravel(), 0, -1)
+    states = np.insert(np.column_stack([at, above]).ravel(), 0, -1)
+    changes = np.flatnonzero(np.diff(states))
+    return starts[changes], states[np.insert(changes + 1, 0, 0)]
 
 
 def _numbers(given: Any, owner: str, least: int) -> np.ndarray:

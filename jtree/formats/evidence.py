@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from io import StringIO
 from typing import Any, Protocol
 
-from jtree.domain.cells import UNKNOWN, UNOBSERVED, state_of
-from jtree.domain.evidence import find_state
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, readings, state_of
+from jtree.domain.evidence import find_state, no_state
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, FormatError
@@ -20,6 +20,11 @@ _MAX_NAME_CHARACTERS = 1000
 """How far a name that holds "=" is looked for. Each try takes time in proportion to its length."""
 
 _COMMENT = re.compile(r"\s#|^#(?!\d)")
+
+_HUGIN_START = re.compile(r'%[^=]*$|[\w.]+\s*:\s*("|[^=%]*(%|$))')
+_HUGIN_FINDING = re.compile(
+    r'(?P<name>[\w.]+)\s*:\s*("(?P<label>[^"]*)"|(?P<word>[^\s%]+))\s*(%.*)?'
+)
 
 
 class Modelled(Protocol):
@@ -40,8 +45,8 @@ def load_evidence(path: FilePath, model: Modelled, encoding: str | None = None) 
     """Read evidence on `model`, as a mapping from its variables to a state or a set of states.
 
     The file at `path` holds a JSON object of states or lists of states, or lines of `NAME=STATE`,
-    or the numbers of a UAI evidence file, which count variables and states in declared order.
-    It is UTF-8, unless `encoding` is given.
+    or a Hugin case, or the numbers of a UAI evidence file, which count variables and states
+    in declared order. It is UTF-8, unless `encoding` is given.
 
     >>> import jtree
     >>> model = jtree.load("docs/examples/espresso.bif")
@@ -86,6 +91,10 @@ class WrittenFindings:
             if first.startswith("{") or (first.startswith("[") and "=" not in first):
                 for name, states in _json_pairs(text):
                     self.add(self.domain.variable(name), states)
+            elif _HUGIN_START.match(first):
+                for number, line in _lines(text):
+                    with _on_line(number):
+                        self._add_hugin(line)
             elif "=" in first.partition("#")[0]:
                 for number, line in _lines(text):
                     with _on_line(number):
@@ -103,10 +112,20 @@ class WrittenFindings:
         """
         variable, value = self.split(text, "NAME=STATE")
         bare = _COMMENT.split(value.strip())[0].strip()
+        index = self.domain.state_indexes[variable]
         for state in value, bare, _unquoted(bare):
-            if state_of(self.domain.state_indexes[variable], state) != UNKNOWN:
+            if state_of(index, state) != UNKNOWN:
                 return self.add(variable, state)
+        if index.scale and index.scale.bins and readings(bare):
+            raise no_state(self.domain, variable, bare)
         return self.add(variable, list(map(_unquoted, bare.strip("{}").split(","))))
+
+    def _add_hugin(self, line: str) -> None:
+        finding = _HUGIN_FINDING.fullmatch(line)
+        if finding is not None:
+            self.add(self.domain.variable(finding["name"]), finding["label"] or finding["word"])
+        elif not line.startswith("%"):
+            raise EvidenceError(f"expected NAME: STATE, found {line[:40]!r}")
 
     def split(self, text: str, form: str) -> tuple[int, str]:
         """The variable and value of `NAME=VALUE`. Either may hold "=", as in `age=>=65`."""

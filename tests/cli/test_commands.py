@@ -164,7 +164,7 @@ def test_score_takes_a_header_and_a_separator():
 def test_a_model_and_its_cases_each_have_an_encoding(folder):
     bif = "network n {} variable дым { type discrete [2] { да, нет }; } "
     (folder / "m.bif").write_text(bif + "probability (дым) { table 0.25, 0.75; }", "cp1251")
-    assert printed("query m.bif --model-encoding cp1251")["marginals"]["дым"]["да"] == 0.25
+    assert printed("query m.bif --encoding cp1251")["marginals"]["дым"]["да"] == 0.25
     line = "score m.bif - --model-encoding cp1251 --encoding koi8-r --predict"
     assert "нет,-0.28" in run(line, input="дым \n нет".encode("koi8-r")).stdout
 

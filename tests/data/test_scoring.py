@@ -146,3 +146,14 @@ def test_an_answer_that_only_repeats_a_column(method, recwarn):
     assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="only repeats"):
         ask(table.assign(rain="None"))
+
+
+@pytest.mark.parametrize("rows", [0, 4])
+def test_record_batches(rows):
+    compiled, batch = jtree.compile(garden()), pa.record_batch(CASES).slice(0, rows)
+    for ask in compiled.predict, compiled.predict_proba:
+        result, expected = ask(batch), ask(pa.table(batch))
+        assert isinstance(result, pa.RecordBatch)
+        assert pa.table(result) == expected
+        assert ask(pa.RecordBatchReader.from_batches(batch.schema, [batch])) == expected
+    assert compiled.score_samples(batch) == compiled.score_samples(pa.table(batch)).combine_chunks()

@@ -20,16 +20,16 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 _SAMPLE_BYTES = 2**16
 
 
-def open_text(file: IO[bytes], domain: Domain, layout: Layout) -> DelimitedReader:
+def open_text(file: IO[bytes], domain: Domain, layout: Layout, suffix: str) -> DelimitedReader:
     """The reader of a table of text. No column is lost to a wrong guess at its encoding."""
     encoding = layout.encoding or _detect(file)
     if layout.encoding or encoding.lower().startswith("utf"):
-        return DelimitedReader(file, domain, replace(layout, encoding=encoding))
+        return DelimitedReader(file, domain, replace(layout, encoding=encoding), suffix)
     logging.getLogger("jtree").info("Reading the cases as %s text.", encoding)
     names = (normalize("NFC", str(name)) for name in domain.shown.labels)
     foreign = [name for name in names if len(name.encode(encoding, "ignore")) < len(name)]
     try:
-        reader = DelimitedReader(file, domain, replace(layout, encoding=encoding))
+        reader = DelimitedReader(file, domain, replace(layout, encoding=encoding), suffix)
         if not foreign or all(name.isascii() for name in reader.names):
             return reader
     except FormatError:

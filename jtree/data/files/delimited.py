@@ -18,6 +18,8 @@ import pyarrow.csv
 from jtree.data.files.batch import Batch
 from jtree.data.files.header import HEAD_LINES, SPACES, Header, find_header, no_header, used_width
 from jtree.data.files.layout import Layout
+from jtree.data.matching import COUNT
+from jtree.data.numerals import IN_DOUBT
 from jtree.domain.variables import Domain
 from jtree.errors import FormatError
 
@@ -25,6 +27,12 @@ MAX_LINE_CHARACTERS = 2**24
 
 _SEPARATORS = ",;\t|" + SPACES
 _LABELS = pa.dictionary(pa.int32(), pa.string())
+
+_COMMENTS = {
+    ".cas": (["//", "/*"], r"(?<!:)//.*|/\*(?s:(?!/\*).)*?\*/"),
+    ".dat": (["%"], r"(?<![^\s,])%.*"),
+}
+"""How comments start in the files of Netica and of Hugin, and their pattern."""
 
 
 class DelimitedReader:
@@ -35,20 +43,25 @@ class DelimitedReader:
 
     unit = "line"
 
-    def __init__(self, file: IO[bytes], domain: Domain, layout: Layout) -> None:
+    def __init__(self, file: IO[bytes], domain: Domain, layout: Layout, suffix: str) -> None:
         try:
             self._text = TextIOWrapper(file, layout.encoding)
         except (LookupError, TypeError):
             raise FormatError(f"there is no text encoding {layout.encoding!r}") from None
-        self._block_size = layout.block_size
+        self._block_size, self._comments = layout.block_size, _COMMENTS.get(suffix)
         above = (layout.header or 1) - 1
-        head = list(islice(self._lines(), above, above + HEAD_LINES))
-        head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
+        top = "".join(islice(self._lines(), above, above + HEAD_LINES)).removeprefix("\ufeff")
+        head = StringIO(self._uncommented(top)).readlines()
         header = _find_header(head, above, domain, layout)
         self._separator, self._header_line, self._line = header.separator, header.line, header.line
         width = _width(header, chain(head[header.line - above :], self._lines()))
         self.names = header.names[:width]
-        self._types = [_LABELS if c in header.variables else pa.string() for c in range(width)]
+        if suffix == ".dat" and self.names[0] == "#":  # Hugin's counts. Elsewhere it numbers rows.
+            self.names[0] = COUNT
+        self.decimal = IN_DOUBT if header.separator == ";" else None
+        self._variables = header.variables
+        labelled = {c for c, variable in header.variables.items() if variable not in domain.scales}
+        self._types = [_LABELS if column in labelled else pa.string() for column in range(width)]
         self._blank_lines: list[int] = []
         self._text.seek(0)
         for _ in range(header.line):
@@ -69,8 +82,17 @@ class DelimitedReader:
                 return
 
     def _next_block(self) -> str:
-        block = self._text.read(self._block_size) + next(self._lines(), "")
+        """Whole lines. It is empty only at the end of the file."""
+        block = self._uncommented(self._text.read(self._block_size) + next(self._lines(), ""))
         return _single_spaced(block) if self._separator == SPACES else block
+
+    def _uncommented(self, text: str) -> str:
+        """The same lines, less their comments. What is in quotes stays."""
+        marks, pattern = self._comments or ((), "")
+        if not any(mark in text for mark in marks):
+            return text
+        pattern = f'("[^"\n]*")|(?<! ) *+(?:{pattern})'
+        return re.sub(pattern, lambda m: m[1] or "\n" * m[0].count("\n"), text)
 
     def _parse_plain(self, block: str) -> Batch | None:
         """The block's rows, if each is one full line."""
@@ -120,7 +142,7 @@ class DelimitedReader:
                     self._blank_lines = []
                 rows.append(cells)
                 places.append(line)
-            elif width == 1 and not cells:
+            elif width == 1 and not cells and not self._comments:
                 self._blank_lines.append(line)
             elif not _is_blank(cells):
                 raise FormatError(
@@ -135,8 +157,8 @@ class DelimitedReader:
 
     def _batch(self, columns: list[pa.Array], places: np.ndarray) -> Batch:
         trimmed = [
-            pc.utf8_trim_whitespace(column) if kind == pa.string() else column
-            for column, kind in zip(columns, self._types, strict=True)
+            column if number in self._variables else pc.utf8_trim_whitespace(column)
+            for number, column in enumerate(columns)
         ]
         return Batch(pa.table(trimmed, names=self.names), places)
 

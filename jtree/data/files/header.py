@@ -67,17 +67,20 @@ class Header:
         return bool(states) and UNKNOWN not in states
 
     @cached_property
+    def has_case(self) -> bool:
+        return any(map(self.is_case, self.below))
+
+    @cached_property
     def merit(self) -> tuple[int, ...]:
         """How well the separator suits the table. Spaces must prove themselves by a case."""
-        has_case = any(map(self.is_case, self.below))
         unnamed = [column for column, name in enumerate(self.names) if column and not name]
         is_regular = not self._has_row_names and all(
             used_width(cells) <= len(self.names) <= len(cells)
             and not any(cells[column] for column in unnamed)
             for cells in self.below
         )
-        is_credible = has_case or self.separator != SPACES
-        return has_case, is_credible, bool(self.below), len(self.variables), is_regular
+        is_credible = self.has_case or self.separator != SPACES
+        return self.has_case, is_credible, bool(self.below), len(self.variables), is_regular
 
 
 def find_header(domain: Domain, readings: Mapping[str, Rows], is_first: bool) -> Header | None:

@@ -17,12 +17,16 @@ class Layout:
     encoding: str | None = None
     separator: str | None = None
     header: int | None = None
+    decimal: str | None = None
+    sheet: str | None = None
     block_size: int = 2**22
     """The characters of text that are parsed at a time."""
 
     def __post_init__(self) -> None:
         if self.header is not None and not (isinstance(self.header, Integral) and self.header > 0):
             raise FormatError(f"header is a line's number, counted from 1, not {self.header!r}")
+        if self.decimal not in (None, ".", ","):
+            raise FormatError(f"the decimal mark is '.' or ',', not {self.decimal!r}")
         if self.separator is not None:
             mark = self.separator = _SEPARATOR_NAMES.get(str(self.separator), str(self.separator))
             if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':

@@ -23,6 +23,7 @@ class ParquetReader:
     """The rows of a file, in bounded memory however large its row groups are."""
 
     unit = "row"
+    decimal = None
 
     def __init__(self, file: IO[bytes]) -> None:
         # This teaches Arrow pandas' periods and intervals, which it otherwise reads as numbers.

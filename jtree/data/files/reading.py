@@ -26,7 +26,9 @@ from jtree.data.files.decoding import ENCODING_ADVICE, open_text
 from jtree.data.files.delimited import DelimitedReader
 from jtree.data.files.layout import Layout
 from jtree.data.files.parquet import MAGIC, ParquetReader
+from jtree.data.files.workbook import MAGICS, WorkbookReader
 from jtree.data.matching import match_columns
+from jtree.data.states import ColumnReader
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, FormatError
 from jtree.formats.evidence import Modelled, domain_of
@@ -35,9 +37,6 @@ from jtree.formats.source import FilePath, is_gzipped, naming
 if TYPE_CHECKING:
     import pandas as pd
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-"""How the files of spreadsheet programs start."""
-
 
 def read_cases(
     path: FilePath,
@@ -45,32 +44,35 @@ def read_cases(
     encoding: str | None = None,
     separator: str | None = None,
     header: int | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
     """Read a file of cases for `model`, keeping states such as None and NA.
 
-    `path` is a table of text or a Parquet file, gzipped or not. The columns that are not
-    variables come first, unchanged; from a table of text they are text.
+    `path` is a table of text, a Parquet file or an Excel workbook. The columns that are not
+    variables come first, unchanged; except from Parquet, they are text. A measured value is
+    replaced by the state of its bin.
 
     `encoding` names the text's encoding, if it is neither Unicode nor Windows-1252. `separator`
-    is the character between cells, and `header` the number of the header's line, from 1. Both
-    are needed only where an error asks for them.
+    is the character between cells, `header` the number of the header's line, from 1, `decimal`
+    the decimal mark, and `sheet` the name of a workbook's sheet. These four are needed only
+    where a message asks for them.
 
     >>> import jtree
     >>> model = jtree.load("docs/examples/espresso.bif")
     >>> jtree.read_cases("docs/examples/cases.csv", model)["taste"][0]
     'sour'
     """
-    layout = Layout(encoding, separator, header)
+    layout = Layout(encoding, separator, header, decimal, sheet)
     with open_cases(path, domain_of(model), layout) as cases:
         return cases.to_pandas().reset_index(drop=True)
 
 
 @contextmanager
 def open_cases(
-    path: FilePath, domain: Domain, layout: Any, asked: Container[int] = ()
+    path: FilePath, domain: Domain, layout: Layout, asked: Container[int] = ()
 ) -> Iterator[CaseFile]:
     """Open a file of cases. The path `-` is standard input; `asked` is as in `match_columns`."""
-    layout = layout if isinstance(layout, Layout) else Layout(layout)
     with ExitStack() as stack:
         with _reading(path):
             cases = CaseFile(path, domain, layout, asked, stack)
@@ -103,11 +105,7 @@ class CaseFile:
         file: Any = self._stored
         if is_gzipped(file):
             file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
-        start = file.read(len(MAGIC))
-        file.seek(0)
-        if start in _WORKBOOKS:
-            raise FormatError("this is a workbook or an archive; save the cases as CSV")
-        self._reader = ParquetReader(file) if start == MAGIC else open_text(file, domain, layout)
+        self._reader = _reader(self._path, file, domain, layout)
         names, batches = self._reader.names, iter(self._reader)
         first = next(batches)
         self._batches = chain([first], batches)
@@ -117,6 +115,8 @@ class CaseFile:
         self._observed = list(self._columns.values())
         observed = set(self._observed)
         self._others = [column for column, name in enumerate(names) if name not in observed]
+        decimal = layout.decimal or self._reader.decimal
+        self._readers = [ColumnReader(domain.state_indexes[v], decimal) for v in self._columns]
         self._warned = False
 
     def share_read(self) -> float:
@@ -141,10 +141,12 @@ class CaseFile:
             for batch in self._batches:
                 frame = as_frame(batch.cells.select(self._observed), self._domain)
                 place = partial(self._place, batch)
-                findings = read_findings(self._domain, frame, self._columns, place)
+                findings = read_findings(
+                    self._domain, frame, self._columns, place, readers=self._readers
+                )
                 others = batch.cells.select(self._others).replace_schema_metadata()
                 part = Part(findings, others, batch.places)
-                is_text = isinstance(self._reader, DelimitedReader)
+                is_text = not isinstance(self._reader, ParquetReader)
                 yield self._without_empty_rows(batch, part) if is_text else part
 
     def _place(self, batch: Batch, row: int) -> str:
@@ -170,6 +172,20 @@ class CaseFile:
                 stacklevel=2,
             )
         return part
+
+
+def _reader(
+    path: str, file: IO[bytes], domain: Domain, layout: Layout
+) -> ParquetReader | WorkbookReader | DelimitedReader:
+    start = file.read(len(MAGIC))
+    file.seek(0)
+    if start in MAGICS:
+        return WorkbookReader(file, domain, layout)
+    if layout.sheet is not None:
+        raise FormatError("a sheet is named, but this file is no workbook")
+    if start == MAGIC:
+        return ParquetReader(file)
+    return open_text(file, domain, layout, os.path.splitext(path.lower().removesuffix(".gz"))[1])
 
 
 def _seekable(path: str, stack: ExitStack) -> IO[bytes]:

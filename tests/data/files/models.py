@@ -14,3 +14,12 @@ def garden():
     wet = [[0.1, 0.5, 0.8], [0.0, 0.6, 0.85], [0.7, 0.9, 0.95]]
     model.add_cpt("lawn", [[[1 - p, p] for p in row] for row in wet], parents=["rain", "taps"])
     return model
+
+
+def well():
+    model = jtree.BayesNet()
+    model.add_variable("depth", ["dry", "shallow", "deep", "abyss"], bins=[0, 0.7, 2, 100, 5000])
+    model.add_variable("water", ["no", "yes"])
+    model.add_cpt("depth", [0.4, 0.3, 0.2, 0.1])
+    model.add_cpt("water", [[1, 0], [0.6, 0.4], [0.3, 0.7], [0.1, 0.9]], ["depth"])
+    return model

@@ -1,0 +1,97 @@
+"""Reading a sheet of an Excel workbook, as the text that a CSV file would hold."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from jtree.data.files.batch import Batch
+from jtree.data.files.header import HEAD_LINES, Header, Rows, find_header, no_header
+from jtree.data.files.layout import Layout
+from jtree.domain.labels import LabelIndex, nearest
+from jtree.domain.variables import Domain
+from jtree.errors import FormatError
+
+MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+"""How the files of spreadsheet programs start."""
+
+_BATCH_CELLS = 2**20
+
+
+class WorkbookReader:
+    """The rows below the header of the chosen sheet, or else of the first that has a header."""
+
+    unit = "row"
+    decimal = "."
+
+    def __init__(self, file: IO[bytes], domain: Domain, layout: Layout) -> None:
+        sheets = _load(file, layout.sheet)
+        heads = {name: _head(sheet, layout.header) for name, sheet in sheets.items()}
+        headers: dict[str, Header] = {}
+        for name, head in heads.items():
+            if header := find_header(domain, {"": head}, layout.header is not None):
+                headers[name] = header
+        if not headers:
+            raise no_header(domain, next(filter(None, heads.values()), {}), layout.header)
+        name, *others = [name for name, header in headers.items() if header.has_case] or headers
+        if others:
+            warnings.warn(
+                f"the cases are read from the sheet {name!r}, and not from {others[0]!r}; "
+                "choose one as sheet= or --sheet",
+                stacklevel=2,
+            )
+        self._sheet, self._header = sheets[name], headers[name]
+        self.names = self._header.names
+
+    def __iter__(self) -> Iterator[Batch]:
+        """At least one batch."""
+        done, size = self._header.line, max(1, _BATCH_CELLS // len(self.names))
+        rows = islice(_rows(self._sheet), done, None)
+        while (block := list(islice(rows, size))) or done == self._header.line:
+            columns = zip(*block, strict=True) if block else [()] * len(self.names)
+            texts = [pa.array(list(map(_text, column)), pa.string()) for column in columns]
+            yield Batch(pa.table(texts, names=self.names), np.arange(len(block)) + done + 1)
+            done += size
+
+
+def _load(file: IO[bytes], chosen: str | None) -> dict[str, Any]:
+    """The chosen sheet, or else all that are visible, by name."""
+    try:
+        import python_calamine as calamine
+    except ImportError:
+        raise FormatError('to read a workbook, run: pip install "jtree-pgm[excel]"') from None
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(file)
+        sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        names = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
+        if chosen is not None:
+            names = [sheet.name for sheet in sheets]
+            if (position := LabelIndex(names).find(chosen)) is None:
+                raise FormatError(f"there is no sheet {chosen!r}; {nearest(chosen, names)}")
+            names = [names[position]]
+        return {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+    except calamine.CalamineError as error:
+        raise FormatError(f"this workbook or archive cannot be read: {error}") from None
+
+
+def _rows(sheet: Any) -> Iterator[list[Any]]:
+    """Every row from the first, less the empty columns on the left."""
+    return sheet.iter_rows(preserve_errors=True) if sheet.height else iter(())
+
+
+def _head(sheet: Any, header: int | None) -> Rows:
+    above = (header or 1) - 1
+    rows = islice(enumerate(_rows(sheet), 1), above, above + HEAD_LINES)
+    return {number: texts for number, row in rows if any(texts := list(map(_text, row)))}
+
+
+def _text(cell: Any) -> str:
+    """A formula's error, such as #DIV/0!, keeps its name, so that it is not taken for a blank."""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return str(getattr(cell, "value", cell)).strip()
