@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jtree.display import Displayed, Sheet
-from jtree.display.tables import MAX_REPR_ENTRIES, table_sheet
-from jtree.domain.labels import Label, LabelIndex, nearest
+from jtree.display.tables import MAX_REPR_ENTRIES, is_distribution, table_sheet
+from jtree.domain.labels import Label, LabelIndex
+from jtree.domain.legend import NO_LEGEND, Legend
+from jtree.domain.scales import Scale, moments
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, TooLargeError
 from jtree.limits import MAX_AXES
@@ -25,16 +27,27 @@ MAX_DENSIFIED_ENTRIES = 2**22
 class Table(Displayed):
     """Numbers over some variables: `values` has one axis per variable, in the order listed.
 
+    Args:
+        variables: Their names.
+        states: The labels of each one's states.
+        values: An array, dense or sparse.
+        legend: The variables' titles, bins and values, which a model or a query supplies.
+
     >>> table = Table(["rain"], [("no", "yes")], np.array([0.8, 0.2]))
     >>> table["yes"]
     0.2
     """
 
-    __slots__ = ("states", "values", "variables")
+    __slots__ = ("legend", "states", "values", "variables")
 
     def __init__(
-        self, variables: Sequence[Label], states: Sequence[Sequence[Label]], values: np.ndarray
+        self,
+        variables: Sequence[Label],
+        states: Sequence[Sequence[Label]],
+        values: np.ndarray,
+        legend: Legend = NO_LEGEND,
     ) -> None:
+        self.legend = legend
         self.variables = tuple(variables)
         self.states = tuple(states)
         self.values = values
@@ -44,21 +57,31 @@ class Table(Displayed):
         """The table of flat `values` over some of a domain's variables, given by number."""
         shape = [domain.sizes[v] for v in scope if len(scope) <= MAX_AXES or domain.sizes[v] > 1]
         states = [domain.states[variable] for variable in scope]
-        return cls([domain.names[variable] for variable in scope], states, values.reshape(shape))
+        return cls(
+            [domain.names[variable] for variable in scope],
+            states,
+            values.reshape(shape),
+            domain.legend,
+        )
 
     def __getitem__(self, key: Label | tuple[Label, ...]) -> float:
-        """The entry at one state of each variable. A state is a label, never an index."""
+        """The entry at one state of each variable. A state is a label, never an index.
+
+        A number finds its bin, as it does in evidence.
+        """
         labels = key if isinstance(key, tuple) else (key,)
         if len(labels) != len(self.variables):
             raise EvidenceError(f"give one state for each of {self.variables}, not {labels}")
         position = 0
         for variable, states, label in zip(self.variables, self.states, labels, strict=True):
-            index = states.index(label) if label in states else LabelIndex(states).find(label)
-            if index is None:
-                raise EvidenceError(
-                    f"{variable!r} has no state {label!r}; {nearest(label, states)}"
-                )
-            position = position * len(states) + index
+            if label not in states:
+                index = self._index(variable, states)
+                if (found := index.find(label)) is None:
+                    raise EvidenceError(
+                        f"{variable!r} has no state {label!r}; {index.advice(label)}"
+                    )
+                label = index.labels[found]
+            position = position * len(states) + states.index(label)
         return float(self.values[np.unravel_index(position, self.values.shape)])
 
     __iter__ = None  # Without this, Python would iterate by asking for the states 0, 1, ...
@@ -76,13 +99,21 @@ class Table(Displayed):
         return np.array(self._dense(), dtype=dtype, copy=copy)
 
     def to_dict(self) -> dict[Any, float]:
-        """Entries by state; with several variables, by tuple of states."""
+        """Entries by state; with several variables, by tuple of states.
+
+        >>> Table(["rain"], [("no", "yes")], np.array([0.8, 0.2])).to_dict()
+        {'no': 0.8, 'yes': 0.2}
+        """
         values = self._dense().reshape(-1).tolist()
         keys = self.states[0] if len(self.states) == 1 else product(*self.states)
         return dict(zip(keys, values, strict=True))
 
     def to_pandas(self) -> pd.Series:
-        """A Series with one index level per variable."""
+        """A Series with one index level per variable.
+
+        >>> Table(["rain"], [("no", "yes")], np.array([0.8, 0.2])).to_pandas().idxmax()
+        'no'
+        """
         import pandas as pd
 
         values, index = self._dense().reshape(-1), None
@@ -92,14 +123,76 @@ class Table(Displayed):
             index = pd.MultiIndex.from_product(self.states, names=self.variables)
         return pd.Series(values, index=index)
 
+    def ranked(self) -> Table:
+        """The table of one variable, with its most probable state first. Ties keep their order.
+
+        >>> Table(["sky"], [("clear", "cloud", "rain")], np.array([0.3, 0.5, 0.2])).ranked().states
+        (('cloud', 'clear', 'rain'),)
+        """
+        values = self._of_one_variable("ranked")
+        order = np.argsort(-values, kind="stable")
+        states = tuple(map(self.states[0].__getitem__, order.tolist()))
+        return Table(self.variables, [states], values[order], self.legend)
+
+    def mean(self) -> float:
+        """The mean of a posterior, by its bins, its values, or else labels that are numbers.
+
+        Within a bin, the distribution is uniform.
+
+        >>> die = Table(["die"], [(1, 2, 3, 4)], np.array([0.5, 0, 0, 0.5]))
+        >>> die.mean(), die.std()
+        (2.5, 1.5)
+        """
+        return self._moments("mean")[0]
+
+    def std(self) -> float:
+        """The standard deviation of a posterior. See `mean`."""
+        return self._moments("std")[1]
+
     def plot(self, ax: Any = None) -> Any:
-        """Draw bars for one variable, or a heat map for more, and return the matplotlib axes."""
+        """Draw bars for one variable, or a heat map for more, and return the matplotlib axes.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new figure.
+        """
         from jtree.display.charts import plot
 
         return plot(self, ax)
 
     def _sheet(self) -> Sheet:
         return table_sheet(self)
+
+    def _index(self, variable: Label, states: Sequence[Label]) -> LabelIndex:
+        """A variable's states in their declared order, with its bins or values."""
+        caption = self.legend.get(variable)
+        return LabelIndex(caption.states, caption.scale) if caption else LabelIndex(states)
+
+    def _of_one_variable(self, call: str) -> np.ndarray:
+        if len(self.variables) != 1:
+            raise EvidenceError(
+                f"{call}() needs a table of one variable, not {list(self.variables)}"
+            )
+        return self._dense().reshape(-1)
+
+    def _moments(self, call: str) -> tuple[float, float]:
+        weights, name, states = self._of_one_variable(call), self.variables[0], self.states[0]
+        if not is_distribution(weights):
+            raise EvidenceError(f"{call}() needs probabilities that sum to 1 over {name!r}")
+        index = self._index(name, states)
+        try:
+            scale = index.scale or Scale(values=tuple(map(float, index.labels)))
+        except ValueError:
+            raise EvidenceError(
+                f"the states of {name!r} are not numbers; declare it with bins= or values="
+            ) from None
+        possible = np.flatnonzero(weights)
+        bounds = scale.bounds[[index.exact[states[state]] for state in possible.tolist()]]
+        if not (finite := np.isfinite(bounds).all(axis=1)).all():
+            raise EvidenceError(
+                f"{name!r} has no {call}: its state {states[possible[finite.argmin()]]!r} is "
+                "possible and has no bound; give that bin a finite edge"
+            )
+        return moments(bounds, weights[possible])
 
     def _dense(self) -> np.ndarray:
         values: Any = self.values

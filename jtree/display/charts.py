@@ -10,7 +10,7 @@ import numpy as np
 
 from jtree.display.extra import plotting_library
 from jtree.display.sheet import BAR_COLOUR
-from jtree.display.tables import Labelled, is_distribution
+from jtree.display.tables import Labelled, Titled, is_distribution
 from jtree.display.text import probability, shortened
 from jtree.errors import TooLargeError
 
@@ -24,8 +24,10 @@ _ROW_INCHES = 0.3
 _LITERAL = {"parse_math": False, "usetex": False}
 
 
-def plot(table: Labelled, axes: Any = None) -> Any:
+@np.errstate(all="ignore")
+def plot(labelled: Labelled, axes: Any = None) -> Any:
     """Bars for one variable. For more, a heat map with the last variable running across."""
+    table = Titled.of(labelled, brief=True)
     shape = [len(states) for states in table.states]
     if prod(shape) > MAX_PLOTTED_ENTRIES:
         raise TooLargeError(
@@ -33,7 +35,7 @@ def plot(table: Labelled, axes: Any = None) -> Any:
             f"{MAX_PLOTTED_ENTRIES:,}; ask about fewer variables"
         )
     down = slice(-1) if len(shape) > 1 else slice(None)
-    values = np.asarray(table).reshape(prod(shape[down]), -1)
+    values = np.asarray(labelled).reshape(prod(shape[down]), -1)
     if axes is None:
         size = (6.4, 1.1 + _ROW_INCHES * min(len(values) + (len(shape) > 1), _TICKS))
         axes = plotting_library("matplotlib.pyplot").figure(None, size, layout="constrained").gca()
@@ -57,6 +59,9 @@ def _bars(axes: Any, values: np.ndarray) -> None:
         axes.margins(x=0.15)
         if probabilities:
             axes.set_xlim(0, 1.12)
+        elif lengths.min() < 0:
+            axes.use_sticky_edges = False
+            axes.axvline(0, color="black", linewidth=0.8)
     else:
         axes.fill_betweenx(np.arange(len(values)), lengths, step="mid", color=BAR_COLOUR)
     axes.set_ylim(len(values) - 0.4, -0.6)
@@ -65,14 +70,17 @@ def _bars(axes: Any, values: np.ndarray) -> None:
 
 
 def _heat_map(axes: Any, values: np.ndarray) -> None:
+    """White is zero, blue is above it and red below. Grey is an infinite value."""
     finite = values[np.isfinite(values)]
-    lowest = finite.min(initial=0)
-    image = axes.imshow(values, cmap="Blues", aspect="auto", vmin=lowest)
+    reach, signed = np.abs(finite).max(initial=0) or 1, finite.min(initial=0) < 0
+    colours = plotting_library("matplotlib").colormaps["RdBu" if signed else "Blues"]
+    colours = colours.with_extremes(bad="lightgrey")
+    image = axes.imshow(values, cmap=colours, aspect="auto", vmin=-reach * signed, vmax=reach)
     if len(values) > _TICKS or values.shape[1] > _WRITTEN_COLUMNS:
         axes.figure.colorbar(image, ax=axes)
         return
     for (row, column), value in np.ndenumerate(values):
-        colour = "white" if np.isfinite(value) and image.norm(value) > 0.6 else "black"
+        colour = "white" if 0.6 * reach < abs(value) < np.inf else "black"
         axes.text(column, row, f"{value:.3g}", color=colour, ha="center", va="center")
 
 

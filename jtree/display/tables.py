@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import count, islice, product
 from math import prod
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from jtree.display.sheet import Row, Sheet
 from jtree.display.text import probability
+from jtree.domain.legend import Legend
 
 MAX_ROWS = 200
 MAX_COLUMNS = 16
 MAX_SHOWN_STATES = 40
-"""Of one variable among several."""
+"""Of one variable among several. A longer posterior starts at its likeliest state."""
 MAX_REPR_ENTRIES = 1000
 """The `repr` of a larger result gives only its size."""
 
@@ -26,6 +27,21 @@ class Labelled(Protocol):
     variables: tuple[Any, ...]
     states: tuple[Sequence[Any], ...]
     values: np.ndarray
+    legend: Legend
+
+
+class Titled(NamedTuple):
+    """A table as people see it: with the text that stands for each variable and state."""
+
+    variables: Sequence[str]
+    states: Sequence[Sequence[Any]]
+    values: Any
+
+    @classmethod
+    def of(cls, table: Labelled, brief: bool = False) -> Titled:
+        legend, axes = table.legend, zip(table.variables, table.states, strict=True)
+        names = [legend.name(name, brief) for name in table.variables]
+        return cls(names, [legend.states(*axis, brief) for axis in axes], table.values)
 
 
 def bars(marginals: Mapping[Any, Any], observed: Container[Any] = ()) -> str:
@@ -39,8 +55,14 @@ def bars(marginals: Mapping[Any, Any], observed: Container[Any] = ()) -> str:
     """
     rows: list[Row] = []
     for name, table in marginals.items():
-        entries = (table if isinstance(table, Mapping) else table.to_dict()).items()
-        for row, (_, value) in zip(_state_rows(name, entries, True), entries, strict=True):
+        if isinstance(table, Mapping):
+            title, entries = str(name), list(table.items())
+        else:
+            (title,), (states,), values = Titled.of(table)
+            entries = list(zip(states, values, strict=True))
+            if len(entries) > MAX_SHOWN_STATES:
+                entries = _leading(states, values, len(entries))
+        for row, (_, value) in zip(_state_rows(title, entries, True), entries, strict=True):
             rows.append([*row, "observed" if name in observed and value > 0 else ""])
     return Sheet([], rows, numeric=[2]).text()
 
@@ -48,12 +70,12 @@ def bars(marginals: Mapping[Any, Any], observed: Container[Any] = ()) -> str:
 def is_distribution(values: np.ndarray) -> bool:
     """Whether the values are probabilities that sum to one along the last axis."""
     in_range = ((values >= 0) & (values <= 1 + 1e-9)).all()
-    return bool(in_range and np.allclose(values.sum(axis=-1), 1))
+    return bool(in_range and (abs(values.sum(axis=-1) - 1) < 1e-5).all())
 
 
-def left_out(shown: int, total: int, what: str) -> list[str]:
-    """The note for a sheet that shows only the first of many."""
-    return [f"the first {shown:,} of {total:,} {what}"] if shown < total else []
+def left_out(shown: int, total: int, what: str, which: str = "first") -> list[str]:
+    """The note for a sheet that shows only some of many."""
+    return [f"the {which} {shown:,} of {total:,} {what}"] if shown < total else []
 
 
 def marginals_sheet(marginals: Mapping[Any, Labelled]) -> Sheet:
@@ -68,10 +90,9 @@ def marginals_sheet(marginals: Mapping[Any, Labelled]) -> Sheet:
     rows: list[Row] = []
     notes = left_out(len(tables), len(marginals), "variables")
     for table in tables:
-        name, states = table.variables[0], table.states[0]
-        entries = zip(states, table.values[:MAX_SHOWN_STATES], strict=False)
-        rows += _state_rows(name, entries, with_bars)
-        notes += left_out(MAX_SHOWN_STATES, len(states), f"states of {name}")
+        (name,), (states,), values = Titled.of(table)
+        rows += _state_rows(name, _leading(states, values, MAX_SHOWN_STATES), with_bars)
+        notes += left_out(MAX_SHOWN_STATES, len(states), f"states of {name}", "likeliest")
     header = ["variable", "state", *(["probability", ""] if with_bars else ["value"])]
     return Sheet([header], rows, [2], notes)
 
@@ -87,20 +108,36 @@ def _value_cells(value: float, with_bar: bool) -> Row:
     return [probability(value), float(value)] if with_bar else [f"{value:.6g}"]
 
 
-def table_sheet(table: Labelled) -> Sheet:
+def _leading(states: Sequence[Any], values: np.ndarray, most: int) -> list[tuple[Any, float]]:
+    """Up to `most` states with their values. A long list starts at the likeliest."""
+    if len(values) <= MAX_SHOWN_STATES:
+        return list(zip(states, values, strict=True))
+    least = np.partition(values, max(len(values) - most, 0))[max(len(values) - most, 0)]
+    above, tied = np.flatnonzero(~(values <= least)), np.flatnonzero(values == least)
+    order = [*above[np.argsort(-values[above], kind="stable")], *tied[:most]][:most]
+    return [(states[state], values[state]) for state in order]
+
+
+def table_sheet(labelled: Labelled) -> Sheet:
     """A row a state for one variable. With more, the states of the last run across."""
+    table = Titled.of(labelled)
     if not isinstance(table.values, np.ndarray):
         return _sparse_sheet(table)
     if len(table.variables) > 1:
         return _grid_sheet(table)
-    values = table.values.reshape(-1)
-    with_bars = bool(table.variables) and is_distribution(values)
-    rows = [
-        [*labels, *_value_cells(value, with_bars)]
-        for labels, value in zip(row_labels(table.states), values, strict=False)
-    ]
-    header = [*map(str, table.variables), *(["probability", ""] if with_bars else ["value"])]
-    return Sheet([header], rows, [len(table.variables)], left_out(MAX_ROWS, len(values), "states"))
+    if not table.variables:
+        return Sheet([["value"]], [_value_cells(table.values.item(), False)], [0])
+    (name,), (states,), values = table
+    with_bars = is_distribution(values := values.reshape(-1))
+    entries = (
+        _leading(states, values, MAX_ROWS)
+        if with_bars
+        else zip(states, values[:MAX_ROWS], strict=False)
+    )
+    rows = [[str(state), *_value_cells(value, with_bars)] for state, value in entries]
+    header = [name, *(["probability", ""] if with_bars else ["value"])]
+    notes = left_out(MAX_ROWS, len(values), "states", "likeliest" if with_bars else "first")
+    return Sheet([header], rows, [1], notes)
 
 
 def row_labels(states: Sequence[Sequence[Any]]) -> list[list[str]]:
@@ -109,7 +146,7 @@ def row_labels(states: Sequence[Sequence[Any]]) -> list[list[str]]:
     return [list(map(str, labels)) for labels in islice(combinations, MAX_ROWS)]
 
 
-def _grid_sheet(table: Labelled) -> Sheet:
+def _grid_sheet(table: Titled) -> Sheet:
     *down, across = map(str, table.variables)
     width, height = len(table.states[-1]), prod(map(len, table.states[:-1]))
     shown = min(width, MAX_COLUMNS)
@@ -125,7 +162,7 @@ def _grid_sheet(table: Labelled) -> Sheet:
     return Sheet(header, rows, range(len(down), len(down) + shown), notes)
 
 
-def _sparse_sheet(table: Any) -> Sheet:
+def _sparse_sheet(table: Titled) -> Sheet:
     """The stored entries of a `sparse.COO`."""
     values = table.values
     rows = [
@@ -137,7 +174,7 @@ def _sparse_sheet(table: Any) -> Sheet:
     return Sheet([[*map(str, table.variables), "value"]], rows, [len(table.variables)], notes)
 
 
-def _labels_at(table: Labelled, index: Iterable[int]) -> list[Any]:
+def _labels_at(table: Titled, index: Iterable[int]) -> list[Any]:
     """The states at an index into the values, which may lack the axes of one-state variables."""
     places, complete = iter(index), table.values.ndim == len(table.states)
     return [s[next(places) if complete or len(s) > 1 else 0] for s in table.states]

@@ -13,7 +13,11 @@ _JOINERS = "\u200c\u200d"  # Invisible, but part of the spelling in Persian and 
 
 
 def printable(label: object) -> str:
-    """A label's text on one line, with control characters spelt as Python spells them."""
+    """A label's text on one line, with control characters spelt as Python spells them.
+
+    >>> print(printable("two\\nlines"))
+    two\\nlines
+    """
     text = str(label)
     if text.isprintable():
         return text
@@ -61,9 +65,15 @@ def aligned(rows: Iterable[Sequence[str]], right: Container[int] = ()) -> str:
 
 
 def probability(value: float) -> str:
-    """A probability to four places. Only zero reads as 0, and only one as 1."""
-    if 0 < value < 0.0001:
-        return f"{value:.0e}"
+    """A probability to four places, or to three digits if that is more.
+
+    Only zero reads as 0, and only one as 1.
+
+    >>> [probability(value) for value in (0.25, 0.00014, 3e-7, 1 - 1e-9)]
+    ['0.2500', '0.000140', '3.00e-07', '>.9999']
+    """
+    if 0 < value < 0.01:
+        return f"{value:#.3g}"
     if 0.9999 < value < 1 - 1e-15:
         return ">.9999"
     return f"{value:.4f}"

@@ -58,7 +58,7 @@ class LabelIndex:
 
     def __init__(self, labels: Sequence[Label], scale: Scale | None = None) -> None:
         self.labels, self.scale = labels, scale
-        self.exact: dict[Any, int] = {label: index for index, label in enumerate(labels)}
+        self.exact: dict[Any, int] = dict(zip(labels, range(len(labels)), strict=True))
 
     def find(self, value: object) -> int | None:
         """The position of the label that `value` spells, or else of its bin or value, or None."""

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import ModelError
+from jtree.floats import standard_arithmetic
 
-_MAX_COMPARED, _MIN_COMPARED = 128, 100
-"""Numbers are compared with up to so many starts, if there are so many numbers for each."""
+_MAX_COMPARED, _MIN_COMPARED = 127, 100
+"""Numbers are compared with up to so many edges, if there are so many numbers for each."""
 
 
 @dataclass(frozen=True)
@@ -65,18 +66,21 @@ class Scale:
 
     def find(self, numbers: np.ndarray) -> np.ndarray:
         """The state of each number, or -1 for NaN and for one that no single state holds."""
-        starts, states = self._intervals
+        edges, states = self._intervals
         if numbers.dtype.kind == "f" and numbers.dtype.itemsize < 8:
             # In float32, 0.7 is below the float64 edge 0.7, so the edges are rounded likewise.
-            with np.errstate(over="ignore", under="ignore"):
-                starts, states = _intervals(self.bounds.astype(numbers.dtype))
-        if len(starts) > _MAX_COMPARED or numbers.size < _MIN_COMPARED * len(starts):
-            return states[starts.searchsorted(numbers, side="right")]
-        # On unsorted numbers, comparing with every start is quicker than a search, which branches.
+            with standard_arithmetic():
+                edges, states = _intervals(self.bounds.astype(numbers.dtype))
+        if len(edges) > _MAX_COMPARED or numbers.size < _MIN_COMPARED * len(edges):
+            below = edges.searchsorted(numbers)
+            return states[2 * below + (edges[below] == numbers)]
+        # On unsorted numbers, comparing with every edge is quicker than a search, which branches.
         numbers, passed = np.ascontiguousarray(numbers), np.zeros(numbers.shape, np.uint8)
-        for start in starts:
-            passed += (numbers >= start).view(np.uint8)
-        return states.take(passed, mode="clip")
+        changes = np.flatnonzero(np.diff(states))
+        for change in changes.tolist():
+            passes = np.greater if change % 2 else np.greater_equal
+            passed += passes(numbers, edges[change // 2]).view(np.uint8)
+        return states[np.insert(changes + 1, 0, 0)].take(passed, mode="clip")
 
     @cached_property
     def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,15 +93,25 @@ class Scale:
         return f"its bins run from {number_text(min(self.bins))} to {number_text(max(self.bins))}"
 
 
+@standard_arithmetic()
+def moments(bounds: np.ndarray, probabilities: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation of a mixture of uniform distributions, given their bounds."""
+    lows, highs = bounds.T / 2
+    mean = probabilities @ (lows + highs)
+    spreads = np.hypot(lows + highs - mean, (highs - lows) / 3**0.5)
+    unit = spreads.max() or 1  # It keeps the squares in range.
+    return float(mean), float(unit * np.sqrt(probabilities @ (spreads / unit) ** 2))
+
+
 def number_text(number: float) -> str:
     """The shortest text that reads back as this number: "18", "0.1", "inf"."""
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
 def _intervals(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The number line in half-open intervals: where each starts, and its state or -1.
+    """The distinct edges, and the state or -1 below the first, at it, above it, at the next, ...
 
-    `states` has one more item, first, for the numbers below.
+    The edges end in NaN, which sorts last and equals nothing.
     """
     lows, highs = bounds.T
     edges = np.unique(bounds)
@@ -108,18 +122,15 @@ def _intervals(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     at[above >= 0] = above[above >= 0]
     places = edges.searchsorted(lows[points])
     at[places] = np.where(np.bincount(places)[places] == 1, points, -1)
-    with np.errstate(under="ignore", over="ignore"):
-        after = np.nextafter(edges, edges.dtype.type(np.inf))
-    after[edges == np.inf] = np.nan  # NaN sorts last, so it starts the interval of no state.
-    starts = np.column_stack([edges, after]).ravel()
     states = np.insert(np.column_stack([at, above]).ravel(), 0, -1)
-    changes = np.flatnonzero(np.diff(states))
-    return starts[changes], states[np.insert(changes + 1, 0, 0)]
+    return np.append(edges, edges.dtype.type(np.nan)), states
 
 
 def _numbers(given: Any, owner: str, least: int) -> np.ndarray:
     try:
         numbers = np.array(given, np.float64)
+        if hasattr(given, "filled"):
+            numbers[np.ma.getmaskarray(given)] = np.nan
         if numbers.ndim == 1 and len(numbers) >= least and not np.isnan(numbers).any():
             return numbers
     except (TypeError, ValueError, OverflowError):

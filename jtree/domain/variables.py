@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from jtree.domain.labels import Auxiliary, Label, LabelIndex, as_scope, nearest, repeated
+from jtree.domain.legend import Legend
 from jtree.domain.scales import Scale
 from jtree.errors import EvidenceError
 
@@ -22,19 +24,23 @@ class Domain:
         self,
         variables: Mapping[Label, tuple[Label, ...]],
         scales: Mapping[Label, Scale] | None = None,
+        metadata: Mapping[Label, Mapping[str, Any]] | None = None,
     ) -> None:
-        shown = [name for name in variables if type(name) is not Auxiliary]
-        self.visible = len(shown)
-        self.names = (*shown, *(name for name in variables if type(name) is Auxiliary))
-        self.numbers = {name: number for number, name in enumerate(self.names)}
-        self.states = [variables[name] for name in self.names]
+        shown, hidden = list(variables), []
+        if Auxiliary in set(map(type, shown)):
+            hidden = [name for name in shown if type(name) is Auxiliary]
+            shown = [name for name in shown if type(name) is not Auxiliary]
+        self.visible, self.names = len(shown), (*shown, *hidden)
+        self.shown = LabelIndex(shown)
+        """The index of the visible variables' names."""
+        self.numbers = LabelIndex(self.names).exact if hidden else self.shown.exact
+        self.states = [variables[name] for name in self.names] if hidden else [*variables.values()]
+        self.legend = Legend.of(variables, scales or {}, metadata or {})
         self.scales = {self.numbers[name]: scale for name, scale in (scales or {}).items()}
         """The bins or values of the variables that have them, by number."""
         self.sizes = tuple(map(len, self.states))
         self.offsets = [0, *accumulate(self.sizes)]
         """Where each variable's states start, when all are laid end to end."""
-        self.shown = LabelIndex(shown)
-        """The index of the visible variables' names."""
         self._counting = np.arange(self.visible)
         self._all = range(self.visible), self._counting if len(shown) < len(variables) else None
 

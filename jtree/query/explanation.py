@@ -10,6 +10,7 @@ from typing import Any
 
 from jtree.display import Displayed, Sheet, probability
 from jtree.display.tables import MAX_REPR_ENTRIES, MAX_ROWS, left_out
+from jtree.domain.legend import NO_LEGEND, Legend
 from jtree.errors import ModelError
 from jtree.runtime.precision import log_ratio
 
@@ -25,15 +26,19 @@ class Explanation(Displayed):
     -0.25
     """
 
-    __slots__ = ("_log_partition", "assignment", "log_weight")
+    __slots__ = ("_legend", "_log_partition", "assignment", "log_weight")
 
     def __init__(
-        self, assignment: Any, log_weight: float, log_partition: float | Callable[[], float] = 0.0
+        self,
+        assignment: Any,
+        log_weight: float,
+        log_partition: float | Callable[[], float] = 0.0,
+        legend: Legend = NO_LEGEND,
     ) -> None:
         """`log_partition` is the log weight of the evidence, or a call that finds it."""
         self.assignment = assignment
         self.log_weight = log_weight
-        self._log_partition = log_partition
+        self._log_partition, self._legend = log_partition, legend
 
     @property
     def path(self) -> Any:
@@ -58,7 +63,7 @@ class Explanation(Displayed):
         return (self.assignment, self.log_weight)[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Explanation, (self.assignment, self.log_weight, self._total())
+        return Explanation, (self.assignment, self.log_weight, self._total(), self._legend)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Explanation):
@@ -72,11 +77,11 @@ class Explanation(Displayed):
     def _sheet(self) -> Sheet:
         pairs = self._pairs()
         keys = "variable" if isinstance(self.assignment, Mapping) else "step"
-        rows = [list(map(str, pair)) for pair in islice(pairs.items(), MAX_ROWS)]
+        rows = [self._legend.finding(*pair) for pair in islice(pairs.items(), MAX_ROWS)]
         note = f"log weight {self.log_weight:.6g}"
         with suppress(ModelError):  # Huge log weights leave the probability unknown.
             chance = exp(self.log_probability)
-            likely = probability(chance) if chance else f"exp({self.log_probability:.6g})"
+            likely = probability(chance) if chance > 1e-300 else f"exp({self.log_probability:.6g})"
             note = f"probability {likely} given the evidence; {note}"
         notes = [*left_out(len(rows), len(pairs), f"{keys}s"), note]
         return Sheet([[keys, "state"]], rows, notes=notes)

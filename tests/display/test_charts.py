@@ -56,3 +56,11 @@ def test_without_matplotlib_it_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(jtree.Error, match=r"needs matplotlib.*\[plot\]"):
         POSTERIOR.plot()
+
+
+def test_a_heat_map_shows_either_sign_against_a_white_zero(axes):
+    jtree.Table("ab", [[0], range(3)], np.array([[-0.5, 0, 0.2]])).plot(axes)
+    negative, zero, positive = axes.images[0].to_rgba(np.array([-0.5, 0, 0.2]))
+    assert zero.min() > 0.95
+    assert negative[0] > negative[2] + 0.2
+    assert positive[2] > positive[0] + 0.2

@@ -38,9 +38,9 @@ def test_control_characters_cannot_reach_the_terminal():
 
 
 def test_only_certainty_reads_as_zero_or_one():
-    values = [0, 3e-300, 2e-5, 0.5, 1 - 1e-9, 1]
+    values = [0, 3e-300, 1.4e-4, 0.00999, 0.0123, 0.5, 1 - 1e-9, 1]
     assert list(map(probability, values)) == [
-        "0.0000", "3e-300", "2e-05", "0.5000", ">.9999", "1.0000"
+        "0.0000", "3.00e-300", "0.000140", "0.00999", "0.0123", "0.5000", ">.9999", "1.0000"
     ]  # fmt: skip
 
 

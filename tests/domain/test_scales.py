@@ -24,6 +24,8 @@ def test_a_number_finds_its_bin(edges, dtype):
     numbers = [*edges, -inf, inf, nan, *np.arange(-2, 70, 0.5)]
     found = Scale.checked("x", edges, None).find(np.array(numbers, dtype))
     assert found.tolist() == [by_definition(edges, number) for number in numbers]
+    many = Scale.checked("x", edges, None).find(np.array(numbers * 10, dtype))
+    assert many.tolist() == found.tolist() * 10
 
 
 def net_with(*states, **scale):
