@@ -170,7 +170,7 @@ def _describe(sequence: Any, ends: list[list[int]], chosen: Any) -> Any:
     keys: list[Any] = [chosen] if isinstance(chosen, str) else list(chosen)
     try:
         if getattr(sequence, "ndim", 1) == 2:
-            table = sequence.tocsr() if hasattr(sequence, "tocsr") else np.asarray(sequence)
+            table = sequence.tocsr() if hasattr(sequence, "tocsr") else np.asanyarray(sequence)
             return table[[j for _, j in ends]][:, keys]
         tokens = list(sequence)
         return [_picked(tokens[j], keys) for _, j in ends]
@@ -183,4 +183,4 @@ def _picked(token: Any, keys: list[Any]) -> Any:
         return {key: token[key] for key in keys if key in token}
     if all(isinstance(name, str) for name in token):
         return [key for key in keys if key in token]
-    return [token[key] for key in keys]
+    return np.asanyarray(token)[keys]

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
-from functools import cached_property
+from math import exp
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from jtree.domain.cells import is_missing
+from jtree.domain.cells import as_list, is_missing
 from jtree.domain.labels import Label
 from jtree.domain.sequences import is_series, split
 from jtree.errors import EvidenceError, ModelError
+from jtree.floats import standard_arithmetic
 from jtree.formats import Document
 from jtree.learn.crf.corpus import Corpus, Reader
 from jtree.learn.crf.features import length_of
 from jtree.learn.crf.field import Field
 from jtree.learn.crf.inference import Inference
 from jtree.learn.crf.labels import allowed_labels, distinct_labels, read_labels
-from jtree.learn.crf.parameters import Parameters
+from jtree.learn.crf.parameters import Parameters, values_of
 from jtree.models import FactorGraph
 from jtree.program import Kind
 from jtree.query import Explanation, compile
@@ -47,12 +48,15 @@ class CRF(Parameters):
             that it is seen with.
         backend, threads, max_memory, max_seconds: As in `compile`.
 
+    On a fitted CRF, a change to `forbidden`, `edges` or these last four acts at once.
+
     >>> X = [[{"word": "dogs"}, {"word": "bark"}], [{"word": "cats"}, {"word": "purr"}]]
     >>> crf = CRF().fit(X, [["NOUN", "VERB"], ["NOUN", "VERB"]])
     >>> crf.predict([[{"word": "cats"}, {"word": "sleep"}]])
     [['NOUN', 'VERB']]
     """
 
+    @standard_arithmetic()
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the weights from the sequences `X` and their labels `y`, and return this CRF.
 
@@ -68,7 +72,8 @@ class CRF(Parameters):
             raise EvidenceError("there is nothing to fit: no token has a label")
         corpus = corpus._replace(allowed=allowed_labels(items, labels, corpus.starts))
         self.field_ = training.fit_field(labels, reader, corpus, self, options)
-        vars(self).pop("_inference", None)
+        self._fitted_with = self._as_json()
+        vars(self).pop("_latest", None)
         return self
 
     @property
@@ -77,9 +82,28 @@ class CRF(Parameters):
             raise NotFittedError("this CRF is not fitted yet; call fit(X, y)")
         return self.field_
 
-    @cached_property
     def _inference(self) -> Inference:
-        return self._field.inference(self.forbidden, self._checked_options())
+        """Under the parameters as they are now, however they came to change."""
+        try:
+            seen, inference = self._latest
+            if seen == values_of(self):
+                return inference
+        except (AttributeError, ValueError):  # There is none yet, or arrays were compared.
+            pass
+        field, options = self._field, self._checked_options()
+        self._check_changes(self._fitted_with)
+        fitted = {"edges": not field.is_chain, "edge_features": field.reader.edges is not None}
+        for parameter, needed in fitted.items():
+            if needed != (getattr(self, parameter) is not None):
+                raise ModelError(
+                    f"this CRF was fitted with {parameter}, and a file cannot hold a function; "
+                    f"give it again with set_params({parameter}=...)"
+                    if needed
+                    else f"this CRF was fitted without {parameter}; fit it again"
+                )
+        inference = field.inference(self.forbidden, options)
+        self._latest: tuple[Any, Inference] = self._snapshot(), inference
+        return inference
 
     @property
     def classes_(self) -> list[Label]:
@@ -109,15 +133,6 @@ class CRF(Parameters):
 
     def _read(self, X: Any, labels: Any = None, name: str = "known") -> Corpus:
         field = self._field
-        fitted = {"edges": not field.is_chain, "edge_features": field.reader.edges is not None}
-        for parameter, needed in fitted.items():
-            if needed != (getattr(self, parameter) is not None):
-                raise ModelError(
-                    f"this CRF was fitted with {parameter}, and a file cannot hold a function; "
-                    f"give it again with set_params({parameter}=...)"
-                    if needed
-                    else f"this CRF was fitted without {parameter}; fit it again"
-                )
         corpus = field.reader.read(X, self.edges, self.edge_features)
         if labels is None:
             return corpus
@@ -131,7 +146,7 @@ class CRF(Parameters):
         >>> crf.predict([[["dogs"], ["run"]], [["bark"]]])
         [['N', 'V'], ['V']]
         """
-        inference, corpus = self._inference, self._read(X, known)
+        inference, corpus = self._inference(), self._read(X, known)
         best = inference.of_tokens(Kind.BEST, corpus)
         return split(np.array(self.field_.labels, object)[best].tolist(), corpus.starts)
 
@@ -151,7 +166,7 @@ class CRF(Parameters):
         >>> crf.predict_proba([[["run"]]])
         [array([[0.5, 0.5]])]
         """
-        inference, corpus = self._inference, self._read(X, known)
+        inference, corpus = self._inference(), self._read(X, known)
         return split(inference.of_tokens(Kind.MARGINALS, corpus), corpus.starts)
 
     def predict_marginals(self, X: Any, known: Any = None) -> list[list[dict[Label, float]]]:
@@ -180,7 +195,7 @@ class CRF(Parameters):
         >>> crf.log_probability([[["run"]]], [["V"]]).round(3)
         array([-0.693])
         """
-        return self._inference.log_probability(self._read(X, y, "y"))
+        return self._inference().log_probability(self._read(X, y, "y"))
 
     def span_probability(self, x: Any, start: int, labels: Sequence[Any]) -> float:
         """The probability that the tokens of the sequence `x` from `start` on have these `labels`.
@@ -196,8 +211,8 @@ class CRF(Parameters):
             raise EvidenceError(
                 f"a span of {len(labels)} from position {start!r} does not lie in {length} tokens"
             )
-        y = [None] * start + list(labels) + [None] * (length - start - len(labels))
-        return float(np.exp(self.log_probability([x], [y])[0]))
+        y = [None] * start + as_list(labels) + [None] * (length - start - len(labels))
+        return exp(self.log_probability([x], [y])[0])
 
     def condition(self, x: Any) -> FactorGraph:
         """The factor graph of the sequence `x`. Variable i is the label of token i.
@@ -206,7 +221,7 @@ class CRF(Parameters):
         >>> compile(crf.condition([["dogs"], ["run"]])).mpe().assignment
         {0: 'N', 1: 'V'}
         """
-        return self._inference.graph(self._read([x]), self.field_.labels)
+        return self._inference().graph(self._read([x]), self.field_.labels)
 
     def top_k(self, x: Any, k: int, known: Any = None) -> list[Explanation]:
         """The `k` best labellings of the sequence `x`, given the labels that are `known`.
@@ -217,7 +232,7 @@ class CRF(Parameters):
         >>> [best.labels for best in crf.top_k([["dogs"]], 2)]
         [['N'], ['V']]
         """
-        inference, corpus = self._inference, self._read([x], None if known is None else [known])
+        inference, corpus = self._inference(), self._read([x], None if known is None else [known])
         likelihood = None if corpus.allowed is None else dict(enumerate(corpus.allowed))
         limits: dict[str, Any] = {"max_memory": self.max_memory, "max_seconds": self.max_seconds}
         graph = inference.graph(corpus, self.field_.labels)
@@ -248,8 +263,9 @@ class CRF(Parameters):
     def to_document(self) -> Document:
         """What `jtree.save` keeps: everything but parameters that are functions."""
         meta, arrays = self._field.pack()
-        meta["parameters"] = {name: _as_json(value) for name, value in self.get_params().items()}
-        return Document("crf", meta, arrays)
+        self._checked_options()
+        self._check_changes(self._fitted_with)
+        return Document("crf", meta | {"parameters": self._as_json()}, arrays)
 
     @staticmethod
     def from_document(document: Document) -> CRF:
@@ -257,17 +273,12 @@ class CRF(Parameters):
         crf = CRF(**document.meta["parameters"])
         crf._checked_options()
         crf.field_ = Field.unpack(document.meta, document.arrays)
+        crf._fitted_with = crf._as_json() | {"order": 1 + bool(len(crf.field_.weights.triples))}
         return crf
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_inference"}
+        return {name: value for name, value in vars(self).items() if name != "_latest"}
 
 
 class NotFittedError(ModelError, AttributeError):
     """Being an `AttributeError` too, it lets `hasattr(crf, "classes_")` answer."""
-
-
-def _as_json(value: Any) -> Any:
-    if callable(value):
-        return None
-    return list(map(_as_json, value)) if is_series(value) or isinstance(value, Set) else value

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.domain.cells import is_null
 from jtree.domain.sequences import starts_of
 from jtree.errors import EvidenceError
 from jtree.learn.crf.rows import Rows
+from jtree.limits import MAX_COUNT
 
 Where = Callable[[int], str]
 """The place of a row, as a phrase for an error message."""
@@ -74,7 +76,7 @@ def _are_arrays(sequences: Sequence[Any]) -> bool:
             if isinstance(token, Mapping) or not hasattr(token, "__len__"):
                 return False
             if len(token):
-                return isinstance(next(iter(token)), Real | np.bool_)
+                return not isinstance(next(iter(token)), str | bytes)
     return False
 
 
@@ -86,7 +88,7 @@ def _stacked(sequences: Sequence[Any], where: Where) -> Rows:
 
             rows = Rows.from_scipy(vstack([csr_array(part) for part in parts], format="csr"))
         else:
-            table = np.concatenate([np.asarray(part, np.float64) for part in parts])
+            table = np.concatenate([_unmasked(part) for part in parts])
             height, width = table.shape
             columns = np.tile(np.arange(width, dtype=np.uint32), height)
             rows = Rows.of(np.arange(height + 1) * width, columns, table.ravel(), width)
@@ -96,6 +98,13 @@ def _stacked(sequences: Sequence[Any], where: Where) -> Rows:
         ) from None
     _check_finite(rows.starts, rows.columns, rows.values, where)
     return rows
+
+
+def _unmasked(numbers: Any) -> np.ndarray:
+    """A masked feature is absent, which is to say zero."""
+    if type(numbers) is np.ndarray:
+        return numbers.astype(np.float64, copy=False)
+    return np.ma.asarray(numbers, np.float64).filled(0)
 
 
 class _Items(NamedTuple):
@@ -116,7 +125,7 @@ class _Items(NamedTuple):
             flat = [_flat_token(token, row, where) for row, token in enumerate(tokens)]
             items = cls._of_pairs(map(len, flat), chain.from_iterable(flat))
         assert items is not None
-        if not np.isfinite(items.values).all():
+        if not (np.abs(items.values) <= MAX_COUNT).all():
             names = np.array(items.names, object)
             _check_finite(items.starts, names[items.which], items.values[items.which], where)
         return items
@@ -175,14 +184,17 @@ def _flatten(prefix: str, value: Any) -> Iterator[tuple[str, Any]]:
         isinstance(v, str) for v in value
     ):
         yield from ((prefix + name, 1.0) for name in sorted(value))
-    elif value is not None:
+    elif not is_null(value):
         raise TypeError(
             f"the feature {prefix[:-1]!r} is {value!r}, not text, a number, a dict or names"
         )
 
 
 def _check_finite(starts: np.ndarray, names: Any, values: np.ndarray, where: Where) -> None:
-    if not np.isfinite(values).all():
-        entry = int(np.isfinite(values).argmin())
+    if not (usable := np.abs(values) <= MAX_COUNT).all():
+        entry = int(usable.argmin())
         row = int(starts.searchsorted(entry, side="right")) - 1
-        raise EvidenceError(f"{where(row)}: the feature {str(names[entry])!r} is {values[entry]}")
+        raise EvidenceError(
+            f"{where(row)}: the feature {str(names[entry])!r} is {values[entry]}, "
+            f"not a number up to {MAX_COUNT:g} in size"
+        )

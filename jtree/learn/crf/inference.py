@@ -12,11 +12,13 @@ from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.graphs import Answer, Graphs
+from jtree.learn.crf.products import subtract_peaks
 from jtree.learn.crf.weights import Potentials, Weights
 from jtree.models import Factor, FactorGraph
 from jtree.program import Kind
 from jtree.runtime.looped import Looped, chain
 from jtree.runtime.options import Options
+from jtree.runtime.precision import HUGE, too_imprecise
 
 
 class Inference:
@@ -56,6 +58,7 @@ class Inference:
                     f"sequence {shard.first + totals.argmin()} has no possible labelling: each one "
                     "that agrees with the known labels needs a forbidden transition"
                 )
+            _check_precision(totals, shard)
             parts.append(tokens)
         return np.concatenate(parts)
 
@@ -64,6 +67,7 @@ class Inference:
         parts = [np.empty(0)]
         for shard in self.shards(corpus):
             some, every = (self.run(Kind.TOTAL, shard, c).totals for c in (True, False))
+            _check_precision(every, shard)
             parts.append(np.minimum(some - np.where(some > -np.inf, every, 0.0), 0.0))
         return np.concatenate(parts)
 
@@ -81,10 +85,19 @@ class Inference:
         return graph
 
     def run(self, kind: Kind, shard: Corpus, clamped: bool = True) -> Answer:
-        """With `clamped`, only over the labels that the shard allows."""
+        """With `clamped`, only over the labels that the shard allows.
+
+        Only for factor beliefs are the totals the log partition functions, and not shifted.
+        """
         tokens, edges = self._potentials.of_tokens(shard), self._potentials.of_edge_features(shard)
+        if kind is Kind.TOTAL:  # Before clamping, so that both totals lose the same.
+            subtract_peaks(tokens)
         if clamped and shard.allowed is not None:
             tokens[~shard.allowed] = -np.inf
+        if kind in (Kind.BEST, Kind.MARGINALS):
+            subtract_peaks(tokens)
+        if edges is not None and kind is not Kind.FACTOR_BELIEFS:
+            subtract_peaks(edges)
         if self._graphs is None:
             return self._run_chains(kind, shard, tokens, edges)
         return self._graphs.run(kind, shard, tokens, self._potentials.of_edges(shard, edges))
@@ -109,3 +122,9 @@ class Inference:
             pairs + sum(triples.sum(axis=0) for triples in higher),
             *higher,
         )
+
+
+def _check_precision(totals: np.ndarray, shard: Corpus) -> None:
+    """With the peaks subtracted, a huge total shows that no labelling avoids a huge score."""
+    for sequence in np.flatnonzero((totals > -np.inf) & (totals < -HUGE)):
+        raise too_imprecise(totals[sequence], f"the answer for sequence {shard.first + sequence}")

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
+from copy import deepcopy
 from dataclasses import dataclass, fields
 from numbers import Integral
+from operator import attrgetter
 from typing import Any, Self
+from warnings import warn
 
 from jtree.domain.labels import Label, nearest
-from jtree.domain.sequences import check_amount, check_count
+from jtree.domain.sequences import check_amount, check_count, is_series
 from jtree.errors import ModelError
 from jtree.runtime.options import Options
+
+_TRAINING = "l2", "max_iter", "tol", "all_possible_states"
+"""They steer `fit`, and nothing after it."""
 
 
 @dataclass(eq=False, repr=False)
@@ -73,6 +79,25 @@ class Parameters:
             self.backend, "auto", self.max_memory, self.threads, max_seconds=self.max_seconds
         )
 
+    def _check_changes(self, fitted_with: dict[str, Any]) -> None:
+        """Refuse, or warn of, changes that the fitted weights cannot follow."""
+        now = self._as_json()
+        for name in "order", "edge_features", *_TRAINING:
+            if now[name] == fitted_with[name] or None in (now[name], fitted_with[name]):
+                continue
+            change = f"this CRF was fitted with {name}={fitted_with[name]!r}, not {now[name]!r}"
+            if name not in _TRAINING:
+                raise ModelError(f"{change}; fit it again, or set that back")
+            warn(f"{change}, and its weights stay until it is fitted again", stacklevel=4)
+
+    def _as_json(self) -> dict[str, Any]:
+        """Every parameter as plain data. A function becomes None."""
+        return {name: _plain(value) for name, value in self.get_params().items()}
+
+    def _snapshot(self) -> tuple[Any, ...]:
+        """What `values_of` gives, until a parameter is set or edited in place."""
+        return tuple(deepcopy(v) if isinstance(v, Collection) else v for v in values_of(self))
+
     def __sklearn_tags__(self) -> Any:
         """Only scikit-learn calls this. A CRF is no classifier to it: a sample has many labels."""
         from sklearn.utils import InputTags, Tags, TargetTags
@@ -82,3 +107,12 @@ class Parameters:
     def __repr__(self) -> str:
         changed = [f for f in fields(self) if repr(getattr(self, f.name)) != repr(f.default)]
         return f"CRF({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in changed)})"
+
+
+values_of = attrgetter(*(parameter.name for parameter in fields(Parameters)))
+
+
+def _plain(value: Any) -> Any:
+    if callable(value):
+        return None
+    return list(map(_plain, value)) if is_series(value) or isinstance(value, Set) else value

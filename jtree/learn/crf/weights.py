@@ -14,6 +14,7 @@ from jtree.errors import FormatError, ModelError
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import Rows
+from jtree.limits import MAX_COUNT
 
 
 class Weights(NamedTuple):
@@ -63,8 +64,8 @@ class Weights(NamedTuple):
         fits = weights.transitions.shape == (kinds, *square)
         if not (fits and weights.triples.shape in ((0, *square), (labels, *square))):
             raise FormatError("the file is damaged: its transitions do not fit its labels")
-        if not np.isfinite(weights.vector()).all():
-            raise FormatError("the file is damaged: a weight is not a finite number")
+        if not (np.abs(weights.vector()) <= MAX_COUNT).all():
+            raise FormatError("the file is damaged: a weight is huge, or not a number")
         return weights
 
 
@@ -94,7 +95,7 @@ def read_forbidden(pairs: Any, labels: Sequence[Label]) -> np.ndarray:
         else:
             table[numbers[pair[0]], numbers[pair[1]]] = -np.inf
     if unknown:
-        warn(f"forbidden names labels that are not in y: {sorted(unknown, key=str)}", stacklevel=3)
+        warn(f"forbidden names labels that are not in y: {sorted(unknown, key=str)}", stacklevel=5)
     return table
 
 
