@@ -54,8 +54,8 @@ class NumeralReader:
         by_point, by_comma = _read(texts, ".", ","), _read(texts, ",", ".")
         fits_point, fits_comma = ~np.isnan(by_point), ~np.isnan(by_comma)
         has_points, has_commas = (fits_point > fits_comma).any(), (fits_comma > fits_point).any()
-        if self._decimal in (None, IN_DOUBT) and has_points != has_commas:
-            self._decimal = "." if has_points else ","
+        if self._decimal in (None, IN_DOUBT) and (has_points or has_commas):
+            self._decimal = IN_DOUBT if has_points and has_commas else "." if has_points else ","
         if self._decimal == ",":
             by_point[fits_comma] = np.nan
         elif self._decimal == ".":

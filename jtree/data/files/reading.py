@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import os
+import re
 import shutil
 import sys
 import warnings
@@ -36,6 +37,8 @@ from jtree.formats.source import FilePath, is_gzipped, naming
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_TOTAL = re.compile(r"((grand )?totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def read_cases(
@@ -138,7 +141,7 @@ class CaseFile:
 
     def __iter__(self) -> Iterator[Part]:
         with _reading(self._path):
-            for batch in self._batches:
+            for batch in map(self._without_total, self._batches):
                 frame = as_frame(batch.cells.select(self._observed), self._domain)
                 place = partial(self._place, batch)
                 findings = read_findings(
@@ -151,6 +154,18 @@ class CaseFile:
 
     def _place(self, batch: Batch, row: int) -> str:
         return f"{self._reader.unit} {batch.places[row]}"
+
+    def _without_total(self, batch: Batch) -> Batch:
+        """A spreadsheet's closing sum may well fall in some bin, but it is no case."""
+        cells, last = batch.cells, len(batch.places) - 1
+        if last < 1 or self._others[:1] != [0] or cells[0].type != pa.string():
+            return batch
+        label = cells[0][last]
+        if not _TOTAL.fullmatch(str(label)) or pc.index(cells[0], label).as_py() < last:
+            return batch
+        place = f"{self._path}, {self._place(batch, last)}"
+        warnings.warn(f"{place}: the row {str(label)!r} is no case, and is left out", stacklevel=2)
+        return Batch(cells.slice(0, last), batch.places[:last])
 
     def _without_empty_rows(self, batch: Batch, part: Part) -> Part:
         """Rows of bare separators are padding, unless position is all that identifies a case."""

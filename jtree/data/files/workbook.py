@@ -13,6 +13,7 @@ import pyarrow as pa
 from jtree.data.files.batch import Batch
 from jtree.data.files.header import HEAD_LINES, Header, Rows, find_header, no_header
 from jtree.data.files.layout import Layout
+from jtree.data.numerals import IN_DOUBT
 from jtree.domain.labels import LabelIndex, nearest
 from jtree.domain.variables import Domain
 from jtree.errors import FormatError
@@ -27,7 +28,7 @@ class WorkbookReader:
     """The rows below the header of the chosen sheet, or else of the first that has a header."""
 
     unit = "row"
-    decimal = "."
+    decimal = IN_DOUBT
 
     def __init__(self, file: IO[bytes], domain: Domain, layout: Layout) -> None:
         sheets = _load(file, layout.sheet)
@@ -47,6 +48,10 @@ class WorkbookReader:
             )
         self._sheet, self._header = sheets[name], headers[name]
         self.names = self._header.names
+        measured = {
+            c for c, variable in self._header.variables.items() if variable in domain.scales
+        }
+        self._spellings = [_measure if c in measured else _text for c in range(len(self.names))]
 
     def __iter__(self) -> Iterator[Batch]:
         """At least one batch."""
@@ -54,7 +59,7 @@ class WorkbookReader:
         rows = islice(_rows(self._sheet), done, None)
         while (block := list(islice(rows, size))) or done == self._header.line:
             columns = zip(*block, strict=True) if block else [()] * len(self.names)
-            texts = [pa.array(list(map(_text, column)), pa.string()) for column in columns]
+            texts = [pa.array(cells, pa.string()) for cells in map(map, self._spellings, columns)]
             yield Batch(pa.table(texts, names=self.names), np.arange(len(block)) + done + 1)
             done += size
 
@@ -95,3 +100,9 @@ def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
     return str(getattr(cell, "value", cell)).strip()
+
+
+def _measure(cell: Any) -> str:
+    """A true number gets a fourth decimal, so that its point is not taken for thousands."""
+    text = _text(cell)
+    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." else text

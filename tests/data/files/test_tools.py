@@ -76,6 +76,25 @@ def test_a_workbook(workbook):
     assert jtree.read_cases(path, well(), header=4, sheet="wells").to_dict("list") == expected
 
 
+def test_numbers_beside_texts_with_decimal_commas(workbook):
+    path = workbook(a=[["depth"], [1.234], ["0,5"], ["2.500"]])
+    assert jtree.read_cases(path, well(), decimal=",")["depth"].tolist() == [
+        "shallow",
+        "dry",
+        "abyss",
+    ]
+    with pytest.raises(jtree.EvidenceError, match=r"row 4.* 2\.5 or 2500"):
+        jtree.read_cases(path, well())
+
+
+def test_a_closing_total_is_no_case(tmp_path):
+    (path := tmp_path / "cases.csv").write_text("id,depth\na,1\nb,2\nTotal,3\n")
+    with pytest.warns(UserWarning, match="line 4: the row 'Total' is no case"):
+        assert len(jtree.read_cases(path, well())) == 2
+    path.write_text("loss,depth\ntotal,1\npartial,2\ntotal,3\n")
+    assert len(jtree.read_cases(path, well())) == 3
+
+
 def test_the_choice_of_sheet(workbook, tmp_path):
     path = workbook(May=[["water"], ["yes"]], June=[["water"], ["no"]], July=[["water"]])
     with pytest.warns(UserWarning, match="sheet 'May', and not from 'June'"):
@@ -84,7 +103,7 @@ def test_the_choice_of_sheet(workbook, tmp_path):
     with pytest.raises(jtree.FormatError, match=r"no sheet 'Jun'; .*'June'"):
         jtree.read_cases(path, well(), sheet="Jun")
     jtree.save(well(), model := tmp_path / "m.jtree")
-    line = ["score", str(model), str(path), "water", "--sheet", "june"]
+    line = ["score", str(model), str(path), "water", "--backend", "dense", "--sheet", "june"]
     assert CliRunner().invoke(main, line).stdout.splitlines()[1].startswith("1,0,")
 
 
