@@ -12,6 +12,9 @@ MAX_VARIABLES = 10_000_000
 MAX_TABLE_ENTRIES = 2**28
 """Entries of one dense table that jtree builds for a model or returns from a query."""
 
+MAX_FUNCTION_ROWS = 2**24
+"""Settings of the parents for which a Python function is called, to make a table."""
+
 MAX_COUNT = 1e100
 """A row's weight, a prior or a penalty in fitting, so that their sums and squares stay finite."""
 

@@ -35,3 +35,40 @@ def test_equal_results_compare_equal():
     compiled = jtree.compile(random_problem(0).model, backend="dense")
     for query in (compiled.marginals, compiled.factor_marginals, compiled.calibrate):
         assert query() == query()
+
+
+def prior(probabilities, *states, **scale):
+    net = jtree.BayesNet()
+    net.add_variable("x", *states, **scale)
+    net.add_cpt("x", probabilities)
+    return net.cpt("x")
+
+
+@pytest.mark.parametrize("shift", [0, 1e9])
+def test_moments_are_uniform_within_a_bin(shift):
+    table = prior([0.2, 0.1, 0.7, 0], bins=np.array([0, 2, 2, 10, np.inf]) + shift)
+    mean = 0.2 * 1 + 0.1 * 2 + 0.7 * 6
+    square = 0.2 * 4 / 3 + 0.1 * 4 + 0.7 * (4 + 20 + 100) / 3
+    for same in table, table.ranked():
+        assert same.mean() - shift == pytest.approx(mean)
+        assert same.std() == pytest.approx((square - mean**2) ** 0.5)
+        assert same[shift + 3] == 0.7
+
+
+def test_moments_of_values_and_of_numeric_labels():
+    for table in prior([0.5, 0.5], ["a", "b"], values=[4, 1.5]), prior([0.5, 0.5], ["4", "1.5"]):
+        assert (table.mean(), table.std()) == pytest.approx((2.75, 1.25))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (prior([0.5, 0.5], ["a", "b"]), "bins= or values="),
+        (prior([0.5, 0.5], bins=[0, 1, np.inf]), "'1 to inf' is possible and has no bound"),
+        (jtree.Table(["x"], [(0, 1)], np.array([-1.0, 0])), "sum to 1"),
+        (TABLE, "one variable"),
+    ],
+)
+def test_a_table_with_no_mean(table, message):
+    with pytest.raises(jtree.EvidenceError, match=message):
+        table.mean()

@@ -1,6 +1,6 @@
-"""Results for people to read: in a terminal, in a notebook, and as charts.
+"""Results for people to read: in a terminal, in a notebook, as charts and as graphs.
 
-Nothing here imports `Table`, which shows itself through this package.
+Nothing here imports a table or a model, which show themselves through this package.
 """
 
 from jtree.display.sheet import Displayed, Sheet

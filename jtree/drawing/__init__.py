@@ -8,13 +8,15 @@ from typing import Literal
 
 import numpy as np
 
+from jtree.display import graphs, nodes
+from jtree.display.graphs import Outline
+from jtree.display.picture import MAX_NODES, Drawing, check_size
 from jtree.domain.evidence import Encoder, Evidence
-from jtree.domain.labels import Label, nearest
+from jtree.domain.labels import Auxiliary, Label, nearest
+from jtree.domain.legend import NO_LEGEND
 from jtree.domain.variables import Domain, Names
-from jtree.drawing import graphs, nodes
-from jtree.drawing.picture import MAX_NODES, Drawing, check_size
 from jtree.errors import EvidenceError, ModelError
-from jtree.models import FactorGraph, Model
+from jtree.models import Model
 from jtree.query import CliqueTree, CompiledModel, compile, triangulate
 
 __all__ = ["KINDS", "Drawing", "draw"]
@@ -31,11 +33,24 @@ def draw(
     evidence: Evidence = None,
     likelihood: Evidence = None,
     posteriors: bool | None = None,
+    saved_layout: bool | None = None,
 ) -> Drawing:
-    """Draw a model, its factor graph or its clique tree, and save it if `path` is given.
+    """Draw a model, its factor graph or its clique tree.
 
-    By default, the `kind` is that of the subject, and `posteriors` are shown as bars if the
-    model is compiled or there is evidence. `variables` limits the picture to a part of the model.
+    Args:
+        subject: A model, a compiled model or a clique tree.
+        path: An SVG, PNG, PDF or DOT file to write.
+        kind: By default, that of the subject.
+        variables: The part of the model to draw. By default, all of it.
+        evidence: As in a query. These variables are marked.
+        likelihood: Likewise.
+        posteriors: Whether to show bars. By default, if the model is compiled or has evidence.
+        saved_layout: Whether each node goes to the "position" in its metadata. By default, if
+            they all have one.
+
+    >>> import jtree
+    >>> draw(jtree.MarkovNet.from_ising({}, {("a", "b"): 1}))
+    <Drawing: 2 nodes, 1 edges>
     """
     if not isinstance(subject, Model | CompiledModel | CliqueTree):
         raise ModelError(
@@ -44,53 +59,54 @@ def draw(
         )
     if kind is not None and kind not in KINDS:
         raise ModelError(f"there is no picture of the kind {kind!r}; {nearest(kind, KINDS)}")
+    model = subject.model if isinstance(subject, CompiledModel) else subject
+    outline = model.outline() if isinstance(model, Model) else Outline((), NO_LEGEND, {})
+    if isinstance(subject, CliqueTree) and kind not in (None, "cliques"):
+        raise ModelError(f"a clique tree cannot be drawn as {kind!r}; pass its model")
+    kind = kind or ("factors" if outline.shows_factors else "model")
+    if saved_layout and (kind != "model" or isinstance(subject, CliqueTree)):
+        raise ModelError('only a picture of the kind "model" has a saved layout')
+    if kind != "model" and outline.roles:
+        raise ModelError(f'an influence diagram is drawn as "model", not as {kind!r}')
     informed = evidence is not None or likelihood is not None
-    if isinstance(subject, CliqueTree) or kind == "cliques":
-        if kind not in (None, "cliques"):
-            raise ModelError(f"a clique tree cannot be drawn as {kind!r}; pass its model")
+    if isinstance(model, CliqueTree) or kind == "cliques":
         if informed or posteriors:
             raise EvidenceError("a clique tree is drawn without evidence or posteriors")
-        drawing = _draw_cliques(subject, variables)
+        drawing = _draw_cliques(subject, variables, outline)
     else:
+        names = outline.names if variables is None else _named(outline.names, variables)
+        names = [name for name in names if type(name) is not Auxiliary]
+        check_size(len(names), MAX_NODES, "nodes")
+        observed = _observed(model.domain(), evidence, likelihood) if informed else set()
         if posteriors is None:
-            posteriors = informed or isinstance(subject, CompiledModel)
-        model = subject.model if isinstance(subject, CompiledModel) else subject
-        looks = _looks(subject, variables, evidence, likelihood, posteriors)
-        as_factors = kind == "factors" or (kind is None and type(model) is FactorGraph)
-        drawing = (graphs.factor_graph if as_factors else graphs.model_graph)(model, looks)
+            posteriors = isinstance(subject, CompiledModel) or (informed and not outline.roles)
+        looks = outline.looks(names, observed)
+        if posteriors:
+            compiled = subject if isinstance(subject, CompiledModel) else compile(model, once=True)
+            marginals = compiled.marginals(names, evidence, likelihood)
+            looks = {name: nodes.posterior(marginals[name], name in observed) for name in names}
+        if kind == "factors":
+            drawing = graphs.factor_graph(outline, looks)
+        else:
+            drawing = graphs.model_graph(outline, looks, saved_layout)
     if path is not None:
         drawing.save(path)
     return drawing
 
 
-def _draw_cliques(subject: Model | CompiledModel | CliqueTree, variables: Names | None) -> Drawing:
+def _draw_cliques(
+    subject: Model | CompiledModel | CliqueTree, variables: Names | None, outline: Outline
+) -> Drawing:
     if isinstance(subject, Model):
         subject = triangulate(subject)
     tree = subject.clique_tree if isinstance(subject, CompiledModel) else subject
-    if variables is None:
-        return graphs.clique_graph(tree)
-    return graphs.clique_graph(tree, set(_named(Domain(dict.fromkeys(tree.order, ())), variables)))
+    held = None if variables is None else set(_named(tree.order, variables))
+    return graphs.clique_graph(tree, held, outline.legend)
 
 
-def _looks(
-    subject: Model | CompiledModel,
-    variables: Names | None,
-    evidence: Evidence,
-    likelihood: Evidence,
-    posteriors: bool,
-) -> graphs.Looks:
-    domain = Domain(subject.variables)
-    names = domain.names[: domain.visible] if variables is None else _named(domain, variables)
-    check_size(len(names), MAX_NODES, "nodes")
-    observed = _observed(domain, evidence, likelihood)
-    if not posteriors:
-        return {name: nodes.variable(name, name in observed) for name in names}
-    compiled = subject if isinstance(subject, CompiledModel) else compile(subject, once=True)
-    marginals = compiled.marginals(names, evidence, likelihood)
-    return {name: nodes.posterior(table, name in observed) for name, table in marginals.items()}
-
-
-def _named(domain: Domain, variables: Names) -> Sequence[Label]:
+def _named(names: Sequence[Label], variables: Names) -> Sequence[Label]:
+    """The names that `variables` spell."""
+    domain = Domain(dict.fromkeys(names, ()))
     return [domain.names[number] for number in domain.variables(variables)]
 
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from itertools import islice
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
+from jtree.display.graphs import Outline, notebook_picture
 from jtree.domain.labels import Label, as_scope, nearest, repeated
+from jtree.domain.legend import Legend, state_titles
 from jtree.domain.scales import Scale
 from jtree.domain.variables import Domain
 from jtree.errors import ModelError, TooLargeError
-from jtree.limits import MAX_STATES, MAX_TOTAL_STATES, MAX_VARIABLES
+from jtree.limits import MAX_TOTAL_STATES, MAX_VARIABLES
 from jtree.models.metadata import Entries, Metadata, copied
+from jtree.models.states import checked_label, counted_states, listed_states, renaming
+from jtree.table import Table
+
+_COUNTS = (int, np.integer)
 
 
 class Model:
@@ -27,7 +32,7 @@ class Model:
         """An immutable record of the file that the model came from, which `save` starts from."""
         self._states: dict[Label, tuple[Label, ...]] = {}
         # Variables declared by the same count share one tuple of labels.
-        self._counted: dict[int, tuple[Label, ...]] = {}
+        self._counted: dict[Any, tuple[Label, ...]] = {}
         self._total_states = 0
         self._scales: dict[Label, Scale] = {}
         self._metadata: Entries = {}
@@ -45,7 +50,12 @@ class Model:
         new = cls(model.name)
         new.source = model.source
         new._states, new._total_states = dict(model._states), model._total_states
-        new._scales, new._metadata = dict(model._scales), copied(model._metadata)
+        new._scales = dict(model._scales)
+        new._metadata = {
+            name: copied(entry)
+            for name, entry in model._metadata.items()
+            if name is None or name in new._states
+        }
         return new
 
     @property
@@ -61,7 +71,7 @@ class Model:
     @property
     def metadata(self) -> Metadata:
         """A dict for each variable, with its title, comment, position and so on."""
-        return Metadata(self._states, self._metadata)
+        return Metadata(self._nodes(), self._metadata)
 
     def add_variable(
         self,
@@ -84,34 +94,27 @@ class Model:
         >>> model.variables["age"]
         ('0 to 18', '18 to 65')
         """
-        name = _label(name, "a variable's name")
+        if type(name) is not str and type(name) is not int:
+            name = checked_label(name, "a variable's name")
         if name in self._states:
             raise ModelError(f"variable {name!r} is declared twice")
-        if len(self._states) >= MAX_VARIABLES:
-            raise TooLargeError(
-                f"variable {name!r} passes the limit of {MAX_VARIABLES:,} variables"
-            )
         scale = None if bins is None and values is None else Scale.checked(name, bins, values)
-        if states is None and scale is not None:
-            states = scale.labels()
-        if not isinstance(states, (int, np.integer)):
-            labels = _states(name, states)
-        elif states in self._counted:
-            labels = self._counted[int(states)]
-        else:
-            labels = self._counted[int(states)] = _counted_states(name, int(states))
-        if self._total_states + len(labels) > MAX_TOTAL_STATES:
+        if not isinstance(states, _COUNTS):
+            labels = listed_states(name, scale.labels() if states is None and scale else states)
+        elif not (labels := self._counted.get(states, ())):
+            labels = self._counted[states] = counted_states(name, int(states))
+        total = self._total_states + len(labels)
+        if total > MAX_TOTAL_STATES or len(self._states) >= MAX_VARIABLES:
             raise TooLargeError(
-                f"variable {name!r} passes the limit of {MAX_TOTAL_STATES:,} states "
-                "for all the variables together"
+                f"variable {name!r} passes the limit of {MAX_VARIABLES:,} variables, or of "
+                f"{MAX_TOTAL_STATES:,} states for all the variables together"
             )
         if scale is not None:
             if len(scale) != len(labels):
                 kind = "values" if bins is None else "bins"
                 raise ModelError(f"{name!r} has {len(labels)} states, but {len(scale)} {kind}")
             self._scales[name] = scale
-        self._total_states += len(labels)
-        self._states[name] = labels
+        self._states[name], self._total_states = labels, total
 
     def add_variable_like(self, model: Model, name: Label, new_name: Label | None = None) -> None:
         """Declare the variable `name` of another `model`, with its bins or values and metadata.
@@ -130,9 +133,34 @@ class Model:
         if model._metadata.get(name):
             self._metadata[new_name] = copied(model._metadata[name])
 
+    def rename(self, names: Mapping[Label, Label]) -> None:
+        """Rename variables, all at once, so that two can swap. `names` is {old: new}.
+
+        >>> model = Model()
+        >>> model.add_variable("r", ["f", "t"])
+        >>> model.rename({"r": "rain"})
+        >>> model.rename_states("rain", {"f": "no", "t": "yes"})
+        >>> dict(model.variables)
+        {'rain': ('no', 'yes')}
+        """
+        new = renaming(names, self._nodes(), "variable")
+        if self.source is not None:
+            self.source = self.source.renamed(new)
+        self._rename(lambda name: new.get(name, name))
+
+    def rename_states(self, name: Label, states: Mapping[Label, Label]) -> None:
+        """Rename states of the variable `name`. `states` is {old: new}, as in `rename`."""
+        self.shape((name,), "the request to rename states")
+        old = self._states[name]
+        new = renaming(states, dict.fromkeys(old), f"state of {name!r}")
+        entry = self._metadata.get(name, {})
+        if isinstance(entry.get("state_titles"), Mapping):
+            entry["state_titles"] = list(state_titles(entry, old))
+        self._states[name] = tuple([new.get(state, state) for state in old])
+
     def domain(self) -> Domain:
         """The variables and their states, numbered."""
-        return Domain(self._states, self._scales)
+        return Domain(self._states, self._scales, self.metadata.filled())
 
     def to_factor_graph(self) -> Any:
         """The `FactorGraph` with the same weights. Later edits to either leave the other alone."""
@@ -144,6 +172,22 @@ class Model:
         vars(twin).update({key: copy(value) for key, value in vars(self).items()})
         twin._metadata, twin.source = copied(self._metadata), self.source
         return twin
+
+    def table(self, scope: tuple[Label, ...], values: Any) -> Table:
+        """Numbers over some of the variables, as a table with their states and titles."""
+        scales = {name: self._scales[name] for name in scope if name in self._scales}
+        entries = {name: self._metadata[name] for name in scope if name in self._metadata}
+        legend = Legend.of(self._states, scales, entries)
+        return Table(scope, [self._states[name] for name in scope], values, legend)
+
+    def outline(self) -> Outline:
+        """What a picture of the model shows."""
+        entries = self.metadata.filled()
+        places = {name: entry["position"] for name, entry in entries.items() if "position" in entry}
+        return Outline(list(self._nodes()), Legend.of(self._states, {}, entries), places)
+
+    def _repr_svg_(self) -> str | None:
+        return notebook_picture(len(self._states), self.outline)
 
     def shape(self, scope: tuple[Label, ...], owner: str) -> tuple[int, ...]:
         """The state counts of `scope`, which must list declared variables once each.
@@ -163,6 +207,28 @@ class Model:
 
     _shape = shape
 
+    def _nodes(self) -> Mapping[Label, object]:
+        """Everything that has a name, as keys."""
+        return self._states
+
+    def _check_node(self, name: Any, owner: str) -> None:
+        if not isinstance(name, str | int | np.integer) or name not in self._nodes():
+            raise ModelError(
+                f"{owner} names the undeclared variable {name!r}; {nearest(name, self._nodes())}"
+            )
+
+    def _rename(self, new: Callable[[Label], Label]) -> None:
+        self._states = {new(name): states for name, states in self._states.items()}
+        self._scales = {new(name): scale for name, scale in self._scales.items()}
+        self._metadata = {
+            name if name is None else new(name): entry for name, entry in self._metadata.items()
+        }
+
+    def _forget(self, name: Label) -> None:
+        self._total_states -= len(self._states.pop(name, ()))
+        self._scales.pop(name, None)
+        self._metadata.pop(name, None)
+
 
 def as_axes(names: Label | Iterable[Label] | None) -> tuple[Label, ...]:
     """As `as_scope`, for the variables of a table, whose order matters."""
@@ -179,34 +245,3 @@ def as_label(value: object) -> Label:
     if isinstance(value, np.generic):
         value = value.item()
     return value if isinstance(value, str | int) else str(value)
-
-
-def _label(value: object, what: str) -> Label:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if not isinstance(value, (str, int)):
-        raise ModelError(f"{what} must be a str or an int, not {value!r}")
-    return value
-
-
-def _counted_states(name: Label, count: int) -> tuple[Label, ...]:
-    if count > MAX_STATES:
-        raise TooLargeError(f"{name!r} has {count:,} states; the limit is {MAX_STATES:,}")
-    if count < 1:
-        raise ModelError(f"variable {name!r} needs at least one state")
-    return tuple(range(count))
-
-
-def _states(name: Label, states: Any) -> tuple[Label, ...]:
-    if isinstance(states, (str, set, frozenset)) or not hasattr(states, "__iter__"):
-        raise ModelError(f"give the states of {name!r} as a list or a count, not {states!r}")
-    if type(states) is not list:
-        states = list(islice(states, MAX_STATES + 1))
-    if len(states) > MAX_STATES:
-        raise TooLargeError(f"{name!r} has more states than the limit of {MAX_STATES:,}")
-    labels = tuple([s if type(s) is str else _label(s, f"a state of {name!r}") for s in states])
-    if len(set(labels)) < len(labels):
-        raise ModelError(f"variable {name!r} lists the state {repeated(labels)!r} twice")
-    if not labels:
-        raise ModelError(f"variable {name!r} needs at least one state")
-    return labels

@@ -1,26 +1,25 @@
-"""One table of weights, and the checks that every table passes."""
+"""One table of weights."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jtree.domain.labels import Label
-from jtree.errors import ModelError
 from jtree.floats import log_of, standard_arithmetic
-from jtree.limits import MAX_AXES
-
-ROW_TOLERANCE = 0.02
-"""How far from one a distribution may sum and still be taken as rounded, and normalised."""
+from jtree.models.checks import ROUNDING, has_mask, read_only, shaped
+from jtree.models.checks import checked_distributions as checked_distributions
 
 LOG_RANGE = 708.39
 """The size of the largest log weight whose weight a float64 holds at full precision."""
 
 _FEW_ENTRIES = 64
 """Up to this size, Python checks a table sooner than numpy starts a reduction."""
+
+_FLOAT = np.dtype(np.float64)
 
 
 class Factor(NamedTuple):
@@ -59,6 +58,11 @@ class Factor(NamedTuple):
         """Every log weight. The caller answers for the size of a sparse factor."""
         return self.log_values().todense() if self.is_sparse else self.log_values()
 
+    def renamed(self, new: Callable[[Label], Label]) -> Factor:
+        """The same numbers, with each variable under the name that `new` gives it."""
+        child = None if self.child is None else new(self.child)
+        return self._replace(variables=tuple(map(new, self.variables)), child=child)
+
 
 class HeldInLogs(Factor):
     """A factor made from plain weights, and held in logs because it may pass float64's range."""
@@ -66,118 +70,57 @@ class HeldInLogs(Factor):
     __slots__ = ()
 
 
-def checked_table(table: Any, shape: tuple[int, ...], owner: str, log: bool = False) -> Any:
-    """A private, read-only copy of `table`, which must hold valid weights in this shape.
-
-    The axes of one-state variables may be left out.
-    """
-    if getattr(getattr(table, "dtype", None), "kind", None) == "c":
-        raise ModelError(f"{owner} holds complex numbers, which are not weights")
-    scipy_sparse = sys.modules.get("scipy.sparse")
-    if scipy_sparse is not None and scipy_sparse.issparse(table):
-        table = _from_scipy(table)
-    sparse = sys.modules.get("sparse")
-    if sparse is not None and isinstance(table, sparse.SparseArray):
-        values = table.asformat("coo").astype(np.float64, copy=True)
-        stored = values.data
-        if values.fill_value != (nothing := -np.inf if log else 0.0):
-            raise ModelError(f"{owner} is sparse, so its fill value must be {nothing}")
-    else:
-        try:
-            stored = values = np.array(table, dtype=np.float64, order="C")
-        except (TypeError, ValueError, OverflowError) as error:
-            raise ModelError(f"{owner} is not a rectangular table of numbers: {error}") from None
-    if values.shape != shape:
-        if values.shape != tuple(size for size in shape if size > 1):
-            raise ModelError(f"{owner} has shape {values.shape}, but its variables need {shape}")
-        if len(shape) <= MAX_AXES:
-            values = values.reshape(shape)
-    if not _are_weights(stored, log):
-        bad = stored[~(stored < np.inf) | ((stored < 0) & (not log))].flat[0]
-        rule = "log weights must be finite or -inf" if log else "weights must be finite and >= 0"
-        raise ModelError(f"{owner} holds {bad}; {rule}")
-    return _read_only(values)
+new_factor: Any = tuple.__new__
+"""`new_factor(Factor, fields)` takes half the time of a named tuple's own constructor."""
 
 
-def checked_distributions(
+def from_logs(
+    scope: tuple[Label, ...], logs: Any, given_in_logs: bool = False, child: Label | None = None
+) -> Factor:
+    """The factor with these log weights: in plain weights, if so given and a float64 holds them."""
+    if given_in_logs:
+        return Factor(scope, read_only(logs), True, child)
+    stored = logs if isinstance(logs, np.ndarray) else logs.data
+    if np.abs(stored).max(initial=0, where=stored > -inf) > LOG_RANGE:
+        return HeldInLogs(scope, read_only(logs), True, child)
+    return Factor(scope, shaped(np.exp(logs), logs.shape), False, child)
+
+
+def small_factor(
     table: Any,
-    shape: tuple[int, ...],
-    owner: str,
-    log: bool = False,
-    labels: Sequence[Sequence[Label]] = (),
-) -> Any:
-    """As `checked_table`, with each row along the last axis normalised to sum to one.
+    scope: tuple[Label, ...],
+    states: Mapping[Label, Sequence[Label]],
+    log: bool,
+    child: Label | None = None,
+) -> Factor | None:
+    """The factor of a small array or list that is plainly valid, which is the common case.
 
-    An error names a row by the `labels` of the axes, or else by position.
+    For anything else it gives None, and `checked_table` has to convert the table or word an error.
+    With a `child`, each row must sum to one.
     """
-    values = checked_table(table, shape, owner, log)
-    rows = values.reshape((-1, shape[-1]))
-    dense = isinstance(rows, np.ndarray)
-    if not dense and rows.nnz < rows.shape[0]:  # There may be too many rows to list their sums.
-        raise ModelError(
-            f"{owner} has {rows.shape[0]:,} rows and only {rows.nnz:,} entries; "
-            "probabilities must sum to 1 over the last axis"
-        )
-    # Rows that are right to rounding keep their bits, so that saving and loading changes nothing.
-    rounding = 2.3e-16 * (4 + shape[-1] ** 0.5)
-    if dense and not log and rows.size <= _FEW_ENTRIES:
-        totals = list(map(sum, rows.tolist()))
-        if 1 - rounding <= min(totals) and max(totals) <= 1 + rounding:
-            return values
-    with standard_arithmetic():
-        sums = (np.exp(rows) if log else rows).sum(axis=1)
-    if not dense:
-        sums = sums.todense()
-    error = np.abs(sums - 1)
-    worst = error.argmax()
-    if error[worst] > ROW_TOLERANCE + 1e-12:
-        place, axes = int(worst), []
-        for states in reversed((labels or [range(size) for size in shape])[:-1]):
-            place, state = divmod(place, len(states))
-            axes.append(states[state])
-        row = f" in row {tuple(reversed(axes))}"
-        raise ModelError(
-            f"{owner} sums to {sums[worst]:.6g}{row if len(sums) > 1 else ''}; "
-            "probabilities must sum to 1 over the last axis"
-        )
-    if error[worst] <= rounding:
-        return values
-    sums[error <= rounding] = 1
-    with standard_arithmetic():
-        rows = rows - np.log(sums)[:, None] if log else rows / sums[:, None]
-    return _read_only(rows.reshape(values.shape))
-
-
-def fill_zero_rows(
-    table: Any, shape: tuple[int, ...], owner: str, log: bool = False
-) -> tuple[Any, np.ndarray]:
-    """The table with its rows of zeros made uniform, and a flat mask of those rows."""
-    values = checked_table(table, shape, owner, log)
-    if not isinstance(values, np.ndarray):
-        raise ModelError(f"{owner} is sparse, so it cannot have undefined rows")
-    rows = values.reshape(-1, shape[-1])
-    zero = (rows == (-np.inf if log else 0)).all(axis=1)
-    uniform = -np.log(shape[-1]) if log else 1 / shape[-1]
-    return np.where(zero[:, None], uniform, rows).reshape(values.shape), _read_only(zero)
-
-
-def _from_scipy(table: Any) -> Any:
-    from sparse import COO
-
-    entries = table.tocoo()
-    return COO(np.array(entries.coords), entries.data.astype(np.float64), entries.shape)
-
-
-def _are_weights(values: np.ndarray, log: bool) -> bool:
-    """Whether no entry is NaN or +inf, nor negative unless it is a logarithm."""
-    if values.size <= _FEW_ENTRIES:
-        entries = values.ravel().tolist()
-        if not entries or (sum(entries) < np.inf and (log or min(entries) >= 0)):
-            return True
-    return bool(values.max() < np.inf and (log or values.min() >= 0))
-
-
-def _read_only(values: Any) -> Any:
-    if isinstance(values, np.ndarray):
-        values.setflags(write=False)
-    return values
+    try:
+        if type(table) is np.ndarray and table.size <= _FEW_ENTRIES:
+            values = table.copy()
+        elif type(table) is list and len(table) <= _FEW_ENTRIES and not has_mask(table):
+            values = np.array(table)
+        else:
+            return None
+        if values.dtype is not _FLOAT:
+            values = values.astype(_FLOAT, "C", "safe")
+        shape: tuple[int, ...] = ()
+        for name in scope:
+            shape += (len(states[name]),)
+    except (KeyError, TypeError, ValueError):
+        return None
+    if values.shape != shape or values.size > _FEW_ENTRIES or len({*scope}) < len(scope):
+        return None
+    entries = values.ravel().tolist()
+    if not (sum(entries) < inf and (log or min(entries) >= 0)):
+        return None
+    if child is not None:
+        width = shape[-1]
+        for start in range(0, len(entries), width):
+            if log or abs(sum(entries[start : start + width]) - 1) > ROUNDING:
+                return None
+    values.setflags(False)  # type: ignore[call-arg]  # With the keyword it takes thrice as long.
+    return new_factor(Factor, (scope, values, bool(log), child))

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations, repeat
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from jtree.display.graphs import Outline
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import ModelError
 from jtree.models.base import Model, as_axes
-from jtree.models.factor import Factor, checked_table
+from jtree.models.checks import are_weights, as_numbers, checked_table, read_only
+from jtree.models.editing import summed_out
+from jtree.models.factor import Factor, new_factor, small_factor
 from jtree.models.labelled import aligned
 
 if TYPE_CHECKING:
     import networkx as nx
+
+
+_SEQUENCES = (list, tuple)
 
 
 class FactorGraph(Model):
@@ -50,27 +57,96 @@ class FactorGraph(Model):
         return tuple([tuple(map(number, factor.variables)) for factor in self._factors])
 
     def add_factor(self, variables: Label | Iterable[Label], table: Any, log: bool = False) -> None:
-        """Multiply in a table with one axis per variable: an array, dense or sparse.
+        """Multiply in a table. The class has an example.
 
-        A `Table`, or a pandas Series or DataFrame, is aligned by its labels.
-        With `log`, the table holds log weights, and -inf forbids a combination.
+        Args:
+            variables: In the order of the table's axes.
+            table: An array, dense or sparse; or a mapping by states, a `Table`, or a pandas Series
+                or DataFrame, which is aligned by its labels.
+            log: Whether the table holds log weights, so that -inf forbids a combination.
         """
-        self._factors.append(self._checked_factor(as_axes(variables), table, bool(log)))
+        scope = tuple(variables) if type(variables) in _SEQUENCES else as_axes(variables)  # type: ignore[arg-type]
+        factor = small_factor(table, scope, self._states, log)
+        self._factors.append(factor or self.checked_factor(scope, table, bool(log)))
+
+    def add_factors(
+        self, scopes: Iterable[Iterable[Label]], tables: Any, log: bool = False
+    ) -> None:
+        """Multiply in many tables of one shape, several times as fast as one by one.
+
+        Args:
+            scopes: The variables of each factor.
+            tables: An array whose first axis runs over the factors.
+            log: As in `add_factor`.
+
+        >>> graph = FactorGraph()
+        >>> for name in "abc":
+        ...     graph.add_variable(name, 2)
+        >>> graph.add_factors([("a", "b"), ("b", "c")], np.ones((2, 2, 2)))
+        >>> len(graph.factors)
+        2
+        """
+        scopes = scopes.tolist() if isinstance(scopes, np.ndarray) else scopes
+        listed = [tuple(s) if type(s) in _SEQUENCES else as_axes(s) for s in scopes]
+        values = read_only(as_numbers(tables, "the array of tables"))
+        if values.shape[:1] != (len(listed),):
+            raise ModelError(f"there are {len(listed)} scopes, but tables of shape {values.shape}")
+        if self._all_have_shape(listed, values.shape[1:]) and are_weights(values, log):
+            fields = zip(listed, values, repeat(bool(log)), repeat(None))
+            self._factors += map(new_factor, repeat(Factor), fields)
+        else:
+            self._factors += list(map(self.checked_factor, listed, values, repeat(bool(log))))
 
     def replace_factor(self, index: int, table: Any, log: bool | None = None) -> None:
-        """Give a factor new numbers. By default they are log weights if it was given as those."""
+        """Give a factor new numbers.
+
+        Args:
+            index: Its position in `factors`.
+            table: As in `add_factor`.
+            log: Whether they are log weights. By default, if the factor was given as those.
+
+        >>> graph = FactorGraph()
+        >>> graph.add_variable("a", 2)
+        >>> graph.add_factor(["a"], [1, 3])
+        >>> graph.replace_factor(0, [2, 5])
+        >>> graph.factors[0].values.tolist()
+        [2.0, 5.0]
+        """
         count = len(self._factors)
         if not (isinstance(index, int | np.integer) and -count <= index < count):
             raise ModelError(f"there is no factor {index!r}; the model has {count}, counted from 0")
         old = self._factors[index]
         log = old.given_in_logs if log is None else bool(log)
-        self._factors[index] = self._checked_factor(old.variables, table, log)
+        self._factors[index] = self.checked_factor(old.variables, table, log)
 
-    def _checked_factor(self, scope: tuple[Label, ...], table: Any, log: bool) -> Factor:
+    def remove_variable(self, name: Label) -> None:
+        """Sum out the variable `name`, so that the others keep their joint weights.
+
+        Its factors give way to one over its neighbours, which comes last in `factors`.
+
+        >>> graph = FactorGraph()
+        >>> graph.add_variable("a", 2)
+        >>> graph.add_variable("b", 2)
+        >>> graph.add_factor(["a", "b"], [[1, 2], [3, 4]])
+        >>> graph.remove_variable("a")
+        >>> graph.factors[0].values.round(6).tolist()
+        [4.0, 6.0]
+        """
+        self._check_node(name, "the request to remove a variable")
+        summed = summed_out([f for f in self._factors if name in f.variables], name, self._states)
+        self._factors = [*(f for f in self._factors if name not in f.variables), summed]
+        self._forget(name)
+
+    def checked_factor(self, scope: tuple[Label, ...], table: Any, log: bool) -> Factor:
+        """The factor that `add_factor` would add."""
+        if factor := small_factor(table, scope, self._states, log):
+            return factor
         owner = f"the factor over {list(scope)}"
         shape = self.shape(scope, owner)
         values = checked_table(aligned(table, scope, self._states, owner), shape, owner, log)
         return Factor(scope, values, log)
+
+    _checked_factor = checked_factor
 
     def to_factor_graph(self) -> FactorGraph:
         return FactorGraph.over(self, self._factors)
@@ -88,8 +164,6 @@ class FactorGraph(Model):
 
     def moral_graph(self) -> nx.Graph:
         """The graph that joins two variables if they share a factor."""
-        from itertools import combinations
-
         import networkx as nx
 
         graph = nx.Graph()
@@ -97,6 +171,28 @@ class FactorGraph(Model):
         for factor in self._factors:
             graph.add_edges_from(combinations(factor.variables, 2))
         return graph
+
+    def outline(self) -> Outline:
+        scopes = [factor.variables for factor in self._factors]
+        return super().outline()._replace(scopes=scopes, shows_factors=True)
+
+    def _all_have_shape(self, scopes: list[tuple[Label, ...]], shape: tuple[int, ...]) -> bool:
+        """Whether each scope lists declared variables of these sizes, once each."""
+        try:
+            return (
+                {*map(len, scopes), *map(len, map(set, scopes))} == {len(shape)}
+                and all(
+                    {len(self._states[name]) for name in set(names)} == {size}
+                    for names, size in zip(zip(*scopes, strict=True), shape, strict=True)
+                )
+                and bool(shape)
+            )
+        except (KeyError, TypeError):
+            return False
+
+    def _rename(self, new: Callable[[Label], Label]) -> None:
+        super()._rename(new)
+        self._factors = [factor.renamed(new) for factor in self._factors]
 
     def __repr__(self) -> str:
         return (

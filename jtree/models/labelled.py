@@ -1,4 +1,4 @@
-"""Tables that label their own axes: a `Table`, or a pandas Series or DataFrame."""
+"""Tables that label their own axes: a `Table`, a pandas Series or DataFrame, or a mapping."""
 
 from __future__ import annotations
 
@@ -11,23 +11,59 @@ import numpy as np
 
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.errors import ModelError
+from jtree.models.checks import as_coo, as_numbers
+from jtree.models.tabulating import States, from_mapping, setting
 from jtree.table import Table
 
 _BY_POSITION = "to go by position, give its .values"
 
 
-def aligned(
-    table: Any, scope: Sequence[Label], states: Mapping[Label, Sequence[Label]], owner: str
+def aligned_rows(
+    table: Any,
+    scope: Sequence[Label],
+    states: States,
+    owner: str,
+    log: bool = False,
+    allow_undefined: bool = False,
 ) -> Any:
+    """As `aligned` for a CPT, which may also have one row for each setting of the parents.
+
+    A state that a mapping leaves out of a row has probability zero. With `allow_undefined`, so has
+    every state in a row that is left out or masked.
+    """
+    shape, zero = [len(states[name]) for name in scope], -np.inf if log else 0.0
+    if isinstance(table, Mapping):
+        values, given = from_mapping(table, scope, states, owner)
+        rows = given.reshape(-1, shape[-1]).any(axis=1)
+        if not (allow_undefined or rows.all()):
+            raise ModelError(f"{owner} has no row for {setting(rows.argmin(), scope[:-1], states)}")
+        return np.where(given, values, zero)
+    if isinstance(table, list | tuple):
+        table = as_numbers(table, owner)
+    elif allow_undefined and hasattr(table, "filled"):
+        mask = np.atleast_1d(np.ma.getmaskarray(table))
+        if (mask == mask[..., :1]).all():
+            table = table.astype(np.float64).filled(zero)
+    table = aligned(table, scope, states, owner)
+    is_flat = len(shape) > 2 and getattr(table, "shape", None) == (prod(shape[:-1]), shape[-1])
+    return as_coo(table).reshape(tuple(size for size in shape if size > 1)) if is_flat else table
+
+
+def aligned(table: Any, scope: Sequence[Label], states: States, owner: str) -> Any:
     """The numbers of a labelled table, in the order of `scope` and of each variable's states.
 
     Any other table is returned as it is.
     """
     if isinstance(table, (np.ndarray, list)):
         return table
+    if isinstance(table, Mapping):
+        numbers, given = from_mapping(table, scope, states, owner)
+        if not given.all():
+            raise ModelError(f"{owner} has no entry for {setting(given.argmin(), scope, states)}")
+        return numbers
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(table, pandas.Series | pandas.DataFrame):
-        table = _from_pandas(table, owner)
+        table = _from_pandas(_indexed(table, scope, states), owner)
     if not isinstance(table, Table):
         return table
     scope = [name for name in scope if len(states[name]) > 1]
@@ -74,6 +110,30 @@ def _state_order(
             f"{nearest(label, states)}; {_BY_POSITION}"
         )
     raise ModelError(f"the labels of {owner} must list each state of {name!r} once")
+
+
+def _indexed(table: Any, scope: Sequence[Label], states: States) -> Any:
+    """A DataFrame with a row for each setting of all but the last variable, indexed by those.
+
+    They may be in columns of their own, or be implied by the order of unlabelled rows.
+    """
+    import pandas as pd
+
+    leading = list(scope[:-1])
+    if table.ndim < 2 or not leading:
+        return table
+    if set(leading) <= set(table.columns) and table.shape[1] == len(leading) + len(
+        states[scope[-1]]
+    ):
+        return table.set_index(leading)
+    rows = prod(len(states[name]) for name in leading)
+    if (
+        len(leading) > 1
+        and isinstance(table.index, pd.RangeIndex)
+        and table.index.equals(pd.RangeIndex(rows))
+    ):
+        return table.set_axis(pd.MultiIndex.from_product(map(states.get, leading), names=leading))
+    return table
 
 
 def _from_pandas(table: Any, owner: str) -> Table:

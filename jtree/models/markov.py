@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from jtree.display.graphs import Outline
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.models.base import as_label
 from jtree.models.bayes import BayesNet
+from jtree.models.checks import as_numbers
+from jtree.models.factor import Factor, new_factor
 from jtree.models.graph import FactorGraph
 from jtree.models.rooting import rooted
 
@@ -32,11 +36,19 @@ class MarkovNet(FactorGraph):
     ) -> Self:
         """A pairwise model with a variable per node and a factor per edge.
 
-        The attributes `states` and `table` of a node, and `table` of an edge, override the
-        arguments. A node needs no table. A node that is not a str or an int is named by its text.
+        Args:
+            graph: A node that is not a str or an int is named by its text.
+            states: Of each node that has no attribute `states`.
+            node_table: For each node that has no attribute `table`. A node needs none.
+            edge_table: For each edge that has no attribute `table`.
+            log: Whether the tables hold log weights.
 
         An undirected edge does not remember which end came first. So if its table is square and
         not symmetric, list the ends in the attribute `variables`, or use a `DiGraph`.
+
+        >>> import networkx as nx
+        >>> MarkovNet.from_networkx(nx.path_graph(3), edge_table=[[2, 1], [1, 2]])
+        <MarkovNet: 3 variables, 2 factors>
         """
         import networkx as nx
 
@@ -45,21 +57,84 @@ class MarkovNet(FactorGraph):
         net = cls(str(graph.name))
         if not isinstance(states, int | np.integer | str | set):
             states = list(states)
+        names = {node: as_label(node) for node in graph}
+        shared: dict[Any, Factor] = {}
+
+        def add(scope: tuple[Label, ...], table: Any, is_ordered: bool) -> None:
+            """A table that many nodes or edges have is checked and stored once."""
+            key = (id(table), is_ordered, *[id(net._states[name]) for name in scope])
+            known = shared.get(key)
+            if known and (len(scope) == 1 or scope[0] != scope[1]):
+                return net._factors.append(new_factor(Factor, (scope, *known[1:])))
+            factor = (net.checked_factor if is_ordered else net._edge)(scope, table, bool(log))
+            if factor.variables == scope and isinstance(table, np.ndarray | list | tuple):
+                shared[key] = factor
+            return net._factors.append(factor)
+
         for node, attributes in graph.nodes(data=True):
-            net.add_variable(as_label(node), attributes.get("states", states))
+            net.add_variable(names[node], attributes.get("states", states))
             if (table := attributes.get("table", node_table)) is not None:
-                net.add_factor([as_label(node)], table, log)
-        for *ends, attributes in graph.edges(data=True):
-            scope = [as_label(end) for end in attributes.get("variables", ends)]
-            table = attributes.get("table", edge_table)
-            if table is None:
-                raise ModelError(f"the edge {scope} has no attribute 'table'; give edge_table")
-            if set(scope) != set(map(as_label, ends)):
-                raise ModelError(f"the variables of the edge {ends} must be its ends, not {scope}")
-            if graph.is_directed() or "variables" in attributes:
-                net.add_factor(scope, table, log)
-            else:
-                net._add_undirected(scope, table, log)
+                add((names[node],), table, True)
+        is_directed = graph.is_directed()
+        for first, second, attributes in graph.edges(data=True):
+            ends: tuple[Label, ...] = (names[first], names[second])
+            scope = ends
+            if "variables" in attributes:
+                scope = tuple(map(as_label, attributes["variables"]))
+                if sorted(scope, key=repr) != sorted(ends, key=repr):
+                    raise ModelError(
+                        f"the variables of the edge {[*ends]} must be its ends, not {[*scope]}"
+                    )
+            if (table := attributes.get("table", edge_table)) is None:
+                raise ModelError(f"the edge {list(ends)} has no attribute 'table'; give edge_table")
+            add(scope, table, is_directed or "variables" in attributes)
+        return net
+
+    @classmethod
+    def from_ising(cls, h: Any, J: Mapping[tuple[Label, Label], float]) -> Self:
+        """The model of spins s = -1 or 1 whose log weight is -(sum h[i] s[i] + J[i, j] s[i] s[j]).
+
+        Args:
+            h: The fields: {variable: number}, or a list for the variables 0, 1, ...
+            J: The couplings: {(variable, variable): number}.
+
+        >>> import jtree
+        >>> best = jtree.compile(MarkovNet.from_ising({"a": 1}, {("a", "b"): 2})).mpe()
+        >>> best.assignment, round(-best.log_weight, 6)
+        ({'a': -1, 'b': 1}, -3.0)
+        """
+        return cls._quadratic((-1, 1), h if hasattr(h, "items") else dict(enumerate(h)), J)
+
+    @classmethod
+    def from_qubo(cls, Q: Mapping[tuple[Label, Label], float]) -> Self:
+        """The model of bits x whose log weight is -(sum Q[i, j] x[i] x[j]).
+
+        Args:
+            Q: {(variable, variable): number}. A variable paired with itself is a linear term.
+
+        >>> MarkovNet.from_qubo({("a", "a"): -1, ("a", "b"): 2})
+        <MarkovNet: 2 variables, 2 factors>
+        """
+        return cls._quadratic((0, 1), {}, Q)
+
+    @classmethod
+    def _quadratic(cls, states: tuple[int, int], linear: Any, quadratic: Any) -> Self:
+        if not hasattr(quadratic, "items") or not all(
+            isinstance(pair, tuple) and len(pair) == 2 for pair in quadratic
+        ):
+            raise ModelError("give the couplings as a mapping {(variable, variable): number}")
+        net, x = cls(), np.array(states, float)
+        names = {node: as_label(node) for node in dict.fromkeys(chain(linear.keys(), *quadratic))}
+        for name in names.values():
+            net.add_variable(name, states)
+        singles = {(names[i],): number for i, number in linear.items()}
+        squares = {(names[i],): number for (i, j), number in quadratic.items() if i == j}
+        pairs = {(names[i], names[j]): number for (i, j), number in quadratic.items() if i != j}
+        for terms, table in (singles, x), (squares, x * x), (pairs, np.outer(x, x)):
+            numbers = as_numbers(list(terms.values()), "the energy")
+            if numbers.ndim > 1 or not np.isfinite(numbers).all():
+                raise ModelError("every field and coupling must be one finite number")
+            net.add_factors(terms, 0.0 - np.multiply.outer(numbers, table), log=True)
         return net
 
     def to_networkx(self) -> nx.Graph:
@@ -71,21 +146,34 @@ class MarkovNet(FactorGraph):
 
         The graph must be a tree or a forest. A tree that does not hold `root` starts at its
         first variable.
+
+        >>> MarkovNet.from_ising({}, {("a", "b"): -1}).to_bayes_net(root="b").parents("a")
+        ('b',)
         """
         return rooted(self, root)
 
-    def _add_undirected(self, ends: list[Label], table: Any, log: bool) -> None:
-        """Add an edge's table in the one direction that its shape or symmetry allows."""
-        first, second = self.shape(tuple(ends), f"the edge {ends}")
+    def outline(self) -> Outline:
+        return super().outline()._replace(shows_factors=False)
+
+    def _edge(self, ends: tuple[Label, ...], table: Any, log: bool) -> Factor:
+        """An undirected edge's factor, in the one direction that its shape or symmetry allows."""
         try:
-            self.add_factor(ends, table, log)
+            factor = self.checked_factor(ends, table, log)
         except ModelError:
+            first, second = self.shape(ends, f"the edge {list(ends)}")
             if first == second:
                 raise
-            self.add_factor(ends[::-1], table, log)
-        values = self._factors[-1].values
-        if first == second and (values != values.T).any():
+            return self.checked_factor(ends[::-1], table, log)
+        values = factor.values
+        if values.shape[0] == values.shape[1] and not _is_symmetric(values):
             raise ModelError(
-                f"the table of the undirected edge {ends} is not symmetric; list its axes in the "
-                "edge's attribute 'variables', or use a DiGraph"
+                f"the table of the undirected edge {list(ends)} is not symmetric; list its axes in "
+                "the edge's attribute 'variables', or use a DiGraph"
             )
+        return factor
+
+
+def _is_symmetric(values: Any) -> bool:
+    if isinstance(values, np.ndarray):
+        return values.tobytes() == values.tobytes("F") or bool((values == values.T).all())
+    return not (values != values.T).any()

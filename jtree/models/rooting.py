@@ -7,13 +7,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from jtree.domain.labels import Label, nearest
-from jtree.errors import ModelError, TooLargeError
-from jtree.limits import MAX_TABLE_ENTRIES
+from jtree.errors import ModelError
+from jtree.floats import standard_arithmetic
 from jtree.models.bayes import BayesNet
-from jtree.models.factor import LOG_RANGE
+from jtree.models.checks import check_entries, shaped
+from jtree.models.factor import from_logs
 from jtree.models.graph import FactorGraph
 
 
+@standard_arithmetic()
 def rooted(graph: FactorGraph, root: Label | None) -> BayesNet:
     """The Bayes net of a forest, made by summing out each variable from the leaves up.
 
@@ -30,10 +32,9 @@ def rooted(graph: FactorGraph, root: Label | None) -> BayesNet:
         largest = log_sums.max()
         if largest == -np.inf:
             raise ModelError(f"every assignment has weight zero, whatever the state of {name!r}")
-        if parent is None:
-            _add_cpt(net, name, log_cpt[0], [])
-        else:
-            _add_cpt(net, name, log_cpt, [parent])
+        scope = (name,) if parent is None else (parent, name)
+        net.set_family(from_logs(scope, shaped(log_cpt, net.shape(scope, "a CPT")), child=name))
+        if parent is not None:
             below[parent] = below[parent] + (log_sums - largest)
     return net
 
@@ -48,10 +49,7 @@ def _log_tables(
         scope = factor.variables
         if len(scope) > 2:
             raise ModelError(f"the graph is not a tree: a factor joins all of {list(scope)}")
-        if factor.values.size > MAX_TABLE_ENTRIES:
-            raise TooLargeError(
-                f"a CPT over {list(scope)} would pass the limit of {MAX_TABLE_ENTRIES:,} entries"
-            )
+        check_entries(factor.values.shape, f"a CPT over {list(scope)}")
         values = factor.dense_log_values()
         if len(scope) == 2:
             first, second = scope
@@ -94,9 +92,3 @@ def _conditional(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     shifted = np.subtract(joint, peaks, out=np.zeros(joint.shape), where=peaks > -np.inf)
     log_sums = np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     return shifted - log_sums, (peaks + log_sums)[:, 0]
-
-
-def _add_cpt(net: BayesNet, name: Label, log_cpt: np.ndarray, parents: list[Label]) -> None:
-    """Keep the logarithms only if a probability is too small for a float64."""
-    log = bool(log_cpt.min(initial=0, where=log_cpt > -np.inf) < -LOG_RANGE)
-    net.add_cpt(name, log_cpt if log else np.exp(log_cpt), parents, log)

@@ -91,7 +91,7 @@ def test_huge_results_are_cut_short():
         assert len(cells(result)) < 2 * MAX_ROWS
         assert "of 1,100" in str(result)
         assert len(repr(result)) < 100
-    assert "the first 40 of 5,000 states of 0" in str(compiled.marginals())
+    assert "the likeliest 40 of 5,000 states of 0" in str(compiled.marginals())
 
 
 def test_a_sparse_table_lists_what_is_stored():
@@ -101,3 +101,20 @@ def test_a_sparse_table_lists_what_is_stored():
     for convert in (table.to_dict, table.to_pandas, table.plot):
         with pytest.raises(jtree.TooLargeError, match="10,000,000,000 entries"):
             convert()
+
+
+def test_titles_come_with_the_labels_that_they_hide(compiled):
+    net = compiled.model
+    net.metadata["rain"].update(title=NAME, state_titles=["NO!", STATE])
+    for result in net.cpt("rain"), jtree.compile(net, backend="dense").joint(["rain", NAME]):
+        shown = {cell for row in cells(result) for cell in row}
+        assert {f"{NAME} (rain)", "NO!", f"{STATE} (yes)"} <= shown
+
+
+def test_a_long_posterior_starts_at_its_likeliest_state():
+    values = np.ones(1000)
+    values[[700, 3]] = 600, 402
+    table = jtree.Table(["x"], [range(1000)], values / 2000)
+    assert [row[0] for row in cells(table)[1:6]] == ["700", "3", "0", "1", "2"]
+    assert "the likeliest 200 of 1,000 states" in str(table)
+    assert jtree.display.bars({"x": table}).split()[:3] == ["x", "700", "0.3000"]

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import jtree
+from jtree.display.nodes import OBSERVED
+from jtree.display.picture import MAX_NODES
 from jtree.drawing import KINDS
-from jtree.drawing.nodes import OBSERVED
-from jtree.drawing.picture import MAX_NODES
 from jtree.testing import Oracle
 
 ESPRESSO = jtree.load(Path(__file__).parents[2] / "docs/examples/espresso.bif")
@@ -184,3 +184,38 @@ def test_without_the_extra_dot_works_and_the_old_file_stays(tmp_path, monkeypatc
 def test_refusals_name_the_cause(subject, arguments, message):
     with pytest.raises(jtree.Error, match=message):
         jtree.draw(subject, **arguments)
+
+
+@needs_graphviz
+@pytest.mark.parametrize("kind", KINDS)
+def test_titles_stand_for_names_and_stay_text(kind):
+    net = markov(len(AWKWARD), [])
+    for name, title in enumerate(AWKWARD):
+        net.metadata[name].update(title=title, state_titles=[title, ""])
+    nodes = parts(jtree.draw(net, kind=kind), "node").values()
+    assert {texts[0] for texts in nodes} == set(AWKWARD)
+    cards = parts(jtree.draw(net, posteriors=True), "node").values()
+    assert [texts[:2] for texts in cards] == [[title, title] for title in AWKWARD]
+
+
+@needs_graphviz
+def test_the_saved_layout_is_used_if_it_is_whole():
+    net = markov(3, [(0, 1)])
+    with pytest.raises(jtree.ModelError, match='0 has no "position"'):
+        jtree.draw(net, saved_layout=True)
+    automatic = jtree.draw(net).to_dot()
+    for name, position in enumerate([(400, 10), (100, 10), (100, 210)]):
+        net.metadata[name]["position"] = position
+    texts = ElementTree.fromstring(jtree.draw(net).to_svg()).findall(".//{*}text")
+    places = np.array([[float(text.get(axis)) for axis in "xy"] for text in texts])
+    np.testing.assert_allclose(places - places[1], [[300, 0], [0, 0], [0, 200]], atol=1)
+    assert jtree.draw(net, saved_layout=False).to_dot() == automatic
+
+
+@needs_graphviz
+def test_a_notebook_shows_a_model_as_its_picture_if_it_can(monkeypatch):
+    assert ESPRESSO._repr_svg_() == jtree.draw(ESPRESSO).to_svg()
+    assert "<svg" in jtree.BayesNet.over(ESPRESSO)._repr_svg_()
+    assert markov(201, [])._repr_svg_() is None
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    assert ESPRESSO._repr_svg_() is None

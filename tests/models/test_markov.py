@@ -106,3 +106,33 @@ def test_evidence_can_revive_a_state_too_unlikely_for_float64():
 def test_from_networkx_needs_a_graph():
     with pytest.raises(jtree.ModelError, match="a networkx graph, not int"):
         jtree.MarkovNet.from_networkx(3)
+
+
+@pytest.mark.parametrize("spins", [False, True])
+def test_ising_and_qubo_weights_are_negated_energies(spins):
+    h, J = {"a": 0.5, "c": -2}, {("a", "b"): 1.5, ("b", "a"): -0.25, ("c", "c"): 3, ("b", "c"): 1}
+    net = jtree.MarkovNet.from_ising(h, J) if spins else jtree.MarkovNet.from_qubo(J)
+    for best in jtree.compile(net, backend="dense").top_k(8):
+        x = best.assignment
+        energy = sum(number * x[i] * x[j] for (i, j), number in J.items())
+        energy += spins * sum(number * x[i] for i, number in h.items())
+        assert best.log_weight == pytest.approx(-energy)
+
+
+@pytest.mark.parametrize(
+    ("scopes", "entry", "message"),
+    [
+        ([(0, 1), (1, 1)], 1, "twice"),
+        ([(0, 1), (1, 2)], 1, r"over \[1, 2\] has shape"),
+        ([(0, 1), (1, 9)], 1, "undeclared variable 9"),
+        ([(0, 1), (1, 0)], -1, "holds -1"),
+        ([(0, 1)], 1, "1 scopes"),
+    ],
+)
+def test_many_factors_are_added_all_or_none(scopes, entry, message):
+    net = jtree.MarkovNet()
+    for name, size in enumerate([2, 2, 3]):
+        net.add_variable(name, size)
+    with pytest.raises(jtree.ModelError, match=message):
+        net.add_factors(scopes, np.full((2, 2, 2), entry))
+    assert not net.factors

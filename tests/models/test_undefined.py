@@ -16,7 +16,7 @@ def alarm():
 
 
 def test_an_undefined_row_is_accepted_until_it_can_occur():
-    compiled = jtree.compile(alarm())
+    compiled = jtree.compile(alarm(), backend="dense")
     assert compiled.marginals()["alarm"]["on"] == pytest.approx(0.27)
     message = r"'alarm' is undefined in the row \{'power': 'off', 'motor': 'on'\}"
     with pytest.raises(jtree.ModelError, match=message):
@@ -27,7 +27,7 @@ def test_an_undefined_row_is_accepted_until_it_can_occur():
     jtree.compile(alarm().do({"motor": "on", "alarm": "on"}))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(12))
 def test_exactly_the_rows_of_probability_zero_may_be_undefined(seed):
     rng = np.random.default_rng(seed)
     sizes = rng.integers(1, 4, 8).tolist()

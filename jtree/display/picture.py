@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from html import escape
 from pathlib import Path
 from threading import Lock
 
@@ -35,11 +34,18 @@ def text(label: object) -> Markup:
 
     Graphviz expands backslash escapes even here, and rejects an element with nothing in it.
     """
+    from html import escape
+
     return Markup(escape(shortened(label)).replace("\\", "\\\\").replace("]", "&#93;") or " ")
 
 
 class Drawing:
-    """A picture. A notebook shows it inline."""
+    """A picture. A notebook shows it inline.
+
+    >>> import jtree
+    >>> jtree.draw(jtree.BayesNet()).to_dot().split()[0]
+    'digraph'
+    """
 
     def __init__(self, layout: str, edge_inches: float = 1, **attributes: object) -> None:
         """`layout` names a Graphviz engine. Attribute values are markup or jtree's own words."""
@@ -67,13 +73,15 @@ class Drawing:
         return "".join(["digraph jtree {\n", *self._defaults, *self._nodes, *self._edges, "}\n"])
 
     def to_svg(self) -> str:
+        """The picture as the text of an SVG file."""
         return self._render("svg").decode()
 
     def to_png(self) -> bytes:
+        """The picture as the bytes of a PNG file."""
         return self._render("png", dpi=_PNG_DPI, size=_PNG_PIXELS // _PNG_DPI)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an SVG, PNG, PDF or DOT file, according to the suffix."""
+        """Write an SVG, PNG, PDF or DOT file, according to the suffix of `path`."""
         match Path(path).suffix.lower():
             case ".svg":
                 content = self._render("svg")

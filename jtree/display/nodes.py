@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import ceil, sqrt
+from textwrap import wrap
 from typing import NamedTuple
 
 import numpy as np
 
+from jtree.display.picture import Markup, text
 from jtree.display.sheet import BAR_COLOUR
-from jtree.display.text import counted, probability
+from jtree.display.tables import Labelled, Titled
+from jtree.display.text import counted, probability, shortened
 from jtree.domain.labels import Label
-from jtree.drawing.picture import Markup, text
-from jtree.table import Table
 
 Attributes = dict[str, object]
 
@@ -23,6 +24,7 @@ CARD = "plain"
 """The shape of a node that is all label."""
 
 _BAR_POINTS = 56
+_LINE_LETTERS = 24
 _GREY, _TRACK = "#55606c", "#edf0f3"
 
 
@@ -43,13 +45,23 @@ FACTOR: Attributes = {
 }
 
 
-def variable(name: Label, observed: bool = False) -> Attributes:
-    return _box(text(name), OBSERVED if observed else FREE) | {"penwidth": 1 + observed}
+_ROLES: dict[str, Attributes] = {
+    "chance": {"shape": "ellipse", "style": "filled"},
+    "decision": {"style": "filled", "fillcolor": "#dff0dc", "color": "#4f9446"},
+    "utility": {"shape": "diamond", "style": "filled", "fillcolor": "#efe0f3", "color": "#94509f"},
+}
+"""The usual shapes of an influence diagram."""
 
 
-def posterior(table: Table, observed: bool) -> Attributes:
+def variable(title: str, observed: bool = False, role: str = "") -> Attributes:
+    look = _box(wrapped(title), FREE) | _ROLES.get(role, {})
+    marked = {"fillcolor": OBSERVED.fill, "color": OBSERVED.line, "penwidth": 2}
+    return look | marked if observed else look
+
+
+def posterior(labelled: Labelled, observed: bool) -> Attributes:
     """A card with the variable's name over a bar for each state."""
-    colours = OBSERVED if observed else FREE
+    table, colours = Titled.of(labelled, brief=True), OBSERVED if observed else FREE
     mark = ' <font point-size="8"><i>(evidence)</i></font>' if observed else ""
     rows = [
         f'<td align="right">{_small(state)}</td><td>{_bar(share, colours.line)}</td>'
@@ -58,7 +70,7 @@ def posterior(table: Table, observed: bool) -> Attributes:
     ]
     heading = (
         f'<td colspan="3" cellpadding="3" bgcolor="{colours.fill}">'
-        f"<b>{text(table.variables[0])}</b>{mark}</td>"
+        f"<b>{wrapped(table.variables[0])}</b>{mark}</td>"
     )
     frame = f'border="{1 + observed}" color="{colours.line}" bgcolor="white" cellpadding="2"'
     return {"shape": CARD, "label": _table([heading, *rows], frame)}
@@ -76,6 +88,12 @@ def separator(names: Sequence[Label]) -> Attributes:
     """The attributes of the edge between two cliques."""
     label = _table([f"<td>{listed(names)}</td>"], 'border="0" cellpadding="3"')
     return {"label": label, "fontcolor": _GREY}
+
+
+def wrapped(title: str) -> Markup:
+    """A title, broken between words if it is long."""
+    lines = wrap(shortened(title, 3 * _LINE_LETTERS), _LINE_LETTERS, break_long_words=False)
+    return Markup("<br/>".join(map(text, lines))) if len(lines) > 1 else text(title)
 
 
 def listed(names: Sequence[Label]) -> str:
