@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
+_Diagnosis = tuple[str, dict[Any, Any]]
+
 
 class Error(Exception):
     """The base of all jtree errors."""
@@ -31,6 +36,33 @@ class EvidenceError(Error, ValueError):
 
 class ImpossibleEvidenceError(EvidenceError):
     """The evidence has probability exactly zero, so no posterior exists."""
+
+    def __init__(self, cause: str | Callable[[], _Diagnosis], conflict: Any = ()) -> None:
+        """`cause` is the message, or a call that finds the message and the conflict."""
+        self._found = (cause, dict(conflict)) if isinstance(cause, str) else cause
+
+    def _diagnosis(self) -> _Diagnosis:
+        if callable(self._found):
+            self._found = self._found()
+        return self._found
+
+    @property
+    def conflict(self) -> dict[Any, Any]:
+        """Findings that clash, as evidence. From a query, none of them can be spared."""
+        return self._diagnosis()[1]
+
+    @property
+    def args(self) -> tuple[str]:  # type: ignore[override]
+        return (str(self),)
+
+    def __str__(self) -> str:
+        return self._diagnosis()[0]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._diagnosis()
 
 
 class TooLargeError(Error):

@@ -38,6 +38,11 @@ class Semiring:
                 f"semiring {self.name!r} must set both to_log and reduction, or neither"
             )
 
+    @np.errstate(over="ignore", under="ignore")
+    def present(self, totals: np.ndarray) -> Any:
+        """What `evaluate` returns, given the `totals` of a run on one case."""
+        return self.decode((self.encode(totals) if self.to_log else totals).reshape(()))
+
     @property
     def zero(self) -> np.ndarray:
         return self.encode(np.array([-np.inf])).reshape(())

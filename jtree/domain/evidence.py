@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,17 @@ from jtree.domain.cases import Cases
 from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice, as_list, state_of
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
-from jtree.errors import EvidenceError, ImpossibleEvidenceError
+from jtree.errors import EvidenceError
+from jtree.floats import log_of
 
 Evidence = Mapping[Any, Any] | None
-
-_SHOWN_FINDINGS = 6
 
 
 class Encoder:
     """Encodes evidence for one domain. The common case costs two dictionary look-ups a finding."""
 
     def __init__(self, domain: Domain) -> None:
-        self._domain = domain
+        self.domain = domain
         self._unobserved = np.full((1, len(domain.names)), -1, np.int32)
         self._exact: dict[Label, tuple[Any, dict[Label, int]]] = {
             name: ((0, number), domain.state_indexes[number].exact)
@@ -43,13 +43,13 @@ class Encoder:
                 self._encode_loosely(evidence, cases)
         if likelihood is not None:
             for name, weights in _items(likelihood, "likelihood", "{name: weights}"):
-                variable = self._domain.variable(name)
+                variable = self.domain.variable(name)
                 self.weigh(cases, variable, self._log_likelihood(variable, weights))
         return cases
 
     def _encode_loosely(self, evidence: Mapping[Any, Any], cases: Cases) -> None:
         """Sets of states, missing values, and labels spelt another way."""
-        domain, states, seen = self._domain, cases.states[0], set()
+        domain, states, seen = self.domain, cases.states[0], set()
         for name, finding in _items(evidence, "evidence", "{name: state}"):
             variable = domain.variable(name)
             if isinstance(finding, list | tuple) or getattr(finding, "ndim", 0) > 0:
@@ -75,13 +75,13 @@ class Encoder:
 
     def weigh(self, cases: Cases, variable: int, log_weights: np.ndarray) -> None:
         """Multiply a likelihood into the cases."""
-        offsets = self._domain.offsets
+        offsets = self.domain.offsets
         if cases.log_weights is None:
             cases.log_weights = np.zeros((len(cases.states), offsets[-1]))
         cases.log_weights[:, offsets[variable] : offsets[variable + 1]] += log_weights
 
     def _log_likelihood(self, variable: int, weights: Any) -> np.ndarray:
-        domain = self._domain
+        domain = self.domain
         size, owner = domain.sizes[variable], f"the likelihood of {domain.names[variable]!r}"
         labelled = weights.to_dict() if hasattr(weights, "to_dict") else weights
         if isinstance(labelled, Mapping):
@@ -95,26 +95,45 @@ class Encoder:
             raise EvidenceError(f"{owner} needs {size} weights, one a state, not {weights!r}")
         if not (values.min() >= 0 and values.max() < np.inf):
             raise EvidenceError(f"{owner} must be finite and >= 0, not {weights!r}")
-        with np.errstate(divide="ignore"):
-            return np.log(values)
+        return log_of(values)
 
-    def impossible(self, cases: Cases) -> ImpossibleEvidenceError:
-        """The error for a case of no weight, naming its findings."""
-        domain, findings = self._domain, []
-        for variable, state in enumerate(cases.states[0].tolist()):
-            span = slice(*domain.offsets[variable : variable + 2])
-            if state >= 0:
-                findings.append(f"{domain.names[variable]}={domain.states[variable][state]}")
-            elif cases.log_weights is not None and np.isinf(cases.log_weights[0, span]).any():
-                findings.append(f"states of {domain.names[variable]} ruled out")
-        if not findings:
-            return ImpossibleEvidenceError("the model gives every assignment weight zero")
-        if len(findings) > _SHOWN_FINDINGS:
-            findings[_SHOWN_FINDINGS:] = [f"and {len(findings) - _SHOWN_FINDINGS} more"]
-        return ImpossibleEvidenceError(
-            f"the evidence is impossible: no assignment of positive weight has "
-            f"{', '.join(findings)}; remove or correct a finding"
-        )
+    def as_likelihoods(self, cases: Cases) -> np.ndarray:
+        """All the findings of each row as log weights, laid out as `Cases.log_weights`."""
+        owners, states = self._every_state
+        observed = cases.states[:, owners]
+        logs = np.where((observed < 0) | (observed == states), 0.0, -np.inf)
+        return logs if cases.log_weights is None else logs + cases.log_weights
+
+    @cached_property
+    def _every_state(self) -> tuple[np.ndarray, np.ndarray]:
+        """For all states end to end, the number of the variable and that of the state."""
+        owners = np.repeat(np.arange(len(self.domain.sizes)), self.domain.sizes)
+        return owners, np.arange(len(owners)) - np.take(self.domain.offsets, owners)
+
+    def findings(self, case: Cases) -> dict[int, np.ndarray]:
+        """The log likelihood of each variable about which one case says something."""
+        logs, offsets = self.as_likelihoods(case)[0], self.domain.offsets
+        told = np.union1d(self._every_state[0][logs != 0], np.flatnonzero(case.states[0] >= 0))
+        return {v: logs[offsets[v] : offsets[v + 1]] for v in told.tolist()}
+
+    def case(self, findings: Mapping[int, np.ndarray]) -> Cases:
+        """The reverse of `findings`."""
+        case = self.encode(None)
+        for variable, logs in findings.items():
+            if np.count_nonzero(logs > -np.inf) == 1 and logs.max() == 0:
+                case.states[0, variable] = logs.argmax()
+            else:
+                self.weigh(case, variable, logs)
+        return case
+
+    @np.errstate(under="ignore")
+    def decode(self, variable: int, logs: np.ndarray) -> Any:
+        """A log likelihood as users write it: a state, a set of states, or weights by state."""
+        states = self.domain.states[variable]
+        if logs[logs > -np.inf].any():
+            return dict(zip(states, np.exp(logs).tolist(), strict=True))
+        allowed = {states[state] for state in np.flatnonzero(logs == 0).tolist()}
+        return allowed.pop() if len(allowed) == 1 else allowed
 
 
 def find_state(domain: Domain, variable: int, value: object) -> int:

@@ -37,7 +37,7 @@ class Kind(IntEnum):
     FACTOR_BELIEFS = auto()
     """The belief over each factor's scope."""
     GRADIENTS = auto()
-    """The derivative of the total with respect to each factor."""
+    """The derivative of the total by each factor, or by the likelihoods of the goal's variables."""
     CALIBRATION = auto()
     """Each clique's belief, then each one's message to its parent, then each message back."""
     SAMPLE = auto()
@@ -111,6 +111,9 @@ def _finish(
             return [(table, (variable,)) for variable, table in enumerate(propagation.marginals())]
         case Kind.JOINT:
             return [(propagation.joint(frozenset(goal.variables)), goal.variables)]
+        case Kind.GRADIENTS if goal.variables:
+            tables = propagation.distribute([(len(factors) + v, None) for v in goal.variables])
+            return [(table, (v,)) for table, v in zip(tables, goal.variables, strict=True)]
         case Kind.FACTOR_BELIEFS | Kind.GRADIENTS:
             requests = [
                 (factor, frozenset(scope) if goal.kind is Kind.FACTOR_BELIEFS else None)

@@ -100,7 +100,11 @@ def triangulate(
     """A clique tree for a model, without allocating any table.
 
     A networkx graph serves too: a directed one is moralised, and a node's `states` attribute,
-    two by default, is its state count.
+    two by default, is its state count. `effort` and `order` are as in `compile`.
+
+    >>> import networkx as nx
+    >>> triangulate(nx.cycle_graph(5)).width
+    2
     """
     if hasattr(model, "adj"):
         domain, scopes = _from_networkx(model)
@@ -113,9 +117,10 @@ def triangulate(
 
 def factor_graph(model: Model) -> FactorGraph:
     if not isinstance(model, Model):
+        has_one = isinstance(getattr(model, "model", None), Model)
         raise ModelError(
             f"expected a BayesNet, MarkovNet or FactorGraph, not {type(model).__name__}; "
-            "jtree.load reads one from a file"
+            + ("pass its .model" if has_one else "jtree.load reads one from a file")
         )
     return model.to_factor_graph()
 

@@ -5,20 +5,43 @@ from __future__ import annotations
 from collections.abc import Mapping
 from math import inf
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from jtree.errors import ModelError
 from jtree.models import BayesNet, Factor, FactorGraph, Model
 from jtree.models.factor import HeldInLogs
+from jtree.query.base import Queries
 
 _LARGEST_LOG = 1e300
 """Of an assignment's log weight. It leaves room for the sums and differences of a query."""
 
 
-def annealed(graph: FactorGraph, temperature: float) -> FactorGraph:
-    """The graph with each factor raised to the power 1/temperature."""
+class EditingQueries(Queries):
+    def anneal(self, temperature: float) -> Self:
+        """The compiled model with each factor raised to the power 1/`temperature`.
+
+        >>> from jtree.testing import garden
+        >>> round(garden().anneal(0.5).marginals(evidence={"wet": "no"})["rain"]["yes"], 4)
+        0.0025
+        """
+        return self._with_model(_annealed(self._unchained.graph, temperature), self._full)
+
+    def with_tables(self, tables: Mapping[Any, Any]) -> Self:
+        """The compiled model with other numbers and the same tree.
+
+        `tables` keys a Bayes net's CPTs by child, and other factors by position or tuple of
+        variables. The numbers for one that was added with `log=True` are log weights.
+
+        >>> from jtree.testing import garden
+        >>> garden().with_tables({"rain": [0.5, 0.5]}).marginals("rain").to_numpy().round(2)
+        array([0.5, 0.5])
+        """
+        return self._with_model(_with_tables(self._model, tables), self.solver)
+
+
+def _annealed(graph: FactorGraph, temperature: float) -> FactorGraph:
     if not (isinstance(temperature, Real) and 0 < temperature < inf):
         raise ModelError(f"the temperature must be a positive number, not {temperature!r}")
     if sum(map(_largest_log, graph.factors)) > _LARGEST_LOG * float(temperature):
@@ -40,8 +63,7 @@ def _largest_log(factor: Factor) -> float:
     return float(logs.max(initial=0, where=logs < inf))
 
 
-def with_tables(model: Model, tables: Mapping[Any, Any]) -> Model:
-    """A copy with some tables replaced: CPTs by child, other factors by position or by scope."""
+def _with_tables(model: Model, tables: Mapping[Any, Any]) -> Model:
     if not isinstance(tables, Mapping):
         raise ModelError(f"give the tables as a mapping, not {type(tables).__name__}")
     result = model.copy()

@@ -1,4 +1,4 @@
-"""Queries that maximise: the best assignments, marginal MAP and max-marginals."""
+"""Maxima as numbers, on a clique tree. `noisy` has the variant for large noisy families."""
 
 from __future__ import annotations
 
@@ -12,9 +12,7 @@ from jtree.errors import TooLargeError
 from jtree.models import FactorGraph
 from jtree.program import Goal, Kind
 from jtree.runtime.engine import MAX, SUM
-from jtree.runtime.solver import BEST, TOTAL, Solver
-
-LOG_MARGINALS = Goal(Kind.MARGINALS, log=True)
+from jtree.runtime.solver import BEST, LOG_MARGINALS, Solver
 
 MAX_RANKED_CELLS = 2**26
 
@@ -57,7 +55,7 @@ class Maxima:
         solver, (goal, semiring) = self.solver, self._goal(variables)
         choices = solver.choices(goal, semiring)
         most = MAX_RANKED_CELLS // max(1, len(solver.domain.names) + choices)
-        if k > most and variables is None and self._log_count(case) > log(most):
+        if k > most and self._log_count(variables, case) > log(most):
             raise _too_many(k)
         ranks, departures, losses = np.zeros((1, choices)), np.zeros(1, np.intp), np.zeros(1)
         all_states, all_losses, bar = [], np.empty(0), inf
@@ -75,21 +73,22 @@ class Maxima:
             )
             losses = successors[parents, departures]
             pool = np.concatenate([all_losses, losses])
-            leaders = pool.argsort(kind="stable")[:k]
+            leaders = _rounded(pool).argsort(kind="stable")[:k]
             if len(leaders) == k:
                 bar = pool[leaders[-1]]
             new = leaders[leaders >= len(all_losses)] - len(all_losses)
             ranks, departures, losses = ranks[parents[new]], departures[new], losses[new]
             ranks[np.arange(len(new)), departures] += 1
-        return result.totals.item() - all_losses[leaders], np.concatenate(all_states)[leaders]
+        losses = np.maximum.accumulate(all_losses[leaders])
+        return result.totals.item() - losses, np.concatenate(all_states)[leaders]
 
     def _goal(self, variables: Sequence[int] | None) -> tuple[Goal, str]:
         if variables is None or len(variables) == len(self.solver.domain.names):
             return BEST, MAX
         return Goal(Kind.MARGINAL_MAP, tuple(sorted(variables))), SUM
 
-    def _log_count(self, case: Cases) -> float:
-        """The log of the number of possible assignments: the total, if each weighs one."""
+    def _log_count(self, variables: Sequence[int] | None, case: Cases) -> float:
+        """At most the log of the number of possible assignments. It is exact for all variables."""
         solver, logs = self.solver, case.log_weights
         factors = [
             factor._replace(values=(factor.log_values() > -inf) * 1.0, log=False, child=None)
@@ -97,7 +96,13 @@ class Maxima:
         ]
         counter = Solver(FactorGraph.over(solver.graph, factors), solver.options, like=solver)
         allowed = None if logs is None else np.where(logs > -inf, 0.0, -inf)
-        return counter.run(TOTAL, Cases(case.states, allowed)).totals.item()
+        summed = () if variables is None else np.delete(solver.domain.sizes, variables)
+        return counter.log_partition(Cases(case.states, allowed)) - np.log(summed).sum()
+
+
+def _rounded(losses: np.ndarray) -> np.ndarray:
+    """Keys in the order of the losses, to 36 bits, so that rounding does not break a tie."""
+    return (np.abs(losses).view(np.int64) + 2**15) >> 16
 
 
 def _too_many(k: int) -> TooLargeError:

@@ -1,4 +1,4 @@
-"""Queries that sum: joints and totals, and the limit on the size of an answer."""
+"""Queries that sum: marginals, joints and totals."""
 
 from __future__ import annotations
 
@@ -11,29 +11,115 @@ import numpy as np
 
 from jtree.contract import Semiring
 from jtree.domain.cases import Cases
+from jtree.domain.evidence import Evidence
+from jtree.domain.labels import as_scope
+from jtree.domain.variables import Names
 from jtree.errors import TooLargeError
 from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.program import Goal, Kind
+from jtree.query.base import Interventions, Queries
+from jtree.query.results import Marginals
 from jtree.runtime.engine import as_semiring
-from jtree.runtime.solver import TOTAL, Solver
+from jtree.runtime.normalising import normalise
+from jtree.runtime.precision import log_ratio
+from jtree.runtime.solver import MARGINALS, Solver
 from jtree.table import Table
 
 
-def log_partition(solver: Solver, cases: Cases) -> float:
-    return solver.run(TOTAL, cases).totals.item()
+class PosteriorQueries(Queries):
+    def marginals(
+        self,
+        variables: Names | None = None,
+        evidence: Evidence = None,
+        likelihood: Evidence = None,
+        *,
+        do: Interventions = None,
+    ) -> Marginals:
+        """The posterior of each of `variables`, or of all. Observed variables are one-hot.
 
+        >>> from jtree.testing import garden
+        >>> round(garden().marginals(evidence={"wet": "yes"})["rain"]["yes"], 2)
+        0.44
+        """
+        this = self.do(do) if do else self
+        case = this._encode(evidence, likelihood)
+        asked, case.wanted = this._select(variables)
+        return Marginals(self.domain, asked, this.solver.run_possible(MARGINALS, case).values[0])
 
-@np.errstate(under="ignore")
-def evaluate(solver: Solver, semiring: str | Semiring, cases: Cases) -> Any:
-    algebra = as_semiring(semiring)
-    return decoded(algebra, solver.run(TOTAL, cases, algebra).totals)
+    def joint(
+        self,
+        variables: Names,
+        evidence: Evidence = None,
+        likelihood: Evidence = None,
+        *,
+        given: Names | None = None,
+        do: Interventions = None,
+    ) -> Table:
+        """The posterior over any `variables` together, with its axes in the order listed.
 
+        With `given`, it is conditional on those variables, whose axes come first as in a CPT. Where
+        their states are impossible, it holds NaN.
 
-def decoded(algebra: Semiring, totals: np.ndarray) -> Any:
-    """What `evaluate` returns for the total of one case."""
-    with np.errstate(over="ignore", under="ignore"):
-        values = algebra.encode(totals) if algebra.to_log else totals
-    return algebra.decode(values.reshape(()))
+        >>> from jtree.testing import garden
+        >>> round(garden().joint("rain", given="wet")["yes", "yes"], 2)
+        0.44
+        """
+        this = self.do(do) if do else self
+        case = this._encode(evidence, likelihood)
+        if given is None:
+            return joint(this.solver, self.domain.variables(variables), case)
+        scope = self.domain.variables([*as_scope(given), *as_scope(variables)])
+        starts(this.solver, [scope], dense=True)
+        logs = this.solver.run_possible(Goal(Kind.JOINT, scope, log=True), case).values[0]
+        logs = logs if isinstance(logs, np.ndarray) else logs.todense()
+        row = prod(self.domain.sizes[variable] for variable in scope[len(as_scope(given)) :])
+        return Table.over(self.domain, scope, normalise(logs, np.arange(0, len(logs) + 1, row)))
+
+    def log_partition(
+        self, evidence: Evidence = None, likelihood: Evidence = None, *, do: Interventions = None
+    ) -> float:
+        """The log of the total weight that agrees with the evidence; -inf if none does.
+
+        >>> from jtree.testing import garden
+        >>> round(garden().log_partition(likelihood={"rain": [1, 6]}), 3)
+        0.693
+        """
+        this = self.do(do) if do else self
+        return this.solver.log_partition(this._encode(evidence, likelihood))
+
+    def log_probability(
+        self, evidence: Evidence = None, likelihood: Evidence = None, *, do: Interventions = None
+    ) -> float:
+        """log P(evidence); -inf if it is impossible.
+
+        >>> from jtree.testing import garden
+        >>> round(garden().log_probability({"rain": "yes"}), 3)
+        -1.609
+        """
+        this = self.do(do) if do else self
+        return log_ratio(this.log_partition(evidence, likelihood), this.solver.log_normaliser)
+
+    def evaluate(
+        self,
+        semiring: str | Semiring,
+        evidence: Evidence = None,
+        likelihood: Evidence = None,
+        *,
+        do: Interventions = None,
+    ) -> Any:
+        """The total in `semiring`: a `Semiring`, or a name such as "count" or "min-sum".
+
+        >>> from jtree.testing import garden
+        >>> garden().evaluate("count")
+        7
+        """
+        this = self.do(do) if do else self
+        algebra = as_semiring(semiring)
+        solver = this.solver if algebra.reduction else this._unchained
+        case = solver.encoder.encode(evidence, likelihood)
+        if algebra.reduction == "max":
+            return algebra.present(this._maxima.best(None, case)[0])
+        return solver.evaluate(algebra, case)
 
 
 def starts(solver: Solver, scopes: Sequence[Sequence[int]], dense: bool = False) -> list[int]:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jtree.data.columns import by_column, pandas_states
-from jtree.domain.cases import Cases
+from jtree.domain.evidence import Evidence
 from jtree.errors import EvidenceError
 from jtree.program import Goal, Kind
+from jtree.query.base import Interventions, Queries, as_count
 from jtree.runtime.options import check_fits, seeded
-from jtree.runtime.solver import Solver
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,23 +24,50 @@ BLOCK_CELLS = 2**22
 """Samples are drawn in blocks of about this many cells."""
 
 
-def sample(solver: Solver, n: int, seed: Any, cases: Cases) -> pd.DataFrame:
-    import pandas as pd
+class SamplingQueries(Queries):
+    def sample(
+        self,
+        n: int,
+        seed: Any = None,
+        evidence: Evidence = None,
+        likelihood: Evidence = None,
+        *,
+        do: Interventions = None,
+    ) -> pd.DataFrame:
+        """`n` exact, independent samples from the posterior, one a row. A `seed` repeats them.
 
-    domain = solver.domain
-    check_fits(12 * n * len(domain.names), f"{n:,} samples")
-    codes = np.concatenate(list(sample_blocks(solver, n, seed, cases)), axis=1)
-    return pandas_states(domain, range(domain.visible), codes, pd.RangeIndex(n))
+        >>> from jtree.testing import garden
+        >>> garden().sample(5, seed=0, evidence={"wet": "yes"}).shape
+        (5, 3)
+        """
+        import pandas as pd
 
+        check_fits(12 * as_count(n, "n") * len(self.domain.names), f"{n:,} samples")
+        codes = np.concatenate(list(self.sample_blocks(n, seed, evidence, likelihood, do=do)), 1)
+        return pandas_states(self.domain, range(self.domain.visible), codes, pd.RangeIndex(n))
 
-def sample_blocks(solver: Solver, n: int, seed: Any, cases: Cases) -> Iterator[np.ndarray]:
-    """The states of n samples, in at least one block of (visible variables, samples)."""
-    generator = seeded(seed, EvidenceError)
-    domain, choices = solver.domain, solver.choices(SAMPLE)
-    block = max(1, BLOCK_CELLS // max(1, len(domain.names)))
-    for start in range(0, max(n, 1), block):
-        draws = generator.random((min(block, n - start), choices))
-        with np.errstate(under="ignore"):
-            states = solver.run_possible(SAMPLE, replace(cases, draws=draws)).states
-        assert states is not None
-        yield by_column(states[0, :, : domain.visible])
+    def sample_blocks(
+        self,
+        n: int,
+        seed: Any = None,
+        evidence: Evidence = None,
+        likelihood: Evidence = None,
+        *,
+        do: Interventions = None,
+    ) -> Iterator[np.ndarray]:
+        """As `sample`, in bounded memory: at least one block of state numbers (variables, rows).
+
+        >>> from jtree.testing import garden
+        >>> next(garden().sample_blocks(5)).shape
+        (3, 5)
+        """
+        this = self.do(do) if do else self
+        solver, case, domain = this.solver, this._encode(evidence, likelihood), this.domain
+        generator, choices = seeded(seed, EvidenceError), solver.choices(SAMPLE)
+        block = max(1, BLOCK_CELLS // max(1, len(domain.names)))
+        for start in range(0, max(as_count(n, "n"), 1), block):
+            draws = generator.random((min(block, n - start), choices))
+            with np.errstate(under="ignore"):
+                states = solver.run_possible(SAMPLE, replace(case, draws=draws)).states
+            assert states is not None
+            yield by_column(states[0, :, : domain.visible])

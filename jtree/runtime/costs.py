@@ -40,6 +40,9 @@ WIDE_TREE_ENTRIES = 10**6
 COSTLY_SECONDS = 1.0
 """A longer plan is compared with one for the simplified model."""
 
+QUICK_SECONDS = 1e-3
+"""A shorter plan may run thousands of times, to find the fewest findings that clash."""
+
 SIMPLIFY_ENTRIES = 10**9
 """A case that leaves less of the compiled tree runs on that tree."""
 

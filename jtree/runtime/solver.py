@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from math import inf, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,11 @@ from jtree.domain.cases import Cases
 from jtree.domain.evidence import Encoder
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
-from jtree.errors import TooLargeError
+from jtree.errors import ImpossibleEvidenceError, TooLargeError
 from jtree.models import FactorGraph
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
+from jtree.runtime.conflict import diagnose
 from jtree.runtime.engine import MAX, SUM, Engine, as_semiring
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
@@ -28,6 +30,7 @@ from jtree.runtime.trees import find_tree
 from jtree.structure import Tree, build_tree, find_order
 
 TOTAL, MARGINALS, BEST = Goal(Kind.TOTAL), Goal(Kind.MARGINALS), Goal(Kind.BEST)
+FACTOR_BELIEFS, LOG_MARGINALS = Goal(Kind.FACTOR_BELIEFS), Goal(Kind.MARGINALS, log=True)
 
 _SIMPLIFIABLE = (Kind.TOTAL, Kind.MARGINALS, Kind.SAMPLE, Kind.BEST, Kind.MARGINAL_MAP)
 
@@ -94,7 +97,7 @@ class Solver:
         cpts = self.engine.graph.cpts
         if len(cpts) == len(self.factors) == len(self.domain.sizes) and -1 not in cpts:
             return 0.0
-        return self.run(TOTAL, self.encoder.encode(None)).totals.item()
+        return self.log_partition(self.encoder.encode(None))
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
         """How many numbers each line of `Cases.draws` must hold."""
@@ -117,8 +120,35 @@ class Solver:
         """The result for one case. If that has no weight, the error names the findings."""
         result = self.run(goal, case, semiring)
         if result.totals.item() == -inf:
-            raise self.encoder.impossible(case)
+            raise self.impossible(case)
         return result
+
+    def log_partition(self, case: Cases) -> float:
+        return self.run(TOTAL, case).totals.item()
+
+    def log_marginals(self, variables: Sequence[int], case: Cases) -> list[np.ndarray]:
+        """The log weight of each state of each variable, in one case."""
+        wanted = Cases(case.states, case.log_weights, np.array(variables, np.int64))
+        ends = np.cumsum([self.domain.sizes[variable] for variable in variables])
+        return np.split(self.run(LOG_MARGINALS, wanted).values[0], ends[:-1])
+
+    @np.errstate(under="ignore")
+    def evaluate(self, semiring: str | Semiring, case: Cases) -> Any:
+        algebra = as_semiring(semiring)
+        return algebra.present(self.run(TOTAL, case, algebra).totals)
+
+    def impossible(self, case: Cases) -> ImpossibleEvidenceError:
+        """The error for a case of no weight. It looks for the findings that clash when read."""
+        return ImpossibleEvidenceError(partial(self._diagnose, case))
+
+    def _diagnose(self, case: Cases) -> tuple[str, dict[Any, Any]]:
+        solver, seconds = self, inf
+        with suppress(TooLargeError):
+            seconds = inf if self.deferred else self.engine.plan(TOTAL).seconds
+        if seconds > costs.COSTLY_SECONDS:
+            quick = replace(self.options, effort=0, once=True, max_seconds=costs.COSTLY_SECONDS)
+            solver = Solver(self.graph, quick)
+        return diagnose(self.encoder, case, solver.log_partition, seconds < costs.QUICK_SECONDS)
 
     def check_precision(self, goal: Goal, cases: Cases, totals: np.ndarray | float) -> None:
         """Refuse a result that huge log weights have rounded away."""

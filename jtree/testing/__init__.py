@@ -9,8 +9,16 @@ A failure is an `AssertionError` that names the check and the seed.
 """
 
 from jtree.testing.backends import CHECKS, check_backend
-from jtree.testing.models import Problem, random_problem
+from jtree.testing.models import Problem, garden, random_problem
 from jtree.testing.oracle import Oracle
 from jtree.testing.semirings import check_semiring
 
-__all__ = ["CHECKS", "Oracle", "Problem", "check_backend", "check_semiring", "random_problem"]
+__all__ = [
+    "CHECKS",
+    "Oracle",
+    "Problem",
+    "check_backend",
+    "check_semiring",
+    "garden",
+    "random_problem",
+]

@@ -8,6 +8,7 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.models import BayesNet, MarkovNet, Model
+from jtree.query import CompiledModel, compile
 
 STYLES = ("plain", "zeros", "ties", "extreme", "bayes", "wide", "long")
 """Seed s gives the style at s modulo their number."""
@@ -24,6 +25,17 @@ class Problem(NamedTuple):
     def given(self) -> dict[str, Any]:
         """The keywords of a query."""
         return {"evidence": self.evidence, "likelihood": self.likelihood}
+
+
+def garden() -> CompiledModel:
+    """The compiled net of the docstrings' examples: `rain` and the `hose` make the grass `wet`."""
+    net = BayesNet()
+    for name, states in ("rain", ["no", "yes"]), ("hose", ["off", "on"]), ("wet", ["no", "yes"]):
+        net.add_variable(name, states)
+    net.add_cpt("rain", [0.8, 0.2])
+    net.add_cpt("hose", [0.7, 0.3])
+    net.add_cpt("wet", [[[1, 0], [0.1, 0.9]], [[0.2, 0.8], [0.02, 0.98]]], ["rain", "hose"])
+    return compile(net)
 
 
 def random_problem(seed: int) -> Problem:

@@ -9,13 +9,12 @@ import numpy as np
 
 from jtree.data.encoding import as_frame, read_findings, row_name
 from jtree.data.matching import count_column, match_columns
-from jtree.domain.cases import Cases
 from jtree.domain.cells import as_list, with_decimal_point
-from jtree.domain.evidence import Encoder
 from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, ImpossibleEvidenceError
 from jtree.limits import MAX_COUNT
+from jtree.runtime.conflict import describe
 
 
 class TrainingCases:
@@ -74,6 +73,7 @@ class TrainingCases:
 
     def impossible(self, row: int, reason: str) -> ImpossibleEvidenceError:
         """The error for a row that no fit can give any weight."""
-        error = Encoder(self.domain).impossible(Cases(self._findings[row : row + 1].states()))
+        domain, states = self.domain, self._findings[row : row + 1].states()[0].tolist()
+        seen = {domain.names[v]: domain.states[v][s] for v, s in enumerate(states) if s >= 0}
         place = row_name(self._frame, int(self._rows[row]))
-        return ImpossibleEvidenceError(f"{place}, under {reason}: {error}")
+        return ImpossibleEvidenceError(f"{place}, under {reason}: {describe(seen)}", seen)

@@ -24,9 +24,9 @@ from jtree.learn.fitting.symmetry import have_parted, latents_in_field
 from jtree.learn.lbfgs import minimise
 from jtree.models import FactorGraph
 from jtree.models.factor import LOG_RANGE
-from jtree.query.diagnosis import FACTOR_BELIEFS
 from jtree.query.editing import factor_position
 from jtree.runtime.options import Options, seeded
+from jtree.runtime.solver import FACTOR_BELIEFS
 
 _LEAST_SHARE = 1e-4
 """In scaling the steps, an entry counts as used by at least this share of the cases."""

@@ -1,0 +1,115 @@
+"""What every query of a compiled model starts from: the solver, and the model under `do`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from jtree.domain.labels import Label
+from jtree.errors import EvidenceError, ModelError
+from jtree.models import BayesNet, Factor, Model
+from jtree.query.cliques import factor_graph
+from jtree.query.maxima import Maxima
+from jtree.runtime.options import Options
+from jtree.runtime.solver import Solver
+
+Interventions = Mapping[Any, Any] | None
+
+_KEPT_INTERVENTIONS = 32
+
+
+class Queries:
+    """The base of each group of queries. `like` is a solver whose work can be reused."""
+
+    def __init__(
+        self,
+        model: Model,
+        options: Options,
+        order: Iterable[Label] | None = None,
+        like: Solver | None = None,
+    ) -> None:
+        self.solver = solver = Solver(factor_graph(model), options, order, like)
+        """What the queries run on, with variables and states as numbers."""
+        self._model, self.domain = model.copy(), solver.domain
+        self._encode, self._select = solver.encoder.encode, solver.domain.select
+        self._interventions: dict[Any, Self] = {}
+        self._set_by_do: frozenset[Label] = frozenset()
+
+    def do(self, interventions: Mapping[Any, Any]) -> Self:
+        """The compiled Bayes net in which each variable of `interventions` is set to its state.
+
+        Unlike evidence, that says nothing about the variable's causes. The tree is reused, and
+        the result is kept for the next query with the same `do=`.
+
+        >>> from jtree.testing import garden
+        >>> garden().do({"wet": "yes"}).marginals("rain").to_numpy().round(2)
+        array([0.8, 0.2])
+        """
+        try:
+            return self._interventions[tuple(interventions.items())]
+        except (KeyError, TypeError, AttributeError):
+            intervened = self._intervene(interventions)
+        kept = list(self._interventions.items())[1 - _KEPT_INTERVENTIONS :]
+        self._interventions = dict([*kept, (tuple(interventions.items()), intervened)])
+        return intervened
+
+    def _intervene(self, interventions: Mapping[Any, Any]) -> Self:
+        """Each CPT keeps its parents and ignores them, so that the programs stay the same."""
+        if not isinstance(self._model, BayesNet):
+            raise ModelError(
+                f"do= needs a BayesNet: a {type(self._model).__name__} does not say what causes "
+                "what; to observe a state, pass it as evidence"
+            )
+        if not hasattr(interventions, "items"):
+            raise EvidenceError(f"do must be a mapping {{name: state}}, not {interventions!r}")
+        domain, net, factors = self.domain, self._model.copy(), self.solver.factors
+        variables = domain.variables(list(interventions.keys()))
+        for variable, (_, state) in zip(variables, interventions.items(), strict=True):
+            name, old = domain.names[variable], factors[variable]
+            row = np.arange(domain.sizes[variable]) == domain.state(variable, state)
+            if old.is_sparse or old.variables != net.family(name).variables:
+                net.add_cpt(name, row)
+            else:
+                table = np.broadcast_to(row, old.values.shape).astype(np.float64, order="C")
+                net.set_family(Factor(old.variables, table, child=name))
+        intervened = self._with_model(net, self.solver)
+        intervened._set_by_do = self._set_by_do | {domain.names[v] for v in variables}
+        return intervened
+
+    def _with_model(self, model: Model, like: Solver) -> Self:
+        return type(self)(model, self.solver.options, like=like)
+
+    @cached_property
+    def _maxima(self) -> Maxima:
+        """Auxiliary variables must be summed before the others are maximised."""
+        if self.domain.visible == len(self.domain.names):
+            return Maxima(self.solver)
+        from jtree.query.noisy import NoisyMaxima
+
+        return NoisyMaxima(self._model, self.solver)
+
+    @cached_property
+    def _full(self) -> Solver:
+        """The solver for queries on whole CPTs, in which no noisy-MAX is a chain."""
+        if self.domain.visible == len(self.domain.names) or not isinstance(self._model, BayesNet):
+            return self.solver
+        return Solver(self._model.to_factor_graph(full_tables=True), self.solver.options)
+
+    @property
+    def _unchained(self) -> Solver:
+        """As `_full`, for the queries whose answers auxiliary variables would change."""
+        if self._full.domain.visible < len(self._full.domain.names):
+            raise ModelError(
+                "this query needs whole tables, and the factor graph holds a noisy-MAX as a chain; "
+                "make it with to_factor_graph(full_tables=True)"
+            )
+        return self._full
+
+
+def as_count(value: object, name: str) -> int:
+    if not (isinstance(value, int | np.integer) and value >= 0):
+        raise EvidenceError(f"{name} must be a whole number, 0 or more, not {value!r}")
+    return int(value)
