@@ -31,6 +31,9 @@ _ROUTED_NODES = 60
 _SAVED_POINTS = 4000
 """A saved layout that is wider or taller than this is scaled down."""
 
+_CARD_SPREAD = 1.5
+"""Cards of bars need so much more room than the nodes for which a layout was saved."""
+
 
 class Outline(NamedTuple):
     """What a picture needs of a model."""
@@ -136,10 +139,10 @@ def clique_graph(tree: Any, variables: Collection[Label] | None, legend: Legend)
     return drawing
 
 
-def _saved_places(model: Outline, names: Collection[Label], required: bool) -> dict[Label, str]:
+def _saved_places(model: Outline, looks: Looks, required: bool) -> dict[Label, str]:
     """Each node's saved position as Graphviz takes it, or none if they do not make a layout."""
     places = {}
-    for name in names:
+    for name in looks:
         try:
             x, y = map(float, model.positions[name])
         except (KeyError, TypeError, ValueError):
@@ -155,6 +158,7 @@ def _saved_places(model: Outline, names: Collection[Label], required: bool) -> d
     xs, ys = zip(*places.values(), strict=True)
     left, top = min(xs), min(ys)
     scale = _SAVED_POINTS / max(max(xs) - left, max(ys) - top, _SAVED_POINTS)
+    scale *= _CARD_SPREAD if _has_cards(looks) else 1
     return {n: f"{(x - left) * scale:.1f},{(top - y) * scale:.1f}" for n, (x, y) in places.items()}
 
 
@@ -186,14 +190,17 @@ def _layers(inches_apart: float = 0.4, **attributes: object) -> Drawing:
 
 def _springs(looks: Looks, squares: int = 0) -> Drawing:
     """Nodes placed as if edges were springs, which are longer between cards of bars."""
-    has_cards = any(look["shape"] == nodes.CARD for look in looks.values())
     return Drawing(
         "neato",
-        edge_inches=(2.2 if has_cards else 1.1) * (0.6 if squares else 1),
+        edge_inches=(2.2 if _has_cards(looks) else 1.1) * (0.6 if squares else 1),
         mode="sgd",
         maxiter=15,
         **_spacing(len(looks) + squares),
     )
+
+
+def _has_cards(looks: Looks) -> bool:
+    return any(look["shape"] == nodes.CARD for look in looks.values())
 
 
 def _spacing(count: int) -> dict[str, Any]:

@@ -28,8 +28,9 @@ class Metadata(Mapping[Label, dict[str, Any]]):
     |---|---|
     | "title", "comment" | text |
     | "position" | (x, y) of the node's centre, in pixels, with y growing downwards |
-    | "state_titles" | a text for each state, in their order; "" for none |
+    | "state_titles" | a text for each state, "" for none: a list, or a mapping by state |
     | "experience" | the cases that a CPT row is worth: one number, or an array over the parents |
+    | "deterministic" | whether to save the node as a function, in a format that has them |
     | a format's name | what that format needs to write its file back unchanged |
 
     >>> from jtree import BayesNet
