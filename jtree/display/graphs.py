@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 from math import inf, isfinite, log
-from typing import Any, NamedTuple
+from typing import Any
 
 from jtree.display import nodes
 from jtree.display.extra import MissingExtraError
+from jtree.display.outline import Outline
 from jtree.display.picture import Drawing, Markup
 from jtree.display.text import counted
 from jtree.domain.labels import Label
@@ -18,9 +19,6 @@ from jtree.errors import ModelError, TooLargeError
 
 Looks = Mapping[Label, nodes.Attributes]
 """The nodes to draw, each with its attributes."""
-
-NOTEBOOK_VARIABLES = 200
-"""A larger model shows in a notebook as one line of text."""
 
 _LAYERED_SPAN = 5000
 """The layers that a Bayes net's arcs may cross in all. More take long to lay out, and tangle."""
@@ -35,39 +33,24 @@ _CARD_SPREAD = 1.5
 """Cards of bars need so much more room than the nodes for which a layout was saved."""
 
 
-class Outline(NamedTuple):
-    """What a picture needs of a model."""
-
-    names: Sequence[Label]
-    legend: Legend
-    positions: Mapping[Label, Any]
-    scopes: Sequence[tuple[Label, ...]] = ()
-    """Of the factors. In a `directed` model, each node's parents and then the node."""
-    directed: bool = False
-    shows_factors: bool = False
-    """Whether the model's own picture is its factor graph."""
-    roles: Mapping[Label, str] = {}
-    """In an influence diagram, "decision" or "utility" for each node that is one."""
-
-    def looks(self, names: Collection[Label], observed: Collection[Label] = ()) -> Looks:
-        """Plain nodes, with no bars."""
-        other = "chance" if self.roles else ""
-        return {
-            name: nodes.variable(
-                self.legend.name(name, brief=True), name in observed, self.roles.get(name, other)
-            )
-            for name in names
-        }
+def plain_looks(
+    model: Outline, names: Collection[Label], observed: Collection[Label] = ()
+) -> Looks:
+    """Nodes with no bars."""
+    other = "chance" if model.roles else ""
+    return {
+        name: nodes.variable(
+            model.legend.name(name, brief=True), name in observed, model.roles.get(name, other)
+        )
+        for name in names
+    }
 
 
-def notebook_picture(variables: int, outline: Callable[[], Outline]) -> str | None:
-    """A model as SVG, or None if it is empty or too large, or Graphviz is not installed."""
-    if not 0 < variables <= NOTEBOOK_VARIABLES:
-        return None
-    model = outline()
+def notebook_picture(model: Outline) -> str | None:
+    """A model as SVG, or None if it has too many edges or Graphviz is not installed."""
     graph = factor_graph if model.shows_factors else model_graph
     try:
-        return graph(model, model.looks(model.names)).to_svg()
+        return graph(model, plain_looks(model, model.names)).to_svg()
     except (MissingExtraError, TooLargeError):
         return None
 

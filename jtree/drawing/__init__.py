@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from jtree.display import graphs, nodes
-from jtree.display.graphs import Outline
+from jtree.display.outline import Outline
 from jtree.display.picture import MAX_NODES, Drawing, check_size
 from jtree.domain.evidence import Encoder, Evidence
 from jtree.domain.labels import Auxiliary, Label, nearest
@@ -80,7 +80,7 @@ def draw(
         observed = _observed(model.domain(), evidence, likelihood) if informed else set()
         if posteriors is None:
             posteriors = isinstance(subject, CompiledModel) or (informed and not outline.roles)
-        looks = outline.looks(names, observed)
+        looks = graphs.plain_looks(outline, names, observed)
         if posteriors:
             compiled = subject if isinstance(subject, CompiledModel) else compile(model, once=True)
             marginals = compiled.marginals(names, evidence, likelihood)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jtree.display.graphs import Outline, notebook_picture
+from jtree.display.outline import NOTEBOOK_VARIABLES, Outline
 from jtree.domain.labels import Label, as_scope, nearest, repeated
 from jtree.domain.legend import Legend, state_titles
 from jtree.domain.scales import Scale
@@ -187,7 +187,13 @@ class Model:
         return Outline(list(self._nodes()), Legend.of(self._states, {}, entries), places)
 
     def _repr_svg_(self) -> str | None:
-        return notebook_picture(len(self._states), self.outline)
+        from jtree.display.graphs import notebook_picture
+
+        return (
+            notebook_picture(self.outline())
+            if 0 < len(self._states) <= NOTEBOOK_VARIABLES
+            else None
+        )
 
     def shape(self, scope: tuple[Label, ...], owner: str) -> tuple[int, ...]:
         """The state counts of `scope`, which must list declared variables once each.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jtree.display.graphs import Outline
+from jtree.display.outline import Outline
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.errors import ModelError
 from jtree.models import editing, inference

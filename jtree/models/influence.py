@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from jtree.display.graphs import Outline
+from jtree.display.outline import Outline
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.floats import standard_arithmetic

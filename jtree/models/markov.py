@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from jtree.display.graphs import Outline
+from jtree.display.outline import Outline
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.models.base import as_label
