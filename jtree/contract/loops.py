@@ -13,6 +13,8 @@ from jtree.models import Factor
 from jtree.program import Kind
 from jtree.program.looping import Loop
 
+_FLOAT, _INTEGER, _UNSIGNED = map(np.dtype, (np.float64, np.int64, np.uint64))
+
 
 class Feed(NamedTuple):
     """A table for each step. Steps that show the same symbol can share one."""
@@ -34,29 +36,33 @@ class Sequences(NamedTuple):
 
     def check(self, loop: Loop) -> None:
         """Refuse arrays that could lead a kernel outside them."""
-        starts = self.starts
-        if not (_is_array(starts, np.int64, ()) and len(starts) and starts[0] >= 0):
+        starts, feeds = self
+        if not (_is_array(starts, _INTEGER, ()) and len(starts) and (first := starts.item(0)) >= 0):
             raise EvidenceError("the starts of sequences must be a contiguous int64 array")
-        if (starts[1:] < starts[:-1]).any() or len(self.feeds) != len(loop.feed_widths):
+        stop = starts.item(-1)
+        falls = stop < first or (len(starts) > 2 and (starts[1:] < starts[:-1]).any())
+        if falls or len(feeds) != len(loop.feed_widths):
             raise EvidenceError(f"a loop needs rising starts and {len(loop.feed_widths)} feeds")
-        for (logs, lines, weights), width in zip(self.feeds, loop.feed_widths, strict=True):
-            fits = _is_array(logs, np.float64, (width,)) and _is_array(lines, np.int64, ())
+        for number, (logs, lines, weights) in enumerate(feeds):
+            row = loop.feed_widths[number : number + 1]
+            fits = _is_array(logs, _FLOAT, row) and _is_array(lines, _INTEGER, ())
             if weights is not None:
-                fits &= _is_array(weights, np.float64, (width,)) and len(weights) == len(logs)
-            used = lines[starts[0] : starts[-1]]
-            if (
-                not fits
-                or len(lines) < starts[-1]
-                or (len(used) and used.view("u8").max() >= len(logs))
-            ):
+                fits &= _is_array(weights, _FLOAT, row) and len(weights) == len(logs)
+            if not (fits and len(lines) >= stop and _lie_below(lines[first:stop], len(logs))):
                 raise EvidenceError(
-                    f"a feed needs tables of {width} entries, and one for each step"
+                    f"a feed needs tables of {row[0]} entries, and one for each step"
                 )
 
 
-def _is_array(array: np.ndarray, dtype: type, row: tuple[int, ...]) -> bool:
-    shaped = array.ndim == 1 + len(row) and array.shape[1:] == row
+def _is_array(array: np.ndarray, dtype: np.dtype, row: tuple[int, ...]) -> bool:
+    shaped = array.ndim > 0 and array.shape[1:] == row
     return shaped and array.dtype == dtype and array.flags.c_contiguous
+
+
+def _lie_below(indexes: np.ndarray, limit: int) -> bool:
+    """Unsigned, a negative index is huge. `argmax` starts several times as quickly as `max`."""
+    unsigned = indexes.view(_UNSIGNED)
+    return not len(unsigned) or unsigned.item(unsigned.argmax()) < limit
 
 
 @dataclass(slots=True)
@@ -75,16 +81,15 @@ class LoopResult:
     @classmethod
     def blank(cls, loop: Loop, factors: Sequence[Factor], sequences: Sequences) -> LoopResult:
         """The arrays for a run to fill, all zero."""
-        result, steps = cls(np.zeros(len(sequences.starts) - 1)), int(sequences.starts[-1])
-        if loop.kind is Kind.BEST:
-            result.watches = [np.zeros(steps, np.int64) for _ in loop.widths]
-        elif loop.kind is not Kind.TOTAL:
-            result.watches = [np.zeros((steps, width)) for width in loop.widths]
-        if loop.kind is Kind.FACTOR_BELIEFS:
-            result.counts = [
-                np.zeros(f.values.nnz if f.is_sparse else f.values.size) for f in factors
-            ]
-        return result
+        kind, steps = loop.kind, sequences.starts.item(-1)
+        watches, counts = [], []
+        for width in () if kind is Kind.TOTAL else loop.widths:
+            watches.append(
+                np.zeros(steps, _INTEGER) if kind is Kind.BEST else np.zeros((steps, width))
+            )
+        if kind is Kind.FACTOR_BELIEFS:
+            counts = [np.zeros(f.values.nnz if f.is_sparse else f.values.size) for f in factors]
+        return cls(np.zeros(len(sequences.starts) - 1), watches, counts)
 
 
 def stored_logs(factor: Factor) -> tuple[np.ndarray | None, np.ndarray]:

@@ -61,13 +61,48 @@ _call_for_float, _call_for_integer = _caller(FLOAT), _caller(INTEGER)
 
 
 @entry
-def run(space: LoopSpace, starts: np.ndarray, which: np.ndarray, totals: np.ndarray) -> None:
-    """Answer the sequences numbered in `which`. One that leaves the range gets a total of NaN."""
+def run(
+    code: tuple[np.ndarray, int, int, int, int],
+    addresses: np.ndarray,
+    memory: np.ndarray,
+    span: int,
+    stop: np.ndarray,
+    starts: np.ndarray,
+    which: np.ndarray,
+    totals: np.ndarray,
+) -> int:
+    """Answer the sequences numbered in `which`, and count those that leave the range.
+
+    Their totals are NaN. `code` holds the slices, the entries of scratch memory and of a message,
+    the algebra and its flags. `memory` has room for the scratch memory and as many messages as
+    `LoopSpace` needs, from its first cache line on.
+    """
+    slices, scratch, entries, algebra, flags = code
+    memory = memory[-np.int64(memory.ctypes.data) % 64 // 8 :]
+    count = (len(memory) - scratch) // entries
+    rows = memory[scratch : scratch + count * entries].reshape(count, entries)
+    messages, checkpoints, complements = (
+        rows[: span + 1],
+        rows[span + 3 :],
+        rows[span + 1 : span + 3],
+    )
+    space = LoopSpace(
+        slices, addresses, memory, messages, checkpoints, complements, stop, algebra, flags
+    )
+    lost = 0
     for sequence in which:
         first, length = starts[sequence], starts[sequence + 1] - starts[sequence]
-        take_flags(space.flags)
+        take_flags(flags)
         total = _run_sequence(space, first, length) if length else 0.0
-        totals[sequence] = np.nan if take_flags(space.flags) else total
+        totals[sequence] = np.nan if take_flags(flags) else total
+        lost += np.isnan(totals[sequence])
+    return lost
+
+
+@entry
+def address_of(array: np.ndarray) -> int:
+    """A tenth of the time that `array.ctypes.data` takes in Python."""
+    return np.int64(array.ctypes.data)
 
 
 @inlined

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from math import isqrt
-from typing import Any
 
 import numpy as np
 
 from jtree.plugin import Kind, Loop, LoopResult, Sequences
 from jtree_plugins.native.algebra import LOG, PLAIN
-from jtree_plugins.native.compiling import aligned
 from jtree_plugins.native.llvm import MachineCode, ir
-from jtree_plugins.native.looped.driving import SLICE, LoopSpace, run
+from jtree_plugins.native.looped.driving import SLICE, address_of, run
 from jtree_plugins.native.looped.passes import compile_passes
 from jtree_plugins.native.looped.slots import Constant, Role, Slot
 from jtree_plugins.native.processor import range_flags
@@ -24,19 +22,29 @@ SPAN_ENTRIES = 2**16
 KEPT_ENTRIES = 2**23
 """All the messages of a sequence are kept if they are no more than this."""
 
+_CACHE_LINE = 8
+"""In entries."""
+
 Counts = list[tuple[int, np.ndarray]]
 """The numbers of some factors, each with counts for the entries of its `Constant`."""
 
-_FEED_FIELDS = {Role.LOG_WEIGHTS: "log_weights", Role.WEIGHTS: "weights", Role.LINES: "lines"}
+_FEED_FIELDS = Role.LOG_WEIGHTS, Role.LINES, Role.WEIGHTS
+"""In the order of a `Feed`."""
 
 
 @cache
-def load_kernel() -> Callable[..., Any]:
-    """The kernel that drives every loop. If LLVM cannot compile, it shows here, not in a run."""
+def load_kernels() -> tuple[Callable[..., int], dict[int, Callable[..., int]]]:
+    """The kernel that drives every loop, and those that find an array of one or two axes.
+
+    If LLVM cannot compile, it shows here, not in a run.
+    """
     MachineCode(ir.Module())
-    integers, floats, rows = np.empty(0, np.int64), np.empty(0), np.empty((0, 0))
-    space = LoopSpace(np.empty(0, SLICE), integers, floats, rows, rows, rows, integers, 0, 0)
-    return run.machine_code(space, integers, integers, floats)
+    integers, floats = np.empty(0, np.int64), np.empty(0)
+    code = np.empty(0, SLICE), 0, 0, 0, 0
+    return (
+        run.machine_code(code, integers, floats, 0, integers, integers, integers, floats),
+        {axes: address_of.machine_code(np.empty((0,) * axes)) for axes in (1, 2)},
+    )
 
 
 class LoopEngine:
@@ -54,13 +62,15 @@ class LoopEngine:
         listed = frozenset(n for n, constant in enumerate(constants) if constant.listed is not None)
         self._passes = compile_passes(loop, algebra, listed, plain)
         self._loop, self._constants, self._algebra = loop, constants, algebra
-        self._kernel, self._fixed_span = load_kernel(), span
-        self._slices = self._passes.slices.copy()
-        self._slices["scale"] = [
+        (self._kernel, self._address_of), self._fixed_span = load_kernels(), span
+        slices = self._passes.slices.copy()
+        slices["scale"] = [
             sum(constants[number].scale for number, _ in piece.template.factors)
             for piece in loop.slices
         ]
-        self._entries = self._passes.kept_entries
+        self._scratch, self._entries = self._passes.scratch_entries, self._passes.kept_entries
+        flags = range_flags() if algebra == PLAIN else 0
+        self._code = slices, self._scratch, self._entries, algebra, flags
         self._arrays = {
             place: constants[slot.number].array(slot, bool(algebra & LOG))
             for place, slot in enumerate(self._passes.slots)
@@ -68,55 +78,47 @@ class LoopEngine:
         }
         self._addresses = np.zeros(len(self._passes.slots), np.int64)
         self._addresses[list(self._arrays)] = [array.ctypes.data for array in self._arrays.values()]
-        self._open = [pair for pair in enumerate(self._passes.slots) if pair[0] not in self._arrays]
+        slots = list(enumerate(self._passes.slots))
+        self._feeds = [
+            (place, slot.number, _FEED_FIELDS.index(slot.role))
+            for place, slot in slots
+            if slot.role in _FEED_FIELDS
+        ]
+        self._watches = [(place, slot.number) for place, slot in slots if slot.role is Role.WATCH]
+        self._counts = [(place, slot) for place, slot in slots if slot.role is Role.COUNTS]
 
     def run(
         self, sequences: Sequences, which: np.ndarray, result: LoopResult, stop: np.ndarray
-    ) -> Counts:
-        """Fill in the totals and watches of some sequences, and return their counts.
-
-        If any sequence left the range, the counts mean nothing. Setting `stop[0]` abandons the run.
+    ) -> tuple[Counts, int]:
+        """Fill in the totals and watches of some sequences. Returns their counts, and how many
+        left the range; if any did, the counts mean nothing. Setting `stop[0]` abandons the run.
         """
-        addresses, tallies = self._addresses.copy(), dict[Slot, np.ndarray]()
-        for place, slot in self._open:
-            if slot.role is Role.COUNTS:
-                array = tallies[slot] = self._constants[slot.number].tally(slot)
-            elif slot.role is Role.WATCH:
-                array = result.watches[slot.number]
-            else:
-                array = getattr(sequences.feeds[slot.number], _FEED_FIELDS[slot.role])
-            addresses[place] = array.ctypes.data
-        starts = sequences.starts
-        space = self._space(
-            addresses, stop, int((starts[1:][which] - starts[which]).max(initial=1))
-        )
-        self._kernel(space, starts, which, result.totals)
+        (starts, feeds), address_of = sequences, self._address_of
+        addresses, tallies = self._addresses.copy(), []
+        for place, number, field in self._feeds:
+            array = feeds[number][field]
+            addresses[place] = address_of[array.ndim](array)
+        for place, number in self._watches:
+            array = result.watches[number]
+            addresses[place] = address_of[array.ndim](array)
+        for place, slot in self._counts:
+            tallies.append((slot, tally := self._constants[slot.number].tally(slot)))
+            addresses[place] = address_of[1](tally)
+        span = length = starts.item(-1) or 1
+        if length * self._entries > SPAN_ENTRIES or self._fixed_span:
+            length = int((starts[1:][which] - starts[which]).max(initial=1))
+            span = self._span(length)
+        rows = span + 3 + -(-length // span)
+        memory = np.empty(_CACHE_LINE + self._scratch + rows * self._entries)
+        lost = self._kernel(self._code, addresses, memory, span, stop, starts, which, result.totals)
+        return self._counted(tallies) if tallies else [], lost
+
+    def _counted(self, tallies: list[tuple[Slot, np.ndarray]]) -> Counts:
         in_logs = bool(self._algebra & LOG)
         return [
             (slot.number, self._constants[slot.number].counted(slot, tally, in_logs))
-            for slot, tally in tallies.items()
+            for slot, tally in tallies
         ]
-
-    def _space(self, addresses: np.ndarray, stop: np.ndarray, length: int) -> LoopSpace:
-        span, scratch, width = (
-            self._span(length),
-            self._passes.scratch_entries,
-            self._entries,
-        )
-        spans = -(-length // span)
-        memory = aligned(scratch + (span + 1 + spans + 2) * width)
-        rows = memory[scratch:].reshape(-1, width)
-        return LoopSpace(
-            self._slices,
-            addresses,
-            scratch=memory[:scratch],
-            messages=rows[: span + 1],
-            checkpoints=rows[span + 1 : -2],
-            complements=rows[-2:],
-            stop=stop,
-            algebra=self._algebra,
-            flags=range_flags() if self._algebra == PLAIN else 0,
-        )
 
     def _span(self, length: int) -> int:
         if self._fixed_span:

@@ -12,13 +12,16 @@ from jtree.floats import flushing, standard_arithmetic
 from jtree.plugin import Loop, LoopResult, Resources, Semiring, Sequences
 from jtree_plugins.native.algebra import LOG, LOG_MAX, PLAIN
 from jtree_plugins.native.costs import LONG_NS, LOOP_ENTRY_NS, LOOP_STEP_NS
-from jtree_plugins.native.looped.engine import Counts, LoopEngine, load_kernel
+from jtree_plugins.native.looped.engine import Counts, LoopEngine, load_kernels
 from jtree_plugins.native.looped.slots import Constant
 from jtree_plugins.native.processor import range_flags
 from jtree_plugins.native.strategy import Strategy
 from jtree_plugins.native.threads import share
 
 _MAX_BLOCKS = 64
+
+_NEVER = np.zeros(1, np.int64)
+"""The signal to stop, for a run that is too short to need one."""
 
 
 class NativeLoopRunner:
@@ -32,7 +35,7 @@ class NativeLoopRunner:
         resources: Resources,
         strategy: Strategy,
     ) -> None:
-        load_kernel()
+        load_kernels()
         self._strategy = strategy
         self._loop, self._factors, self._threads = loop, factors, resources.threads
         shapes = {
@@ -47,15 +50,18 @@ class NativeLoopRunner:
         if semiring.reduction == "sum":
             in_range = all(constant.weights is not None for constant in self._constants)
             self._algebra = PLAIN if in_range and strategy.plain and range_flags() else LOG
-        self._engines: dict[tuple[int, frozenset[int]], LoopEngine] = {}
+        self._engines: dict[tuple[int, ...], LoopEngine] = {}
         stored = sum(len(constant.logs) for constant in self._constants)
         self._nanoseconds_per_step = LOOP_STEP_NS + LOOP_ENTRY_NS * (stored + sum(loop.widths))
 
     def _engine(self, algebra: int, sequences: Sequences) -> LoopEngine:
-        feeds = enumerate(sequences.feeds if algebra == PLAIN else ())
-        key = algebra, frozenset(number for number, feed in feeds if feed.weights is not None)
+        """Its key is the algebra, and the feeds that give plain weights to it."""
+        key: tuple[int, ...] = (algebra,)
+        for number, feed in enumerate(sequences.feeds) if algebra == PLAIN else ():
+            key += () if feed.weights is None else (number,)
         if key not in self._engines:
-            self._engines[key] = LoopEngine(self._loop, self._constants, *key, self._strategy.span)
+            given = algebra, frozenset(key[1:]), self._strategy.span
+            self._engines[key] = LoopEngine(self._loop, self._constants, *given)
         return self._engines[key]
 
     def run(self, sequences: Sequences) -> LoopResult:
@@ -63,17 +69,15 @@ class NativeLoopRunner:
             return standard_arithmetic()(self.run)(sequences)
         sequences.check(self._loop)
         result = LoopResult.blank(self._loop, self._factors, sequences)
-        starts = sequences.starts
-        nanoseconds = self._nanoseconds_per_step * int(starts[-1])
-        # Blocks do not depend on the threads, so neither does the order in which counts add up.
-        count = min(
-            int(nanoseconds / self._strategy.sequence_block_ns), _MAX_BLOCKS, len(result.totals)
-        )
-        stop = np.zeros(1, np.int64)
-        if count <= 1 and nanoseconds < LONG_NS:
-            everything = np.arange(len(result.totals))
-            self._pool(self._run_block(sequences, everything, result, stop), result)
+        starts, block_ns = sequences.starts, self._strategy.sequence_block_ns
+        nanoseconds = self._nanoseconds_per_step * starts.item(-1)
+        if nanoseconds < LONG_NS and (nanoseconds < 2 * block_ns or len(starts) <= 2):
+            if found := self._run_block(sequences, np.arange(len(starts) - 1), result, _NEVER):
+                self._pool(found, result)
             return result
+        # Blocks do not depend on the threads, so neither does the order in which counts add up.
+        count = max(1, min(int(nanoseconds / block_ns), _MAX_BLOCKS, len(result.totals)))
+        stop = np.zeros(1, np.int64)
         cuts = np.unique(starts.searchsorted(np.arange(count) * starts[-1] // count))
         blocks = [np.arange(*ends) for ends in pairwise([*cuts, len(result.totals)])]
         counts: list[Counts] = [[] for _ in blocks]
@@ -90,16 +94,15 @@ class NativeLoopRunner:
         self, sequences: Sequences, which: np.ndarray, result: LoopResult, stop: np.ndarray
     ) -> Counts:
         first = self._engine(self._algebra, sequences)
-        counts = first.run(sequences, which, result, stop)
-        lost = np.isnan(result.totals[which])
-        if not lost.any():
+        counts, any_lost = first.run(sequences, which, result, stop)
+        if not any_lost:
             return counts
+        lost = np.isnan(result.totals[which])
         if counts:  # A lost sequence may have counted some of its steps.
-            counts = first.run(sequences, which[~lost], result, stop)
-            # A tiny count underflows only in an empty tally, so others may now be lost too.
-            if np.isnan(result.totals[which[~lost]]).any():
+            counts, any_lost = first.run(sequences, which[~lost], result, stop)
+            if any_lost:  # A tiny count underflows only in an empty tally.
                 counts, lost = [], np.ones_like(lost)
-        return counts + self._engine(LOG, sequences).run(sequences, which[lost], result, stop)
+        return counts + self._engine(LOG, sequences).run(sequences, which[lost], result, stop)[0]
 
     def _pool(self, counts: Counts, result: LoopResult) -> None:
         for number, some in counts:
