@@ -23,7 +23,7 @@ from jtree.contract import (
 )
 from jtree.domain.sequences import place
 from jtree.errors import ImpossibleEvidenceError, TooLargeError
-from jtree.floats import log_of
+from jtree.floats import log_of, standard_arithmetic
 from jtree.models import Factor
 from jtree.program import Kind
 from jtree.program.looping import Loop, Slice, Template, lower_loop
@@ -115,7 +115,7 @@ class Looped:
             self._check_size(prepared, sequences, steps)
         result = prepared.runner.run(sequences)
         if self._extremes or _may_be_huge(sequences, result.totals):
-            self._check_precision(kind, sequences, result.totals)
+            return self._run_extreme(kind, sequences)
         return result
 
     def run_possible(self, kind: Kind, sequences: Sequences) -> LoopResult:
@@ -197,14 +197,28 @@ class Looped:
             overrun = describe_overrun(operations, seconds, self._options)
             raise TooLargeError(f"a sequence of {longest:,} steps {overrun}; raise max_seconds")
 
-    def _check_precision(self, kind: Kind, sequences: Sequences, totals: np.ndarray) -> None:
-        """Add up the peaks of the tables that each sequence uses, and compare with its total."""
-        starts = sequences.starts
-        owners = np.repeat(np.arange(len(totals)), np.diff(starts))
+    @standard_arithmetic()
+    def _run_extreme(self, kind: Kind, sequences: Sequences) -> LoopResult:
+        """Run with the peak of each fed table taken out, and refuse what is still rounded away."""
+        levelled = sequences._replace(feeds=list(map(_levelled, sequences.feeds)))
+        result = self.runner(kind).run(levelled)
+        given, left = self._extremes_in(sequences), self._extremes_in(levelled)
+        swamped = left.swamp(result.totals)
+        result.totals += given.peak - left.peak
+        if (lost := given.cancel(result.totals) if kind is Kind.TOTAL else swamped).any():
+            which = int(lost.argmax())
+            subject = f"the answer for sequence {which}" if len(lost) > 1 else "this answer"
+            raise too_imprecise(given.size[which] + abs(result.totals[which]), subject)
+        return result
+
+    def _extremes_in(self, sequences: Sequences) -> Extremes:
+        """Of the tables that each sequence uses."""
+        starts, count = sequences.starts, len(sequences.starts) - 1
+        owners = np.repeat(np.arange(count), np.diff(starts))
         position = np.arange(starts[0], starts[-1]) - starts[owners]
         slices = position.clip(max=len(self._templates) - 1)
         measured = [measure(stored_logs(factor)[1][None]) for factor in self._factors]
-        peak, size, drop = np.zeros(len(totals)), np.zeros(len(totals)), inf
+        peak, size, drop = np.zeros(count), np.zeros(count), inf
         for index, template in enumerate(self._templates):
             steps = np.flatnonzero(slices == index)
             tables = [(*measured[number], 0 * steps) for number, _ in template.factors]
@@ -212,15 +226,10 @@ class Looped:
                 tables.append((*measure(feed.log_weights), feed.lines[starts[0] + steps]))
             for peaks, own_drop, used in tables:
                 huge = np.where(np.abs(peaks) > HUGE, np.abs(peaks), 0)
-                peak += np.bincount(owners[steps], peaks[used], len(totals))
-                size += np.bincount(owners[steps], huge[used], len(totals))
+                peak += np.bincount(owners[steps], peaks[used], count)
+                size += np.bincount(owners[steps], huge[used], count)
                 drop = min(drop, own_drop)
-        extremes = Extremes(peak, size, drop)
-        lost = extremes.cancel(totals) if kind is Kind.TOTAL else extremes.swamp(totals)
-        if lost.any():
-            which = int(lost.argmax())
-            subject = f"the answer for sequence {which}" if len(totals) > 1 else "this answer"
-            raise too_imprecise(size[which] + abs(totals[which]), subject)
+        return Extremes(peak, size, drop)
 
 
 def impossible_step(where: str) -> ImpossibleEvidenceError:
@@ -233,9 +242,17 @@ def impossible_step(where: str) -> ImpossibleEvidenceError:
 def _may_be_huge(sequences: Sequences, totals: np.ndarray) -> bool:
     """A huge log weight shows in a total, unless a positive one has cancelled it."""
     least = totals.item() if len(totals) == 1 else totals.min(initial=0, where=totals > -inf)
-    return -inf < least < -HUGE / 2 or any(
-        feed.weights is None and feed.log_weights.max(initial=0) > HUGE for feed in sequences.feeds
-    )
+    if -inf < least < -HUGE / 2:
+        return True
+    for logs, _, weights in sequences.feeds:
+        # On a short sequence, `argmax` takes a fraction of the time of `max`.
+        if weights is None and logs.size and logs.item(logs.argmax()) > HUGE:
+            return True
+    return False
+
+
+def _levelled(feed: Feed) -> Feed:
+    return Feed(feed.log_weights - measure(feed.log_weights)[0][:, None], feed.lines)
 
 
 def plain_feed(weights: np.ndarray, lines: np.ndarray) -> Feed:

@@ -79,3 +79,13 @@ def test_sequences(mask):
     for query in hmm.posteriors, hmm.viterbi:
         with pytest.raises(jtree.ModelError, match="-inf"):
             query(log_likelihoods=np.array([mask, [0, 0, 0]]))
+
+
+@pytest.mark.parametrize("outlier", [[-1e30, -2e30], [1e30, 0]])
+def test_a_huge_step_does_not_round_away_its_neighbours(outlier):
+    hmm = jtree.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]])
+    steps = np.array([[0, 0.1], outlier, [0, 0]])
+    before = np.array([0.9, 0.2 * np.exp(0.1)])
+    expected = [before / before.sum(), [1, 0], [0.9, 0.1]]
+    assert_allclose(hmm.posteriors(log_likelihoods=steps), expected)
+    assert hmm.log_likelihood(log_likelihoods=steps) == outlier[0]

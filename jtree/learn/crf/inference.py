@@ -12,7 +12,6 @@ from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.graphs import Answer, Graphs
-from jtree.learn.crf.products import subtract_peaks
 from jtree.learn.crf.weights import Potentials, Weights
 from jtree.models import Factor, FactorGraph
 from jtree.program import Kind
@@ -58,7 +57,8 @@ class Inference:
                     f"sequence {shard.first + totals.argmin()} has no possible labelling: each one "
                     "that agrees with the known labels needs a forbidden transition"
                 )
-            _check_precision(totals, shard)
+            if self._graphs is not None:  # A loop checks its own.
+                _check_precision(totals, shard)
             parts.append(tokens)
         return np.concatenate(parts)
 
@@ -91,15 +91,13 @@ class Inference:
         """
         tokens, edges = self._potentials.of_tokens(shard), self._potentials.of_edge_features(shard)
         if kind is Kind.TOTAL:  # Before clamping, so that both totals lose the same.
-            subtract_peaks(tokens)
+            _subtract_peaks(tokens, edges)
         if clamped and shard.allowed is not None:
             tokens[~shard.allowed] = -np.inf
-        if kind in (Kind.BEST, Kind.MARGINALS):
-            subtract_peaks(tokens)
-        if edges is not None and kind is not Kind.FACTOR_BELIEFS:
-            subtract_peaks(edges)
         if self._graphs is None:
             return self._run_chains(kind, shard, tokens, edges)
+        if kind in (Kind.BEST, Kind.MARGINALS):
+            _subtract_peaks(tokens, edges)
         return self._graphs.run(kind, shard, tokens, self._potentials.of_edges(shard, edges))
 
     def _run_chains(
@@ -122,6 +120,13 @@ class Inference:
             pairs + sum(triples.sum(axis=0) for triples in higher),
             *higher,
         )
+
+
+def _subtract_peaks(*tables: np.ndarray | None) -> None:
+    """Make each row's largest score zero, so that a huge one does not round away the other rows."""
+    for table in tables:
+        if table is not None:
+            table -= np.nan_to_num(table.max(axis=1, keepdims=True), neginf=0)
 
 
 def _check_precision(totals: np.ndarray, shard: Corpus) -> None:

@@ -117,14 +117,3 @@ def _add_sparse_counts(features: Rows, beliefs: np.ndarray, counts: Rows) -> Non
             feature, value = features.columns[at], features.values[at]
             for entry in range(counts.starts[feature], counts.starts[feature + 1]):
                 counts.values[entry] += value * beliefs[row, counts.columns[entry]]
-
-
-@kernel(_nrt=False)
-def subtract_peaks(scores: np.ndarray) -> None:
-    """Make each row's largest score zero, so that a huge one does not round away the other rows."""
-    for row in scores:
-        peak = -np.inf
-        for score in row:
-            peak = max(peak, score)
-        for label in range(len(row) if peak > -np.inf else 0):
-            row[label] -= peak
