@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from numbers import Real
 from types import MappingProxyType
 from typing import Any
 
@@ -17,6 +16,7 @@ from jtree.models.factor import Factor, small_factor
 from jtree.models.labelled import aligned_rows
 from jtree.models.noisy import Family, Gate, NoisyMax
 from jtree.models.presence import level_order, present_states
+from jtree.models.states import checked_label
 from jtree.models.tabulating import outcome, results_of, setting, states_for
 from jtree.table import Table
 
@@ -82,7 +82,8 @@ class ConditionalModel(Model):
         """Make `name` a deterministic function of its parents.
 
         Args:
-            name: The child. If it is not declared yet, its states are the function's results.
+            name: The child. If it is not declared yet, its states are the function's results,
+                with floats rounded to 12 digits.
             function: Takes a state of each parent and returns a state. A number finds its bin.
             parents: In the order of the function's arguments.
 
@@ -94,6 +95,7 @@ class ConditionalModel(Model):
         >>> net.variables["total"], net.cpt("total")[2, 1, 3]
         ((2, 3, 4), 1.0)
         """
+        name = checked_label(name, "a variable's name")
         parents, owner, child = as_axes(parents), f"the function of {name!r}", Model()
         self.shape((*parents, name) if name in self._states else parents, owner)
         results = results_of(function, parents, self._states, owner)
@@ -143,7 +145,7 @@ class ConditionalModel(Model):
         causes, chances = zip(*parents.items(), ("leak", leak), strict=True)
         *causing, caused = self._present((*causes[:-1], name), present, owner)
         for cause, chance in zip(causes, chances, strict=True):
-            if not (isinstance(chance, Real | np.bool_) and 0 <= float(chance) <= 1):
+            if not _is_probability(chance):
                 raise ModelError(f"{owner} gives {cause!r} the probability {chance!r}, not in 0..1")
         tables = np.zeros((len(chances), 2, 2))
         tables[range(len(chances)), [*causing, 0], caused] = chances
@@ -265,3 +267,10 @@ class ConditionalModel(Model):
         labels = [self._states[name] for name in scope]
         values = checked_distributions(table, self.shape(scope, owner), owner, log, labels)
         return values if isinstance(values, np.ndarray) else values.todense()
+
+
+def _is_probability(value: Any) -> bool:
+    try:
+        return np.ndim(value) == 0 and bool(0 <= value <= 1)
+    except TypeError:
+        return False

@@ -173,9 +173,10 @@ class DirectedModel(ConditionalModel):
         waiting = [last]
         while waiting and first not in following:
             child = waiting.pop()
-            parents = [name for name in self._parents_so_far(child) if name not in following]
-            following |= dict.fromkeys(parents, child)
-            waiting += parents
+            for parent in self._parents_so_far(child):
+                if parent not in following:
+                    following[parent] = child
+                    waiting.append(parent)
         path = [first] if first in following else []
         while path and (step := following[path[-1]]) is not None:
             path.append(step)

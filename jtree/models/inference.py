@@ -14,7 +14,6 @@ import numpy as np
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.floats import log_of
-from jtree.models.checks import shaped
 from jtree.models.conditional import ConditionalModel
 from jtree.models.factor import LOG_RANGE, Factor
 
@@ -45,33 +44,42 @@ def check_unreachable(net: ConditionalModel, child: Label) -> None:
     """Raise `ModelError` unless each undefined row of a CPT has probability zero.
 
     That depends only on the zeros in the ancestors' CPTs, and nearly always on the nearest.
-    To leave a CPT out can only make more rows possible.
+    To leave a CPT out can only make more rows possible. The ancestors' own undefined rows
+    are taken not to occur, since each has a check of its own.
     """
 
     def has_zeros(name: Label) -> bool:
         family = net.family(name)
         return not isinstance(family, Factor) or family.log_values().min() == -np.inf
 
-    parents, rows = net.parents(child), net.undefined_rows[child]
-    shape = (*net.shape(parents, "the parents"), 2)
-    marks = shaped(np.column_stack([~rows, rows]).astype(float), shape)
+    parents = net.parents(child)
     ancestors = _ancestors(net, parents, has_zeros)
     nearest = list(islice(ancestors, _FIRST_ANCESTORS))
     while True:
         part = _part(net, nearest, parents)
-        part.add_variable(child, ["defined", "undefined"])
-        part.set_family(Factor((*parents, child), marks, child=child))
+        marked = [name for name in [*nearest, child] if name in net.undefined_rows]
+        evidence = {_add_mark(part, net, name): int(name == child) for name in marked}
         compiled = _compile(part, once=True)
-        if compiled.log_probability({child: "undefined"}) == -np.inf:
+        if compiled.log_probability(evidence) == -np.inf:
             return
         if not (further := list(islice(ancestors, 3 * len(nearest)))):
             break
         nearest += further
-    row = compiled.marginal_map(parents, {child: "undefined"}).assignment if parents else {}
+    row = compiled.marginal_map(parents, evidence).assignment if parents else {}
     raise ModelError(
         f"the CPT of {child!r} is undefined in the row {row}, which can occur; "
         "give that row probabilities with set_row"
     )
+
+
+def _add_mark(part: ConditionalModel, net: ConditionalModel, name: Label) -> str:
+    """Add a variable that is 1 in the undefined rows of a CPT of `net`, and return its name."""
+    mark, rows = f"{name} is undefined", net.undefined_rows[name]
+    while mark in part.variables:
+        mark += "'"
+    part.add_variable(mark, 2)
+    part.add_cpt(mark, np.column_stack([~rows, rows]), net.parents(name))
+    return mark
 
 
 def _ancestors(

@@ -45,7 +45,7 @@ def aligned_rows(
         if (mask == mask[..., :1]).all():
             table = table.astype(np.float64).filled(zero)
     table = aligned(table, scope, states, owner)
-    is_flat = len(shape) > 2 and getattr(table, "shape", None) == (prod(shape[:-1]), shape[-1])
+    is_flat = len(shape) != 2 and getattr(table, "shape", None) == (prod(shape[:-1]), shape[-1])
     return as_coo(table).reshape(tuple(size for size in shape if size > 1)) if is_flat else table
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
@@ -91,26 +91,26 @@ class MarkovNet(FactorGraph):
         return net
 
     @classmethod
-    def from_ising(cls, h: Any, J: Mapping[tuple[Label, Label], float]) -> Self:
+    def from_ising(cls, h: Any, J: Any) -> Self:
         """The model of spins s = -1 or 1 whose log weight is -(sum h[i] s[i] + J[i, j] s[i] s[j]).
 
         Args:
             h: The fields: {variable: number}, or a list for the variables 0, 1, ...
-            J: The couplings: {(variable, variable): number}.
+            J: The couplings: {(variable, variable): number}, or a square matrix.
 
         >>> import jtree
         >>> best = jtree.compile(MarkovNet.from_ising({"a": 1}, {("a", "b"): 2})).mpe()
         >>> best.assignment, round(-best.log_weight, 6)
         ({'a': -1, 'b': 1}, -3.0)
         """
-        return cls._quadratic((-1, 1), h if hasattr(h, "items") else dict(enumerate(h)), J)
+        return cls._quadratic((-1, 1), h, J)
 
     @classmethod
-    def from_qubo(cls, Q: Mapping[tuple[Label, Label], float]) -> Self:
+    def from_qubo(cls, Q: Any) -> Self:
         """The model of bits x whose log weight is -(sum Q[i, j] x[i] x[j]).
 
         Args:
-            Q: {(variable, variable): number}. A variable paired with itself is a linear term.
+            Q: {(variable, variable): number}, or a square matrix. Its diagonal is the linear part.
 
         >>> MarkovNet.from_qubo({("a", "a"): -1, ("a", "b"): 2})
         <MarkovNet: 2 variables, 2 factors>
@@ -119,9 +119,8 @@ class MarkovNet(FactorGraph):
 
     @classmethod
     def _quadratic(cls, states: tuple[int, int], linear: Any, quadratic: Any) -> Self:
-        if not hasattr(quadratic, "items") or not all(
-            isinstance(pair, tuple) and len(pair) == 2 for pair in quadratic
-        ):
+        linear, quadratic = _terms(linear, 1, "the fields"), _terms(quadratic, 2, "the couplings")
+        if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in quadratic):
             raise ModelError("give the couplings as a mapping {(variable, variable): number}")
         net, x = cls(), np.array(states, float)
         names = {node: as_label(node) for node in dict.fromkeys(chain(linear.keys(), *quadratic))}
@@ -171,6 +170,21 @@ class MarkovNet(FactorGraph):
                 "the edge's attribute 'variables', or use a DiGraph"
             )
         return factor
+
+
+def _terms(given: Any, axes: int, what: str) -> dict[Any, Any]:
+    """A mapping, or a list or square matrix by position, less its zeros off the diagonal."""
+    if hasattr(given, "items"):
+        return dict(given.items())
+    numbers = as_numbers(given, f"the array of {what}")
+    if numbers.ndim != axes or len(set(numbers.shape)) > 1:
+        raise ModelError(
+            f"give {what} as a mapping or a {'list' if axes == 1 else 'square matrix'}"
+        )
+    if axes == 1:
+        return dict(enumerate(numbers.tolist()))
+    pairs = [(i, i) for i in range(len(numbers))] + np.argwhere(numbers).tolist()
+    return {(i, j): numbers[i, j] for i, j in pairs}
 
 
 def _is_symmetric(values: Any) -> bool:

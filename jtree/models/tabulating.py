@@ -103,11 +103,17 @@ def states_for(results: Sequence[Any], owner: str) -> tuple[list[Label] | None, 
     for result in results:
         if not (isinstance(result, Real) and isfinite(result)):
             raise ModelError(f"{owner} returns {result!r}; it must return labels or finite numbers")
-    return None, sorted(set(map(float, results)))
+    return None, sorted(set(map(_rounded, results)))
 
 
 def outcome(result: Any, index: LabelIndex) -> int | None:
     """The state that a function's result stands for. True and False serve for "yes" and "no"."""
     if isinstance(result, bool | np.bool_) and (yes := usual_present(index.labels)) is not None:
         return yes if result else 1 - yes
-    return index.find(result)
+    state = index.find(result)
+    return index.find(_rounded(result)) if state is None and isinstance(result, Real) else state
+
+
+def _rounded(number: Any) -> float:
+    """To 12 digits, so that 0.1 + 0.2 and 0.3 are one value."""
+    return float(f"{float(number):.12g}")

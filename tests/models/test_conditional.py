@@ -71,6 +71,10 @@ def test_a_function_finds_states_bins_and_values():
     net.add_function("half", lambda a: (3 - a) / 2, "a")
     assert net.cpt("size").values.argmax(axis=1).tolist() == [0, 1, 1]
     assert net.cpt("flag").values.argmax(axis=1).tolist() == [1, 1, 0]
+    net.add_function("tenths", lambda a, half: a * 0.1 + float(half) / 5, ["a", "half"])
+    net.add_function("always", lambda: "on")
+    assert net.variables["tenths"] == ("0.1", "0.2", "0.3", "0.4", "0.5")
+    assert net.cpt("always")["on"] == 1
     assert (net.variables["half"], net.cpt("half")[2, 0.5]) == (("0", "0.5", "1"), 1)
 
 

@@ -136,3 +136,9 @@ def test_many_factors_are_added_all_or_none(scopes, entry, message):
     with pytest.raises(jtree.ModelError, match=message):
         net.add_factors(scopes, np.full((2, 2, 2), entry))
     assert not net.factors
+
+
+def test_a_qubo_matrix_keeps_its_variables_and_drops_its_zeros():
+    net = jtree.MarkovNet.from_qubo([[0, 0, 0], [0, 1, -3], [0, 0, 1]])
+    assert [factor.variables for factor in net.factors] == [(0,), (1,), (2,), (1, 2)]
+    assert jtree.compile(net, backend="dense").mpe().log_weight == pytest.approx(1)

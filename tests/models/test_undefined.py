@@ -50,3 +50,15 @@ def test_exactly_the_rows_of_probability_zero_may_be_undefined(seed):
                 net.validate()
         else:
             net.validate()
+
+
+def test_the_zero_that_rules_a_row_out_may_be_far_above_it():
+    net = jtree.BayesNet()
+    net.add_variable(0, 2)
+    net.add_cpt(0, [1, 0])
+    for name in range(1, 41):
+        net.add_variable(name, 2)
+        net.add_cpt(name, np.diag([1, name % 20 > 0]), name - 1, allow_undefined=True)
+    net.validate()
+    with pytest.raises(jtree.ModelError, match=r"of 20 is undefined in the row \{19: 1\}"):
+        net.do({0: 1}).validate()
