@@ -15,7 +15,7 @@ from jtree.errors import (
 )
 from jtree.formats import load_evidence, load_query
 from jtree.interop import from_pgmpy, from_pyagrum
-from jtree.models import BayesNet, Factor, FactorGraph, MarkovNet
+from jtree.models import BayesNet, Factor, FactorGraph, InfluenceDiagram, MarkovNet
 from jtree.query import (
     Calibration,
     CliqueTree,
@@ -72,6 +72,7 @@ __all__ = [
     "FactorTables",
     "FormatError",
     "ImpossibleEvidenceError",
+    "InfluenceDiagram",
     "Marginals",
     "MarkovNet",
     "ModelError",

@@ -12,7 +12,22 @@ import click
 from jtree.cli.reporting import reporting
 from jtree.domain.labels import nearest
 
-COMMANDS = ("query", "mpe", "sample", "score", "fit", "info", "draw", "convert", "uai", "plugins")
+COMMANDS = (
+    "query",
+    "joint",
+    "mpe",
+    "explain",
+    "rank",
+    "sensitivity",
+    "sample",
+    "score",
+    "fit",
+    "info",
+    "draw",
+    "convert",
+    "uai",
+    "plugins",
+)
 
 
 class _Commands(click.Group):

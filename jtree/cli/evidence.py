@@ -10,6 +10,7 @@ import click
 
 from jtree.cli.options import bundled
 from jtree.domain.labels import Label
+from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 from jtree.formats.evidence import Modelled, WrittenFindings, domain_of
 
@@ -67,6 +68,15 @@ evidence_options = bundled(
     ),
 )
 """Adds the evidence options. The command receives `findings`, a `TypedEvidence`."""
+
+
+target_argument = click.argument("target", metavar="VARIABLE=STATE", nargs=-1, required=True)
+
+
+def read_target(words: tuple[str, ...], domain: Domain) -> tuple[Label, Label]:
+    """The variable and the state, typed as one word or as two."""
+    variable, state = WrittenFindings(domain).split("=".join(words), "VARIABLE=STATE")
+    return domain.names[variable], state
 
 
 def _weights(name: Label, value: str) -> list[float]:

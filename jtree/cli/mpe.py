@@ -28,14 +28,9 @@ def command(
 
     With VARIABLEs, it is their most probable joint value, the rest summed out (marginal MAP).
     """
-    if variables and top not in (None, 1):
-        raise click.UsageError("-k ranks assignments of all the variables; name no VARIABLE")
     compiled = source.compile(once=True)
     given = findings.read(compiled)
-    if variables:
-        best = [compiled.marginal_map(variables, *given)]
-    else:
-        best = [compiled.mpe(*given)] if top is None else compiled.top_k(top, *given)
+    best = compiled.top_k(top or 1, *given, variables=variables or None)
     if as_json:
         print_json(_as_json(best[0]) if top is None else list(map(_as_json, best)))
     else:

@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
-from jtree.errors import FormatError
+from jtree.errors import EvidenceError, FormatError
+from jtree.formats.evidence import WrittenFindings
 from jtree.models import Model
 from jtree.query import CompiledModel, compile
+from jtree.query.base import intervenable
 from jtree.storage import load
 
 if TYPE_CHECKING:
@@ -49,6 +52,7 @@ class Source:
     max_memory: int | None = None
     max_seconds: float | None = None
     threads: int | None = None
+    interventions: tuple[str, ...] = ()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -57,6 +61,22 @@ class Source:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def load(self) -> tuple[Model, dict[str, Any]]:
+        """The model under `--do`, and the arguments for `compile`."""
+        model, settings = self._read()
+        if not self.interventions:
+            return model, settings
+        settings.pop("order", None)
+        return intervenable(model).do(self._set_states(model)), settings
+
+    def _set_states(self, model: Model) -> dict[Label, Any]:
+        findings = WrittenFindings(model.domain())
+        for text in self.interventions:
+            findings.add_assignment(text)
+        if any(isinstance(state, set) for state in findings.evidence.values()):
+            raise EvidenceError("--do sets a variable to one state")
+        return findings.evidence
+
+    def _read(self) -> tuple[Model, dict[str, Any]]:
         """The model, and arguments for `compile`: those saved with it, under those typed."""
         loaded = load(self.path, self.format, self.model_encoding)
         settings: dict[str, Any] = {}
@@ -72,8 +92,9 @@ class Source:
 
     def compile(self, *, once: bool = False, executor: Any = None) -> CompiledModel:
         """The compiled model. `once` suits a single question, as in `jtree.compile`."""
-        model, settings = self.load()
-        return compile(model, **settings, once=once, executor=executor)
+        model, settings = self._read()
+        compiled = compile(model, **settings, once=once, executor=executor)
+        return compiled.do(self._set_states(model)) if self.interventions else compiled
 
 
 @dataclass(frozen=True)
@@ -104,7 +125,8 @@ def bundled(name: str, kind: Any, *parameters: Callable[[Command], Command]) -> 
     def decorate(function: Command) -> Command:
         @wraps(function)
         def command(**values: Any) -> Any:
-            bundle = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
+            own = values.keys() & {field.name for field in fields(kind)}
+            bundle = kind(**{key: values.pop(key) for key in own})
             return function(**values, **{name: bundle})
 
         result: Command = command
@@ -132,8 +154,19 @@ def _model_options(*encoding_flags: str) -> Any:
     )
 
 
-model_options = _model_options("--encoding", "--model-encoding")
-"""Adds the MODEL argument and its options. The command receives `source`, a `Source`."""
+do_option = click.option(
+    "--do",
+    "interventions",
+    multiple=True,
+    metavar="NAME=STATE",
+    help="Set a variable, whatever its causes. Repeat for each.",
+)
+
+
+def model_options(command: Command) -> Command:
+    """Adds the MODEL argument and its options. The command receives `source`, a `Source`."""
+    return _model_options("--encoding", "--model-encoding")(do_option(command))
+
 
 _cases_options = bundled(
     "cases",

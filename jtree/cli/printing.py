@@ -11,8 +11,8 @@ import click
 
 
 def print_json(value: Any) -> None:
-    """Strict JSON, which has no infinities."""
-    click.echo(json.dumps(value, allow_nan=False))
+    """Strict JSON, which has no infinities. A set of states becomes a list."""
+    click.echo(json.dumps(value, allow_nan=False, default=lambda states: sorted(states, key=str)))
 
 
 def print_text(text: str) -> None:

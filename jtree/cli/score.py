@@ -9,6 +9,7 @@ import click
 from jtree.cli.options import (
     CaseSource,
     Source,
+    do_option,
     executor_at,
     model_and_cases_options,
     output_option,
@@ -23,6 +24,7 @@ _SMALL_BYTES = 2**11
 @click.command("score")
 @model_and_cases_options
 @click.argument("variables", metavar="[VARIABLE]...", nargs=-1)
+@do_option
 @output_option
 @click.option("--predict", is_flag=True, help="Write their most probable joint value instead.")
 @click.option("--no-posteriors", is_flag=True, help="Write only each row's log probability.")

@@ -58,14 +58,9 @@ class Queries:
 
     def _intervene(self, interventions: Mapping[Any, Any]) -> Self:
         """Each CPT keeps its parents and ignores them, so that the programs stay the same."""
-        if not isinstance(self._model, BayesNet):
-            raise ModelError(
-                f"do= needs a BayesNet: a {type(self._model).__name__} does not say what causes "
-                "what; to observe a state, pass it as evidence"
-            )
         if not hasattr(interventions, "items"):
             raise EvidenceError(f"do must be a mapping {{name: state}}, not {interventions!r}")
-        domain, net, factors = self.domain, self._model.copy(), self.solver.factors
+        domain, net, factors = self.domain, intervenable(self._model).copy(), self.solver.factors
         variables = domain.variables(list(interventions.keys()))
         for variable, (_, state) in zip(variables, interventions.items(), strict=True):
             name, old = domain.names[variable], factors[variable]
@@ -107,6 +102,15 @@ class Queries:
                 "make it with to_factor_graph(full_tables=True)"
             )
         return self._full
+
+
+def intervenable(model: Model) -> BayesNet:
+    if not isinstance(model, BayesNet):
+        raise ModelError(
+            f"an intervention needs a BayesNet: a {type(model).__name__} does not say what causes "
+            "what; to observe a state, pass it as evidence"
+        )
+    return model
 
 
 def as_count(value: object, name: str) -> int:

@@ -102,9 +102,12 @@ class BestQueries(Queries):
         if variables is not None:
             names, labels = [names[v] for v in variables], [labels[v] for v in variables]
             states = states.take(variables, axis=1)
+        legend = self.domain.legend
         total: Any = partial(self.solver.log_partition, case)
         total = cache(total) if len(states) > 1 else total
         return [
-            Explanation(dict(zip(names, map(getitem, labels, row), strict=False)), weight, total)
+            Explanation(
+                dict(zip(names, map(getitem, labels, row), strict=False)), weight, total, legend
+            )
             for row, weight in zip(states.tolist(), log_weights.tolist(), strict=True)
         ]

@@ -102,6 +102,9 @@ class Calibration(Displayed):
         notes.append(f"log partition {self.log_partition:.6g}; the last variable varies fastest")
         return Sheet([["clique", "table", "over", "entries"]], rows[:MAX_ROWS], [0], notes)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Calibration) and self._unscaled == other._unscaled
+
     def __repr__(self) -> str:
         return f"<Calibration: {len(self.cliques):,} cliques>"
 

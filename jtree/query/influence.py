@@ -7,7 +7,7 @@ one propagation retracts each finding in turn (Darwiche 2003).
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import exp, inf
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from jtree.display.tables import MAX_ROWS, left_out
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.domain.labels import Label
+from jtree.domain.legend import Legend
 from jtree.program import Goal, Kind
 from jtree.query.base import Interventions, Queries
 from jtree.runtime.precision import log_ratio
@@ -50,6 +51,7 @@ class Influences(Displayed):
     """The sum of log P(finding), less log P(all of them). Above zero, they are less likely
     together than if they were independent, and so speak against each other (Jensen 1990)."""
     findings: tuple[Influence, ...]
+    _legend: Legend = field(repr=False, compare=False)
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each finding, indexed by variable."""
@@ -59,7 +61,13 @@ class Influences(Displayed):
 
     def _sheet(self) -> Sheet:
         rows = [
-            [str(name), _text(finding), probability(without), _signed(change), probability(chance)]
+            [
+                self._legend.name(name),
+                self._text(name, finding),
+                probability(without),
+                _signed(change),
+                probability(chance),
+            ]
             for name, finding, without, change, chance in self.findings[:MAX_ROWS]
         ]
         verdict = "speak against each other" if self.conflict > 1e-9 else "do not conflict"
@@ -71,11 +79,11 @@ class Influences(Displayed):
         ]
         return Sheet([Influence._fields], rows, range(2, 5), notes)
 
-
-def _text(finding: Any) -> str:
-    if isinstance(finding, dict):
-        return ", ".join(f"{state}: {weight:.3g}" for state, weight in finding.items())
-    return " or ".join(sorted(map(str, finding))) if isinstance(finding, set) else str(finding)
+    def _text(self, name: Label, finding: Any) -> str:
+        if isinstance(finding, dict):
+            return ", ".join(f"{state}: {weight:.3g}" for state, weight in finding.items())
+        states = sorted(finding, key=str) if isinstance(finding, set) else [finding]
+        return " or ".join(map(str, self._legend.states(name, states)))
 
 
 def _signed(change: float) -> str:
@@ -125,7 +133,9 @@ class InfluenceQueries(Queries):
         influences.sort(key=lambda influence: -abs(influence.change))
         names = domain.names[target], domain.states[target][number]
         before = _share(priors[0], is_state)
-        return Influences(*names, posterior, before, float(conflict), tuple(influences))
+        return Influences(
+            *names, posterior, before, float(conflict), tuple(influences), domain.legend
+        )
 
 
 def _share(logs: np.ndarray, part: np.ndarray) -> float:

@@ -58,7 +58,7 @@ class Marginals(Displayed, Mapping[Label, Table]):
             raise _NotAsked(f"there is no marginal of {name!r} here; {nearest(name, self)}")
         variable, start = self._places[name]
         states = domain.states[variable]
-        return Table((name,), (states,), self._values[start : start + len(states)])
+        return Table((name,), (states,), self._values[start : start + len(states)], domain.legend)
 
     def __iter__(self) -> Iterator[Label]:
         return map(self._domain.names.__getitem__, self._asked)

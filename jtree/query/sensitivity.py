@@ -98,14 +98,18 @@ class Sensitivity(FactorTables):
             for i in best.tolist()
         ]
 
-    def _sheets(self) -> list[Sheet]:
+    def sheet(self, n: int = 20, spread: float = 0.1) -> Sheet:
+        """`ranked`, laid out for printing."""
         rows = [
             [entry, f"{value:.4g}", f"{slope:+.3g}", probability(low), probability(high)]
-            for entry, value, slope, low, high in self.ranked(20)
+            for entry, value, slope, low, high in self.ranked(n, spread)
         ]
         about = "P({}={}) is {}".format(*self.target, probability(self.posterior))
-        notes = [f"{about}; low and high are its values with one entry 10% lower or higher"]
-        return [Sheet([Parameter._fields], rows, range(1, 5), notes)]
+        note = f"{about}; low and high are its values with one entry {100 * spread:g}% off"
+        return Sheet([Parameter._fields], rows, range(1, 5), [note])
+
+    def _sheets(self) -> list[Sheet]:
+        return [self.sheet()]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FactorTables, (self._domain, self._scopes, self._starts, self._values)

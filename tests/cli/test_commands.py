@@ -202,7 +202,6 @@ def test_a_scheduler_gives_the_same_output(client):
         ("query m.jtree -l lawn=1", 1, "2 weights"),
         ("query m.jtree --max-memory lots", 2, "500M"),
         ("query m.jtree --backend none", 1, "no backend"),
-        ("mpe m.jtree lawn -k 2", 2, "name no VARIABLE"),
         ("sample m.jtree -e rain=NA -e taps=0 -e lawn=wet", 1, "impossible"),
         ("convert m.jtree m.bif --compile", 1, "only a .jtree"),
         ("score m.jtree none.csv", 1, "none.csv: cannot read"),

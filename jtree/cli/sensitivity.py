@@ -1,0 +1,42 @@
+"""`jtree sensitivity`: the table entries on which a posterior depends most."""
+
+from __future__ import annotations
+
+import click
+
+from jtree.cli.evidence import TypedEvidence, evidence_options, read_target, target_argument
+from jtree.cli.options import Source, json_option, model_options
+from jtree.cli.printing import print_json, print_text
+from jtree.models import BayesNet
+
+
+@click.command("sensitivity")
+@model_options
+@target_argument
+@click.option("-k", "--top", type=click.IntRange(1), default=20, show_default=True, metavar="K")
+@click.option(
+    "--spread", default=0.1, show_default=True, help="How far an entry moves, as a share."
+)
+@click.option("--no-covary", is_flag=True, help="Leave the rest of a CPT's row as it is.")
+@evidence_options
+@json_option
+def command(
+    source: Source,
+    target: tuple[str, ...],
+    top: int,
+    spread: float,
+    no_covary: bool,
+    findings: TypedEvidence,
+    as_json: bool,
+) -> None:
+    """Print the K table entries with the steepest effect on P(VARIABLE=STATE)."""
+    compiled = source.compile(once=True)
+    covary = not no_covary and isinstance(compiled.model, BayesNet)
+    asked = read_target(target, compiled.domain)
+    slopes = compiled.sensitivity(*asked, *findings.read(compiled), covary=covary)
+    if not as_json:
+        return print_text(slopes.sheet(top, spread).text())
+    entries = [entry._asdict() for entry in slopes.ranked(top, spread)]
+    for entry in entries:
+        entry["value"] = entry["value"] if entry["value"] > -float("inf") else None
+    print_json({"posterior": slopes.posterior, "entries": entries})
