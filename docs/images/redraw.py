@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+import matplotlib
 import numpy as np
 
 import jtree
@@ -96,6 +97,10 @@ def main() -> None:
     jtree.draw(espresso, HERE / "espresso.svg", evidence={"taste": "sour", "steam": "weak"})
     jtree.draw(espresso, HERE / "espresso-factors.svg", kind="factors", posteriors=False)
     jtree.draw(espresso, HERE / "espresso-cliques.svg", kind="cliques")
+    seen = {"taste": "sour", "noise": "loud", "steam": "weak"}
+    chart = espresso.sensitivity("scale", "heavy", seen, covary=True).plot(8).figure
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "jtree"}):
+        chart.savefig(HERE / "tornado.svg", metadata={"Date": None, "Creator": None})
 
     net = diamond()
     panels = {

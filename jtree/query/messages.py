@@ -6,7 +6,6 @@ Each variable and each factor becomes a clique, so the messages are those of a c
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -136,8 +135,8 @@ def _propagate(
     """The log messages of one tree: towards its root, and then back."""
     sizes, count = solver.domain.sizes, len(solver.domain.sizes)
     place = {node: index for index, node in enumerate(parents)}
-    # The i-th node's variable is number i. A factor's node has one of one state, and so does each
-    # node again after all those: going first in the order, it keeps the node's table at home.
+    # Node i stands for variable i, which has one state if the node is a factor. Each node also
+    # gets a private one-state variable that goes first, so that its table stays in its clique.
     own_sizes = [*(sizes[node] if node < count else 1 for node in parents), *[1] * len(parents)]
     scopes, factors = [], []
     for node, index in place.items():
@@ -153,10 +152,7 @@ def _propagate(
         for node, up in zip(parents, above, strict=True)
     ]
     order = (*range(len(place), 2 * len(place)), *range(len(place)))
-    entries = sum(prod(own_sizes[v] for v in scope) for scope in scopes)
-    tree = Tree(
-        tuple(own_sizes), order, tuple(scopes), tuple(above), (*homes, *place.values()), 0, entries
-    )
+    tree = Tree(tuple(own_sizes), order, tuple(scopes), tuple(above), (*homes, *place.values()))
     graph = NumberedGraph(tree.sizes, tree.cliques, factors)
     runner = Engine(graph, solver.options, tree).runner(Goal(Kind.CALIBRATION, log=True), semiring)
 
