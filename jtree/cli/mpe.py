@@ -8,6 +8,7 @@ from jtree.cli.evidence import TypedEvidence, evidence_options
 from jtree.cli.options import Source, json_option, model_options
 from jtree.cli.printing import exponential, print_json, print_text
 from jtree.display import Sheet
+from jtree.domain.legend import Legend
 from jtree.query import Explanation
 
 
@@ -34,7 +35,7 @@ def command(
     if as_json:
         print_json(_as_json(best[0]) if top is None else list(map(_as_json, best)))
     else:
-        print_text(_side_by_side(best))
+        print_text(_side_by_side(best, compiled.domain.legend))
 
 
 def _as_json(explanation: Explanation) -> dict[str, object]:
@@ -45,9 +46,13 @@ def _as_json(explanation: Explanation) -> dict[str, object]:
     }
 
 
-def _side_by_side(best: list[Explanation]) -> str:
+def _side_by_side(best: list[Explanation], legend: Legend) -> str:
     rows = [
-        [str(name), *(str(each.assignment[name]) for each in best)] for name in best[0].assignment
+        [
+            legend.name(name),
+            *map(str, legend.states(name, [each.assignment[name] for each in best])),
+        ]
+        for name in best[0].assignment
     ]
     rows.append([""] * (1 + len(best)))
     rows.append(["probability", *(exponential(each.log_probability) for each in best)])

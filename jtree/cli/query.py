@@ -9,10 +9,11 @@ import click
 from jtree.cli.evidence import TypedEvidence, evidence_options
 from jtree.cli.options import Source, executor_at, json_option, model_options, scheduler_option
 from jtree.cli.printing import exponential, print_json, print_text
-from jtree.display import bars
+from jtree.display import Sheet, bars
 from jtree.domain.evidence import Evidence
-from jtree.errors import TooLargeError
+from jtree.errors import EvidenceError, TooLargeError
 from jtree.query import CompiledModel
+from jtree.table import Table
 
 
 @click.command("query")
@@ -32,15 +33,34 @@ def command(
     with executor_at(scheduler) as executor:
         compiled = source.compile(once=True, executor=executor)
         evidence, likelihood = findings.read(compiled)
-        marginals = compiled.marginals(variables or None, evidence, likelihood).to_dict()
+        marginals = compiled.marginals(variables or None, evidence, likelihood)
         given = evidence or likelihood
         log_probability = _log_probability(compiled, evidence, likelihood) if given else 0.0
+    domain = compiled.domain
+    moments = {n: _moments(t) for n, t in marginals.items() if domain.numbers[n] in domain.scales}
     if as_json:
-        print_json({"log_probability": log_probability, "marginals": marginals})
+        answer = {"log_probability": log_probability, "marginals": marginals.to_dict()}
+        print_json(answer | {"moments": moments} if moments else answer)
         return
-    print_text(bars(marginals, {name for name, s in evidence.items() if not isinstance(s, set)}))
+    observed = {name for name, state in evidence.items() if not isinstance(state, set)}
+    print_text(bars(marginals, observed))
+    rows = [
+        [domain.legend.name(name), *(f"{number:.6g}" for number in known.values())]
+        for name, known in moments.items()
+        if known and name not in observed
+    ]
+    if rows:
+        print_text("\n" + Sheet([["", "mean", "std"]], rows, numeric=[1, 2]).text())
     if given and log_probability is not None:
         print_text(f"\nP(evidence) = {exponential(log_probability)}, log {log_probability:.6f}")
+
+
+def _moments(posterior: Table) -> dict[str, float] | None:
+    """None if a bin with no bound is possible."""
+    try:
+        return {"mean": posterior.mean(), "std": posterior.std()}
+    except EvidenceError:
+        return None
 
 
 def _log_probability(

@@ -51,6 +51,10 @@ def match_columns(
     if not others:
         return columns
     absent = {str(n).casefold(): v for v, n in enumerate(domain.shown.labels) if v not in columns}
+    titles = {
+        c.title.casefold(): domain.numbers.get(n) for n, c in domain.legend.items() if c.title
+    }
+    absent = {t: v for t, v in titles.items() if v is not None and v not in columns} | absent
     asks_all = all(variable in asked for variable in range(domain.visible))
     unasked = {name: v for name, v in absent.items() if asks_all or v not in asked}
     for name in others[: _MAX_COMPARISONS // len(absent)] if absent else ():
@@ -95,8 +99,8 @@ def _with_states_of(
     texts = {cell for cell in cells if isinstance(cell, str) and not is_missing(cell)}
     if all(text.isdecimal() for text in texts):
         return []
-    fitting = [v for v in variables.values() if texts <= domain.state_indexes[v].exact.keys()]
-    return fitting if len(fitting) == 1 else []
+    fitting = {v for v in variables.values() if texts <= domain.state_indexes[v].exact.keys()}
+    return list(fitting) if len(fitting) == 1 else []
 
 
 def _warn(message: str) -> None:

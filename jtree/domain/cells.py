@@ -55,7 +55,8 @@ def is_missing(value: object) -> bool:
 def state_of(index: LabelIndex, value: object) -> int:
     """The number of the state that a value stands for, or else UNOBSERVED or UNKNOWN.
 
-    A label comes first, then a number's bin. Netica and Hugin write the first state as "#0".
+    A label comes first, then a number's bin, then a state's title. Netica and Hugin write the
+    first state as "#0".
     """
     if is_null(value):
         return UNOBSERVED
@@ -67,6 +68,9 @@ def state_of(index: LabelIndex, value: object) -> int:
         numbers = readings(value) if index.scale and "," in value else ()
         if len(bins := {s for s in map(index.find, numbers) if s is not None}) == 1:
             return bins.pop()
+        if index.titles and value.strip() and (state := index.titles.find(value)) is not None:
+            titles = index.titles.labels
+            return state if titles.count(titles[state]) == 1 else UNKNOWN
         if (position := _POSITION.fullmatch(value)) and int(position[1]) < len(index.labels):
             return int(position[1])
     return UNOBSERVED if is_missing(value) else UNKNOWN

@@ -56,8 +56,11 @@ def _number(value: Any) -> Any:
 class LabelIndex:
     """The position of each label in a sequence; with a `scale`, of each number too."""
 
-    def __init__(self, labels: Sequence[Label], scale: Scale | None = None) -> None:
+    def __init__(
+        self, labels: Sequence[Label], scale: Scale | None = None, titles: Sequence[str] = ()
+    ) -> None:
         self.labels, self.scale = labels, scale
+        self.titles: LabelIndex | None = LabelIndex(titles) if any(titles) else None
         self.exact: dict[Any, int] = dict(zip(labels, range(len(labels)), strict=True))
 
     def find(self, value: object) -> int | None:

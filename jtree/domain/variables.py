@@ -50,8 +50,10 @@ class Domain:
         shared = {id(states): states for states in self.states}
         indexes = {key: LabelIndex(states) for key, states in shared.items()}
         each = [indexes[id(states)] for states in self.states]
-        for variable, scale in self.scales.items():
-            each[variable] = LabelIndex(self.states[variable], scale)
+        for name, caption in self.legend.items():
+            if name in self.numbers:
+                index = LabelIndex(caption.states, caption.scale, caption.state_titles)
+                each[self.numbers[name]] = index
         return each
 
     def variable(self, name: object) -> int:
