@@ -27,7 +27,7 @@ _SAMPLE_ROWS = 100
 def match_columns(
     domain: Domain,
     names: Iterable[Any],
-    frame: nw.DataFrame[Any] | None = None,
+    frame: nw.DataFrame[Any],
     asked: Container[int] = (),
 ) -> dict[int, Any]:
     """The name of each variable's column. Warns of other columns that seem meant as variables.
@@ -50,19 +50,15 @@ def match_columns(
             columns[variable] = name
     if not others:
         return columns
-    absent = {str(n).casefold(): v for v, n in enumerate(domain.shown.labels) if v not in columns}
-    titles = {
-        c.title.casefold(): domain.numbers.get(n) for n, c in domain.legend.items() if c.title
-    }
-    absent = {t: v for t, v in titles.items() if v is not None and v not in columns} | absent
+    absent = _absent(domain, columns)
     asks_all = all(variable in asked for variable in range(domain.visible))
-    unasked = {name: v for name, v in absent.items() if asks_all or v not in asked}
+    unasked = {text: v for text, v in absent.items() if asks_all or v not in asked}
     for name in others[: _MAX_COMPARISONS // len(absent)] if absent else ():
         text = str(name).strip().casefold()
         alike = (
             [absent[close] for close in get_close_matches(text, absent, n=1, cutoff=0.75)]
             or _named_within(text, unasked)
-            or _with_states_of(domain, frame, name, unasked)
+            or _with_states(domain, _first_texts(frame, name), unasked.values())
         )
         if alike and text != COUNT.casefold():
             meant = domain.names[alike[0]]
@@ -79,6 +75,13 @@ def count_column(domain: Domain, names: Iterable[Any]) -> Any:
     return next((name for name in counts if find_label(domain.shown, name) is None), None)
 
 
+def _absent(domain: Domain, columns: Container[int]) -> dict[str, int]:
+    """The variables that have no column, by their names and titles in lower case."""
+    titles = [(c.title, domain.numbers.get(name)) for name, c in domain.legend.items() if c.title]
+    names = [(str(name), variable) for variable, name in enumerate(domain.shown.labels)]
+    return {text.casefold(): v for text, v in titles + names if v is not None and v not in columns}
+
+
 def _named_within(text: str, variables: Mapping[str, int]) -> list[int]:
     """The variables whose names have all their words in a text, such as "noise level"."""
     words = _words(text)
@@ -89,17 +92,20 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", text))
 
 
-def _with_states_of(
-    domain: Domain, frame: nw.DataFrame[Any] | None, name: Any, variables: Mapping[str, int]
-) -> list[int]:
-    """The variable whose states fill the top of a column, if just one does. Numbers fit any."""
-    if frame is None or name not in frame.columns:
-        return []
-    cells = frame.get_column(name).head(_SAMPLE_ROWS).to_list()
-    texts = {cell for cell in cells if isinstance(cell, str) and not is_missing(cell)}
+def _first_texts(frame: nw.DataFrame[Any], name: Any) -> set[str]:
+    """Those at the top of a column. A frame lacks the columns whose name repeats."""
+    try:
+        cells = frame.get_column(name).head(_SAMPLE_ROWS).to_list()
+    except (KeyError, TypeError, nw.exceptions.ColumnNotFoundError):
+        return set()
+    return {cell for cell in cells if isinstance(cell, str) and not is_missing(cell)}
+
+
+def _with_states(domain: Domain, texts: set[str], variables: Iterable[int]) -> list[int]:
+    """The variable that has all these states, if just one does. Numbers would fit any."""
     if all(text.isdecimal() for text in texts):
         return []
-    fitting = {v for v in variables.values() if texts <= domain.state_indexes[v].exact.keys()}
+    fitting = {v for v in variables if texts <= domain.state_indexes[v].exact.keys()}
     return list(fitting) if len(fitting) == 1 else []
 
 

@@ -58,6 +58,8 @@ def state_of(index: LabelIndex, value: object) -> int:
     A label comes first, then a number's bin, then a state's title. Netica and Hugin write the
     first state as "#0".
     """
+    if type(value) is str and value in index.exact:
+        return index.exact[value]
     if is_null(value):
         return UNOBSERVED
     if (state := find_label(index, value)) is not None:

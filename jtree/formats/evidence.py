@@ -33,12 +33,11 @@ class Modelled(Protocol):
     @property
     def variables(self) -> Mapping[Label, tuple[Label, ...]]: ...
 
-    @property
-    def domain(self) -> Any: ...
-
 
 def domain_of(model: Modelled) -> Domain:
-    return model.domain() if callable(model.domain) else model.domain
+    """A compiled model holds its domain, and a network makes it."""
+    domain = getattr(model, "domain", None) or Domain(model.variables)
+    return domain() if callable(domain) else domain
 
 
 def load_evidence(path: FilePath, model: Modelled, encoding: str | None = None) -> dict[Label, Any]:

@@ -47,19 +47,26 @@ class WorkbookReader:
                 stacklevel=2,
             )
         self._sheet, self._header = sheets[name], headers[name]
-        self.names = self._header.names
-        measured = {
-            c for c, variable in self._header.variables.items() if variable in domain.scales
+        names, variables = self._header.names, self._header.variables
+        blank = {column for column, name in enumerate(names) if not name}
+        for row in islice(_rows(self._sheet), self._header.line, None) if blank else ():
+            blank = {column for column in blank if row[column] == ""}
+        self._spellings = {
+            column: _measure if variables.get(column) in domain.scales else _text
+            for column in range(len(names))
+            if column not in blank
         }
-        self._spellings = [_measure if c in measured else _text for c in range(len(self.names))]
+        self.names = [names[column] for column in self._spellings]
 
     def __iter__(self) -> Iterator[Batch]:
         """At least one batch."""
         done, size = self._header.line, max(1, _BATCH_CELLS // len(self.names))
         rows = islice(_rows(self._sheet), done, None)
         while (block := list(islice(rows, size))) or done == self._header.line:
-            columns = zip(*block, strict=True) if block else [()] * len(self.names)
-            texts = [pa.array(cells, pa.string()) for cells in map(map, self._spellings, columns)]
+            texts = [
+                pa.array([spell(row[column]) for row in block], pa.string())
+                for column, spell in self._spellings.items()
+            ]
             yield Batch(pa.table(texts, names=self.names), np.arange(len(block)) + done + 1)
             done += size
 
