@@ -114,8 +114,8 @@ class DelimitedReader:
         return self._batch(cells.columns, np.arange(self._line - len(cells), self._line) + 1)
 
     def _has_odd_quotes(self, block: str) -> bool:
-        """Whether a quote is left open, or stands after padding, where Arrow takes it for text."""
-        padding = '  "' if self._separator == SPACES else ' "'
+        """Whether a quote is left open, or stands among padding, which Arrow does not skip."""
+        padding = "  " if self._separator == SPACES else ' "'
         return padding in block or block.count('"') % 2 == 1
 
     def _parse(self, block: str) -> Batch:
@@ -196,11 +196,10 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], 
 def _single_spaced(text: str) -> str:
     """One space for each run of spaces and tabs, and none at the ends of lines."""
     text = text.replace("\t", " ")
-    if '"' in text:  # Spaces within quotes must stay, and the `csv` module skips the others.
-        return text.replace(" \n", "\n")
-    while "  " in text:
-        text = text.replace("  ", " ")
-    return text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+    if '"' not in text:  # Spaces within quotes must stay, and the `csv` module skips the others.
+        while "  " in text:
+            text = text.replace("  ", " ")
+    return "\n".join([line.strip(" ") for line in text.split("\n")])
 
 
 def _width(header: Header, below: Iterable[str]) -> int:

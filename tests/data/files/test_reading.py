@@ -1,5 +1,7 @@
 import gzip
+import random
 import unicodedata
+from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -209,6 +211,7 @@ def test_a_header_alone(read):
         ('lawn,note\ndry,a\ndry,"open\nwet,b\nwet,c\n', "line 3: a quote"),
         ('lawn,note\ndry,a\ndry,"open\n', "line 3: a quote"),
         ("lawn,lawn\ndry,wet\n", "two columns are named"),
+        ('id rain lawn\n"a" NA dry\n"b"  dry\n', "line 3: .* this row has 2"),
         ("lawn,Lawn\ndry,wet\n", "both the variable"),
         ("lwan,x\ndry,1\n", "no header names a variable.*'lawn'"),
         ("", "empty"),
@@ -235,3 +238,23 @@ def test_parquet_keeps_ids_that_pandas_saved_as_its_index(read, ids):
     index = pd.Index(ids, None if isinstance(ids, range) else object, name="id")
     table = read(pd.DataFrame({"lawn": ["wet", "dry"]}, index).to_parquet())
     assert table["id"].tolist() == list(ids)
+
+
+@pytest.mark.filterwarnings("ignore:.*(empty cells|did you mean)")
+def test_no_note_is_taken_for_the_header_in_silence(tmp_path):
+    generator, model, path = random.Random(0), garden(), tmp_path / "cases.csv"
+    words, read_whole = ["lawn", "rain", "taps", "wet", "Survey", "of rain", "2024", ""], 0
+    for _ in range(300):
+        separator, names = generator.choice(",;\t "), generator.sample(list(model.variables), 2)
+        rows = [[generator.choice([*model.variables[n], None]) for n in names] for _ in range(3)]
+        rows[-1] = [model.variables[name][0] for name in names]
+        notes = [generator.choices(words, k=generator.randint(1, 4)) for _ in range(2)]
+        cases = [[f"c{n}", *("*" if c is None else c for c in row)] for n, row in enumerate(rows)]
+        lines = (separator.join(map(str, line)) for line in [*notes, ["id", *names], *cases])
+        path.write_text("\n".join(lines))
+        with suppress(jtree.Error):
+            table = read_cases(path, model)
+            assert list(table.columns) == ["id", *names], path.read_text()
+            assert cells(table[names]) == rows
+            read_whole += 1
+    assert read_whole > 150

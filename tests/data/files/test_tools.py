@@ -70,7 +70,9 @@ def test_a_workbook(workbook):
     day = datetime.date(2024, 5, 1)
     rows = [["Wells"], [], ["id", "day", "depth", "water"], [7, day, 1.234, "yes "], []]
     rows += [["008", None, "200,5", "no"]]
-    path = workbook(notes=[["water", "is seen"]], wells=[["Beside the table"], *([None, *row] for row in rows)])
+    path = workbook(
+        notes=[["water", "is seen"]], wells=[["Beside the table"], *([None, *row] for row in rows)]
+    )
     expected = {"id": ["7", "008"], "day": ["2024-05-01", ""], **CASES}
     assert jtree.read_cases(path, well()).to_dict("list") == expected
     assert jtree.read_cases(path, well(), header=4, sheet="wells").to_dict("list") == expected
