@@ -1,8 +1,13 @@
-"""Imports run one way."""
+"""Imports run one way, and private names stay private."""
 
 import ast
+import inspect
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
+
+import jtree
+import jtree.testing
 
 ROOT = Path(__file__).parent.parent
 
@@ -36,18 +41,19 @@ def module_name(path):
     return ".".join(path.relative_to(base).with_suffix("").parts).removesuffix(".__init__")
 
 
+@cache
+def nodes(path):
+    return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+
+
 def imports(path):
-    """Every module that a file imports when it runs, lazily or not."""
-    pending = [ast.parse(path.read_text(encoding="utf-8"))]
-    while pending:
-        node = pending.pop()
+    """Every module that a file imports: at once, lazily, or only for type checkers."""
+    for node in nodes(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             inner = (f"{node.module}.{alias.name}" for alias in node.names)
             yield from (name if name in MODULES else node.module for name in inner)
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-            pending += ast.iter_child_nodes(node)
 
 
 CORE = sorted((ROOT / "jtree").rglob("*.py"))
@@ -81,3 +87,36 @@ def test_one_module_uses_llvmlite_and_the_internals_of_numba():
         name for name, path in MODULES.items() for i in imports(path) if i.startswith(internal)
     }
     assert users - {"jtree.learn.crf.products"} == {"jtree_plugins.native.llvm"}
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLE_METHODS
+
+
+NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_make", "_replace"}
+
+
+def test_nothing_reaches_into_a_compiled_model():
+    """Its private members are used only by its own classes, on `self` or on a twin of it."""
+    own = {Path(inspect.getfile(cls)) for cls in jtree.CompiledModel.__mro__[:-1]}
+    private = set(filter(is_private, dir(jtree.testing.garden())))
+    for path in {*CORE, *PLUGINS, *(ROOT / "benchmarks").glob("*.py")} - own:
+        used = [n for n in nodes(path) if isinstance(n, ast.Attribute) and n.attr in private]
+        defined = {n.attr for n in used if ast.unparse(n.value) == "self"}
+        assert {n.attr for n in used} <= defined, path
+
+
+def test_no_module_imports_a_private_name():
+    for path in CORE + PLUGINS:
+        for node in nodes(path):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("jtree"):
+                assert not any(is_private(alias.name) for alias in node.names), path
+
+
+def test_one_module_holds_the_internals_of_numba_and_llvmlite():
+    def is_internal(name):
+        return name.startswith(("llvmlite", "numba."))
+
+    holders = [name for name, path in MODULES.items() if any(map(is_internal, imports(path)))]
+    assert len(holders) == 1
+    assert holders[0].startswith("jtree_plugins.native.")
