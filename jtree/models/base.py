@@ -238,6 +238,8 @@ class Model:
 
 def as_axes(names: Label | Iterable[Label] | None) -> tuple[Label, ...]:
     """As `as_scope`, for the variables of a table, whose order matters."""
+    if type(names) is str or type(names) is int:
+        return (names,)
     if isinstance(names, (set, frozenset)):
         raise ModelError(
             f"give {sorted(names, key=str)} as a list in the order of the table's axes, "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations, repeat
+from operator import eq, itemgetter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -72,7 +73,7 @@ class FactorGraph(Model):
     def add_factors(
         self, scopes: Iterable[Iterable[Label]], tables: Any, log: bool = False
     ) -> None:
-        """Multiply in many tables of one shape, several times as fast as one by one.
+        """Multiply in many tables of one shape, faster than one by one.
 
         Args:
             scopes: The variables of each factor.
@@ -178,17 +179,15 @@ class FactorGraph(Model):
 
     def _all_have_shape(self, scopes: list[tuple[Label, ...]], shape: tuple[int, ...]) -> bool:
         """Whether each scope lists declared variables of these sizes, once each."""
+        if not shape or set(map(len, scopes)) != {len(shape)}:
+            return False
+        columns = [list(map(itemgetter(axis), scopes)) for axis in range(len(shape))]
         try:
-            return (
-                {*map(len, scopes), *map(len, map(set, scopes))} == {len(shape)}
-                and all(
-                    {len(self._states[name]) for name in set(names)} == {size}
-                    for names, size in zip(zip(*scopes, strict=True), shape, strict=True)
-                )
-                and bool(shape)
-            )
+            sizes = [set(map(len, map(self._states.__getitem__, names))) for names in columns]
         except (KeyError, TypeError):
             return False
+        repeats = any(any(map(eq, *pair)) for pair in combinations(columns, 2))
+        return sizes == [{size} for size in shape] and not repeats
 
     def _rename(self, new: Callable[[Label], Label]) -> None:
         super()._rename(new)
