@@ -45,8 +45,6 @@ class FactorGraph(Model):
         graph._factors = list(factors)
         return graph
 
-    _of = over
-
     @property
     def factors(self) -> Sequence[Factor]:
         """The factors, in the order added."""
@@ -146,8 +144,6 @@ class FactorGraph(Model):
         shape = self.shape(scope, owner)
         values = checked_table(aligned(table, scope, self._states, owner), shape, owner, log)
         return Factor(scope, values, log)
-
-    _checked_factor = checked_factor
 
     def to_factor_graph(self) -> FactorGraph:
         return FactorGraph.over(self, self._factors)

@@ -51,7 +51,7 @@ def _annealed(graph: FactorGraph, temperature: float) -> FactorGraph:
         )
     factors = []
     for factor in graph.factors:
-        raised = graph._checked_factor(factor.variables, factor.log_values() / temperature, True)
+        raised = graph.checked_factor(factor.variables, factor.log_values() / temperature, True)
         factors.append(raised if factor.given_in_logs else HeldInLogs(*raised))
     return FactorGraph.over(graph, factors)
 

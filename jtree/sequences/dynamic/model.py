@@ -16,7 +16,7 @@ from jtree.learn.climbing import Iteration, climb, reestimated
 from jtree.learn.fitting import Fit
 from jtree.models import BayesNet, Model
 from jtree.models.base import as_axes
-from jtree.models.factor import checked_distributions
+from jtree.models.checks import checked_distributions
 from jtree.program import Kind
 from jtree.runtime.looped import Decoding
 from jtree.runtime.options import Options
@@ -74,7 +74,7 @@ class DynamicBayesNet:
 
     def _add(self, name: Label, table: Any, parents: Any, previous: Any, initial: bool) -> None:
         owner = f"the {'initial ' * initial}CPT of {name!r}"
-        shapes = (self._variables._shape(scope, owner) for scope in (previous, (*parents, name)))
+        shapes = (self._variables.shape(scope, owner) for scope in (previous, (*parents, name)))
         if hasattr(table, "to_dict"):
             raise ModelError(
                 f"{owner} is a labelled table, but a name could mean either step; give an array"
@@ -121,7 +121,7 @@ class DynamicBayesNet:
         return self._cpts[self._key(name, initial)].table
 
     def _key(self, name: Label, initial: bool) -> tuple[Label, bool]:
-        self._variables._shape((name,), "the request for a CPT")
+        self._variables.shape((name,), "the request for a CPT")
         if (name, initial) in self._cpts:
             return name, initial
         if (name, False) not in self._cpts:
