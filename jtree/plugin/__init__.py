@@ -5,14 +5,16 @@ from jtree.contract.registry import CONTRACT, hookimpl
 from jtree.contract.running import Resources, Result, Runner
 from jtree.contract.semiring import Semiring
 from jtree.domain.cases import Cases
+from jtree.floats import TIE_SHARE, tie_margin
 from jtree.plugin.backends import Backend, TableBackend
 from jtree.plugin.programs import program_for
 from jtree.program import Kind, Op, Output, Program, Step
-from jtree.program.looping import Loop, Slice, Template, strides
+from jtree.program.looping import Loop, Slice, Template, lower_loop, strides
 from jtree.runtime.tables import Axes, TableRunner
 
 __all__ = [
     "CONTRACT",
+    "TIE_SHARE",
     "Axes",
     "Backend",
     "Cases",
@@ -35,7 +37,9 @@ __all__ = [
     "TableRunner",
     "Template",
     "hookimpl",
+    "lower_loop",
     "program_for",
     "stored_logs",
     "strides",
+    "tie_margin",
 ]

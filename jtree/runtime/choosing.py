@@ -1,37 +1,39 @@
-"""The rule of a DRAW or BEST step, given the weights of its options."""
+"""The rule of a DRAW or BEST step, given the weights of its options as arrays of `xp`."""
 
 from __future__ import annotations
+
+from math import inf
+from typing import Any
 
 import numpy as np
 
 from jtree.floats import TIE_SHARE
 
 
-def draw(log_weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+def finite(log_weights: Any, xp: Any = np) -> Any:
+    """Zero in place of -inf, so that it can be subtracted."""
+    return xp.where(log_weights > -inf, log_weights, 0.0)
+
+
+def draw(log_weights: Any, uniforms: Any, xp: Any = np) -> Any:
     """For each line of (lines, options), the option under its uniform number."""
-    peak = log_weights.max(axis=1, keepdims=True)
     with np.errstate(under="ignore"):
-        weights = np.exp(log_weights - np.where(peak > -np.inf, peak, 0))
-    running = weights.cumsum(axis=1)
-    return (running > uniforms[:, None] * running[:, -1:]).argmax(axis=1)
+        running = xp.exp(log_weights - finite(xp.amax(log_weights, 1), xp)[:, None]).cumsum(1)
+        return (running <= uniforms[:, None] * running[:, -1:]).sum(1) % running.shape[1]
 
 
-def ranked(
-    log_weights: np.ndarray, ranks: np.ndarray, margin: float
-) -> tuple[np.ndarray, np.ndarray]:
+def ranked(log_weights: Any, ranks: Any, margin: float, xp: Any = np) -> tuple[Any, Any]:
     """For each line of (lines, options), the option of its rank, and its lead over the next.
 
     Options that are tied within `margin` rank in their own order. See `floats.tie_margin`.
     """
-    lines, rank = np.arange(len(log_weights)), ranks.astype(np.intp)
-    order = np.argsort(-log_weights, axis=1, kind="stable")
+    lines, rank = xp.arange(len(ranks), device=ranks.device), xp.asarray(ranks, dtype=xp.int64)
+    order = xp.argsort(-log_weights, stable=True)
     logs = log_weights[lines[:, None], order]
-    leads = np.full(logs.shape, np.inf)
-    np.subtract(logs[:, :-1], logs[:, 1:], out=leads[:, :-1], where=logs[:, 1:] > -np.inf)
-    with np.errstate(under="ignore"):
-        tied = leads < margin + TIE_SHARE * np.abs(logs)
-    if tied.any():
-        leads[tied] = 0
-        groups = (leads > 0).cumsum(axis=1) - (leads > 0)
-        order = order[lines[:, None], np.lexsort((order, groups))]
-    return order[lines, rank], leads[lines, rank]
+    following = xp.hstack([logs[:, 1:], xp.full_like(logs[:, :1], -inf)])
+    with np.errstate(under="ignore", invalid="ignore"):
+        leads = xp.where(following > -inf, logs - following, inf)
+        is_tied = leads < margin + TIE_SHARE * abs(logs)
+    groups = (~is_tied).cumsum(1) + is_tied
+    places = xp.argsort(groups * logs.shape[1] + order, stable=True)
+    return order[lines, places[lines, rank]], xp.where(is_tied, 0.0, leads)[lines, rank]

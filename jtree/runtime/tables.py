@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from math import prod
+from collections.abc import Iterator, Sequence
+from itertools import count
+from math import inf, prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +16,8 @@ from jtree.domain.cases import Cases
 from jtree.floats import tie_margin
 from jtree.models import Factor
 from jtree.program import Op, Output, Program, Step
-from jtree.runtime import choosing
+from jtree.program.steps import Scope
+from jtree.runtime.choosing import draw, finite, ranked
 
 T = TypeVar("T")
 
@@ -29,14 +31,14 @@ class Axes(NamedTuple):
     The row axis has extent one in a table that is the same for all rows.
     """
 
-    left: tuple[int, ...]
-    right: tuple[int, ...]
-    out: tuple[int, ...]
+    left: Scope
+    right: Scope
+    out: Scope
     maximise: bool = False
     """Keep the largest weight, whatever the semiring's addition is."""
 
     @property
-    def union(self) -> tuple[int, ...]:
+    def union(self) -> Scope:
         """All the variables: those of `out`, then those to reduce."""
         return tuple(dict.fromkeys(self.out + self.left + self.right))
 
@@ -46,15 +48,16 @@ class Axes(NamedTuple):
         return tuple(range(1 + len(self.out), 1 + len(self.union)))
 
     def align(self, left: Any, right: Any) -> tuple[Any, Any]:
-        """Views of two numpy-like operands that broadcast together over the rows and `union`."""
+        """Views of two arrays or tensors that broadcast together over the rows and `union`."""
         union = self.union
         return _aligned(left, self.left, union), _aligned(right, self.right, union)
 
 
-def _aligned(table: Any, scope: tuple[int, ...], target: tuple[int, ...]) -> Any:
+def _aligned(table: Any, scope: Scope, target: Scope) -> Any:
     order = [0, *(1 + scope.index(variable) for variable in target if variable in scope)]
     spread = [slice(None) if variable in scope else None for variable in target]
-    return table.transpose(order)[(slice(None), *spread)]
+    permute = table.permute if hasattr(table, "permute") else table.transpose
+    return permute(order)[(slice(None), *spread)]
 
 
 class TableOperations(ABC, Generic[T]):
@@ -85,7 +88,7 @@ class _Table(NamedTuple):
     """A backend's table. Its true log weights are `log_scale`, one number a row, higher."""
 
     data: Any
-    scope: tuple[int, ...]
+    scope: Scope
     log_scale: Any
 
 
@@ -103,68 +106,84 @@ class TableRunner:
         """Rows are run together in blocks that take about `batch_bytes`."""
         self.backend, self.program, self.semiring = backend, program, semiring
         self.constants = [
-            self.load(factor.log_values().reshape((1, *program.shape(scope))), scope)
+            self._constant(factor.log_values().reshape((1, *program.shape(scope))), scope)
             for factor, scope in zip(factors, program.scopes, strict=False)
         ]
         self.margin = tie_margin(f.log_values() for f in factors) if program.choices else 0.0
-        self.one = self.load(np.zeros(1), ())
+        shapes = {(), *(program.shape(program.scopes[table]) for table in program.inputs)}
+        self.ones = {shape: backend.load(np.zeros((1, *shape)), semiring) for shape in shapes}
         self._block = max(1, int(batch_bytes // max(1, backend.peak_bytes(program, factors))))
 
-    def load(self, log_weights: Any, scope: tuple[int, ...]) -> _Table:
-        """A table whose largest weight in each row is moved into its scale."""
-        log_scale = 0.0
+    def _constant(self, log_weights: Any, scope: Scope) -> _Table:
+        peak = 0.0
         if self.semiring.to_log and isinstance(log_weights, np.ndarray):
-            log_scale = _finite(log_weights.reshape(len(log_weights), -1).max(axis=1))
-            log_weights = log_weights - log_scale.reshape(-1, *[1] * len(scope))
-        return _Table(self.backend.load(log_weights, self.semiring), scope, log_scale)
+            peak = float(finite(log_weights.max()))
+            log_weights = log_weights - peak
+        return _Table(self.backend.load(log_weights, self.semiring), scope, peak)
 
     def run(self, cases: Cases) -> Result:
-        return Result.stacked([_Run(self, block).result() for block in cases.blocks(self._block)])
+        return Result.stacked([self.run_block(block) for block in cases.blocks(self._block)])
 
+    def run_block(self, cases: Cases, xp: Any = np, device: Any = "cpu") -> Result:
+        """Run all the rows at once, on arrays of the library `xp`: numpy, or one like torch.
 
-def _finite(log_weights: np.ndarray) -> Any:
-    return np.where(log_weights > -np.inf, log_weights, 0.0)
+        Each array of `cases` goes to `device` once, and nothing comes back. So `load`, `take` and
+        `read` deal in arrays on the device, and the result holds such arrays too.
+        """
+        return _Run(self, cases, xp, device).result()
 
 
 class _Run:
     """One pass over the steps. A variable that every row observes alike is sliced out."""
 
-    def __init__(self, runner: TableRunner, cases: Cases) -> None:
-        self.runner, self.cases = runner, cases
+    def __init__(self, runner: TableRunner, cases: Cases, xp: Any, device: Any) -> None:
+        self.runner, self.cases, self.xp, self.device = runner, cases, xp, device
         self.backend, self.program, self.semiring = runner.backend, runner.program, runner.semiring
-        self.rows = len(cases.states)
-        first = cases.states[0]
-        alike = np.flatnonzero((first >= 0) & (cases.states == first).all(axis=0))
-        self.sliced = dict(zip(alike.tolist(), first[alike].tolist(), strict=True))
-        sources = [*runner.constants, *self._inputs(), runner.one]
+        self.rows, self.states = len(cases.states), xp.asarray(cases.states, device=device)
+        least, most = cases.states.min(axis=0).tolist(), cases.states.max(axis=0).tolist()
+        self.observed = {variable for variable, state in enumerate(most) if state >= 0}
+        self.sliced = {v: most[v] for v in self.observed if least[v] == most[v]}
+        self.one = _Table(runner.ones[()], (), 0.0)
+        sources = [*runner.constants, *self._inputs(), self.one]
         self.tables = {number: self._slice(table) for number, table in enumerate(sources)}
 
-    def _inputs(self) -> list[_Table]:
-        program, cases = self.program, self.cases
-        tables, start = [], 0
+    def _full(self, shape: tuple[int, ...], value: float) -> Any:
+        return self.xp.full(shape, value, dtype=self.xp.float64, device=self.device)
+
+    def _inputs(self) -> Iterator[_Table]:
+        program, given, stop = self.program, self.cases.log_weights, 0
+        if given is not None:
+            given = self.xp.asarray(given, device=self.device)
+        masked = {program.likelihoods[v] for v in self.observed.difference(self.sliced)}
         for number in program.inputs:
             scope = program.scopes[number]
             shape = program.shape(scope)
-            if cases.log_weights is None:
-                weights = np.zeros((1, *shape))
-            else:
-                weights = cases.log_weights[:, start : start + prod(shape)].reshape(-1, *shape)
-            start += prod(shape)
-            if number in program.likelihoods and scope and scope[0] not in self.sliced:
-                weights = self._observe(weights, scope)
-            tables.append(self.runner.load(weights, scope))
-        return tables
+            start, stop = stop, stop + prod(shape)
+            if given is None and number not in masked:
+                yield _Table(self.runner.ones[shape], scope, 0.0)
+                continue
+            weights = self._full((1, stop - start), 0.0) if given is None else given[:, start:stop]
+            weights = weights.reshape(len(weights), *shape)
+            yield self._load(self._observe(weights, scope) if number in masked else weights, scope)
 
-    def _observe(self, log_weights: np.ndarray, scope: tuple[int, ...]) -> np.ndarray:
+    def _load(self, log_weights: Any, scope: Scope) -> _Table:
+        """A table whose largest weight in each row is moved into its scale."""
+        peak: Any = 0.0
+        if self.semiring.to_log:
+            peak = finite(self.xp.amax(log_weights.reshape(len(log_weights), -1), 1), self.xp)
+            log_weights = log_weights - peak.reshape(-1, *[1] * len(scope))
+        return _Table(self.backend.load(log_weights, self.semiring), scope, peak)
+
+    def _observe(self, log_weights: Any, scope: Scope) -> Any:
         """Give no weight to the entries that contradict a row's findings."""
-        for variable in scope:
-            states = self.cases.states[:, variable, None]
-            if states.max() >= 0:
-                agrees = (states < 0) | (states == np.arange(self.program.sizes[variable]))
-                log_weights = np.where(_aligned(agrees, (variable,), scope), log_weights, -np.inf)
+        for variable in self.observed.intersection(scope):
+            states = self.states[:, variable, None]
+            every = self.xp.arange(self.program.sizes[variable], device=self.device)
+            agrees = _aligned((states < 0) | (states == every), (variable,), scope)
+            log_weights = self.xp.where(agrees, log_weights, -inf)
         return log_weights
 
-    def _free(self, scope: tuple[int, ...]) -> tuple[int, ...]:
+    def _free(self, scope: Scope) -> Scope:
         return tuple([variable for variable in scope if variable not in self.sliced])
 
     def _slice(self, table: _Table) -> _Table:
@@ -176,31 +195,31 @@ class _Run:
         )
 
     def result(self) -> Result:
-        program, cases = self.program, self.cases
-        states = gaps = None
+        program, cases, xp = self.program, self.cases, self.xp
+        draws = states = gaps = None
         if cases.draws is not None:
-            states = np.repeat(cases.states.clip(0)[:, None], len(cases.draws), axis=1)
-            gaps = np.full((self.rows, *cases.draws.shape), np.inf)
-        choice = 0
+            draws = xp.asarray(cases.draws, device=self.device)
+            states = xp.tile(self.states.clip(0)[:, None], (1, len(draws), 1))
+            gaps = self._full((self.rows, *draws.shape), inf)
+        choices = count()
         for index, step in enumerate(program.steps):
             if step.is_choice:
-                assert cases.draws is not None and states is not None and gaps is not None  # noqa: PT018
-                gaps[:, :, choice] = self._choose(step, cases.draws[:, choice], states)
-                choice += 1
+                self._choose(step, next(choices), draws, states, gaps)
             else:
                 self.tables[step.out] = self._step(step)
             for operand in {step.left, step.right}:
                 if program.last_use[operand] == index:
                     del self.tables[operand]
         wanted = range(len(program.outputs)) if cases.wanted is None else cases.wanted
-        values = [np.empty((self.rows, 0)), *(self._output(program.outputs[o]) for o in wanted)]
+        values = [self._output(program.outputs[output]) for output in wanted]
         total = self.tables[program.total]
         totals = self.backend.read(total.data, self.semiring)
         if self.semiring.to_log:
             totals = totals + total.log_scale
-        return Result(np.broadcast_to(totals, self.rows).copy(), np.hstack(values), states, gaps)
+        totals = xp.asarray(xp.broadcast_to(totals, (self.rows,)), copy=True)
+        return Result(totals, xp.hstack([self._full((self.rows, 0), 0.0), *values]), states, gaps)
 
-    def _contract(self, left: _Table, right: _Table, out: tuple[int, ...], op: Op) -> _Table:
+    def _contract(self, left: _Table, right: _Table, out: Scope, op: Op) -> _Table:
         axes = Axes(left.scope, right.scope, out, op is Op.MAX)
         data = self.backend.contract(left.data, right.data, axes, self.semiring)
         return _Table(data, out, left.log_scale + right.log_scale)
@@ -210,46 +229,44 @@ class _Run:
         table = self._contract(self.tables[step.left], self.tables[step.right], scope, step.op)
         if not (step.rescale and self.semiring.to_log):
             return table
-        total = self._contract(table, self.runner.one, (), Op.ADD)
-        shift = _finite(self.backend.read(total.data, self.semiring))
+        total = self._contract(table, self.one, (), Op.ADD)
+        shift = finite(self.backend.read(total.data, self.semiring), self.xp)
         inverse = _Table(self.backend.load(-shift, self.semiring), (), shift)
         return self._contract(table, inverse, scope, Op.ADD)
 
-    def _output(self, output: Output) -> np.ndarray:
-        table = self.tables[output.table]
+    def _output(self, output: Output) -> Any:
+        table, xp = self.tables[output.table], self.xp
         weights = _aligned(self.backend.read(table.data, self.semiring), table.scope, output.scope)
-        weights = np.broadcast_to(weights, (self.rows, *self.program.shape(output.scope)))
-        weights = self._observe(weights, output.scope).reshape(self.rows, -1)
+        weights = xp.broadcast_to(weights, (self.rows, *self.program.shape(output.scope)))
+        weights = self._observe(weights, output.scope).reshape(self.rows, -1).T
         if not self.program.normalise:
-            return weights + np.reshape(table.log_scale, (-1, 1))
+            return (weights + table.log_scale).T
         with np.errstate(under="ignore", invalid="ignore"):
-            weights = np.exp(weights - weights.max(axis=1, keepdims=True))
-            return weights / weights.sum(axis=1, keepdims=True)
+            weights = xp.exp(weights - xp.amax(weights, 0))
+            return (weights / weights.sum(0)).T
 
-    def _choose(self, step: Step, numbers: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """Write the step's variables into `states` (rows, draws, variables); return the gaps."""
+    def _choose(self, step: Step, choice: int, draws: Any, states: Any, gaps: Any) -> None:
+        """Write the step's variables into `states` (rows, draws, variables), and its gaps."""
+        xp, lines = self.xp, self.rows * len(draws)
         chosen = self._free(self.program.reduced(step))
         shape = self.program.shape(chosen)
-        gaps = np.full(states.shape[:2], np.inf)
         block = max(1, BATCH_ENTRIES // prod(shape))
-        for start in range(0, gaps.size if chosen else 0, block):
-            row, draw = np.divmod(np.arange(start, min(start + block, gaps.size)), len(numbers))
-            given = {v: states[row, draw, v] for v in self.program.scopes[step.out]}
+        for start in range(0, lines if chosen else 0, block):
+            line = xp.arange(start, min(start + block, lines), device=self.device)
+            row, numbers = line // len(draws), draws[line % len(draws), choice]
+            own = states.reshape(lines, -1)[start : start + block]
+            given = {variable: own[:, variable] for variable in self.program.scopes[step.out]}
             options = sum(self._options(t, row, given, chosen) for t in (step.left, step.right))
-            options = np.broadcast_to(options, (len(row), *shape)).reshape(len(row), -1)
+            options = xp.broadcast_to(options, (len(row), *shape)).reshape(len(row), -1)
             if step.op is Op.DRAW:
-                option = choosing.draw(options, numbers[draw])
+                option = draw(options, numbers, xp)
             else:
-                option, gaps[row, draw] = choosing.ranked(
-                    options, numbers[draw], self.runner.margin
-                )
-            for variable, state in zip(chosen, np.unravel_index(option, shape), strict=True):
-                states[row, draw, variable] = state
-        return gaps
+                option, gap = ranked(options, numbers, self.runner.margin, xp)
+                gaps.reshape(lines, -1)[start : start + block, choice] = gap
+            for variable, size in zip(chosen[::-1], shape[::-1], strict=True):
+                own[:, variable], option = option % size, option // size
 
-    def _options(
-        self, number: int, row: np.ndarray, given: dict[int, np.ndarray], chosen: tuple[int, ...]
-    ) -> np.ndarray:
+    def _options(self, number: int, row: Any, given: dict[int, Any], chosen: Scope) -> Any:
         """The log weights of a table at the given states: (lines, *chosen), for broadcasting."""
         table = self.tables[number]
         rest = tuple([variable for variable in table.scope if variable not in given])

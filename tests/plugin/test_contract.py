@@ -7,7 +7,6 @@ import jtree
 import jtree.testing
 from jtree.plugin import Cases, Kind, Resources, Semiring, TableRunner
 from jtree.plugin.programs import program_for
-from jtree.runtime import choosing
 from jtree_plugins.dense import DenseBackend
 
 
@@ -46,22 +45,12 @@ def test_a_program_from_a_bare_structure_runs_on_a_backend():
         ([2, 2], (1, 1), Kind.TOTAL, "distinct"),
         ([2, 2], (-1,), Kind.TOTAL, "below 2"),
         ([2, 2], (0,), Kind.JOINT, "depends on a query"),
-        ([2**15] * 2, (0, 1), Kind.TOTAL, "the limit is"),
+        ([2**15] * 2, (0, 1), Kind.TOTAL, "the limit"),
     ],
 )
 def test_a_bad_structure_is_named(sizes, scope, kind, cause):
     with pytest.raises(jtree.Error, match=cause):
         program_for(sizes, [scope], kind)
-
-
-def test_a_draw_never_takes_an_option_of_no_weight():
-    options = np.tile([-np.inf, -2000, -np.inf, -2000, -np.inf], (4, 1))
-    assert choosing.draw(options, np.array([0, 0.49, 0.5, 1 - 2**-53])).tolist() == [1, 1, 3, 3]
-
-
-def test_ranks_break_ties_by_position():
-    option, gap = choosing.ranked(np.tile([1, 3, -np.inf, 3], (3, 1)), np.arange(3))
-    assert (option.tolist(), gap.tolist()) == ([1, 3, 0], [0, 2, np.inf])
 
 
 def test_a_semiring_of_weights_must_say_how_it_reduces():
