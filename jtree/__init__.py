@@ -34,14 +34,23 @@ if TYPE_CHECKING:
     from jtree.data.files import read_cases
     from jtree.drawing import draw
     from jtree.learn.crf import CRF
-    from jtree.learn.fitting import fit
+    from jtree.learn.fitting import Fit, fit
     from jtree.sequences.dynamic import DynamicBayesNet
+    from jtree.sequences.emissions.base import Emission
+    from jtree.sequences.emissions.gaussian import Gaussian
+    from jtree.sequences.emissions.poisson import Poisson
+    from jtree.sequences.filtering import Filter
     from jtree.sequences.hmm import HMM
 
 _SLOW_TO_IMPORT = {
     "CRF": "jtree.learn.crf",
     "DynamicBayesNet": "jtree.sequences.dynamic",
+    "Emission": "jtree.sequences.emissions.base",
+    "Filter": "jtree.sequences.filtering",
+    "Fit": "jtree.learn.fitting",
+    "Gaussian": "jtree.sequences.emissions.gaussian",
     "HMM": "jtree.sequences.hmm",
+    "Poisson": "jtree.sequences.emissions.poisson",
     "fit": "jtree.learn.fitting",
     "read_cases": "jtree.data.files",
     "draw": "jtree.drawing",
@@ -64,19 +73,24 @@ __all__ = [
     "CliqueTree",
     "CompiledModel",
     "DynamicBayesNet",
+    "Emission",
     "Error",
     "EvidenceError",
     "Explanation",
     "Factor",
     "FactorGraph",
     "FactorTables",
+    "Filter",
+    "Fit",
     "FormatError",
+    "Gaussian",
     "ImpossibleEvidenceError",
     "InfluenceDiagram",
     "Marginals",
     "MarkovNet",
     "ModelError",
     "PluginError",
+    "Poisson",
     "Table",
     "TooLargeError",
     "backends",

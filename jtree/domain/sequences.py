@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Set
 from itertools import accumulate, pairwise
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from jtree.domain.cells import is_null, states_of
-from jtree.domain.labels import LabelIndex
-from jtree.errors import Error, ModelError
+from jtree.errors import ModelError
 
 
 def starts_of(lengths: Iterable[int]) -> np.ndarray:
@@ -38,15 +36,6 @@ def check_count(value: object, name: str) -> None:
 def check_amount(value: object, name: str) -> None:
     if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
         raise ModelError(f"{name} must be a finite number, 0 or more, not {value!r}")
-
-
-def find_all(
-    index: LabelIndex, values: Sequence[Any], refuse: Callable[[int], Error]
-) -> np.ndarray:
-    return states_of(index, values, lambda position, _: refuse(position))
-
-
-is_missing = is_null
 
 
 def is_series(value: object) -> bool:

@@ -11,6 +11,15 @@ SECONDS_PER_OPERATION = 1e-9
 SECONDS_PER_SLICE = 1e-4
 """Starting the run of one slice, and merging its result."""
 
+SECONDS_PER_FILTER_STEP = 2e-6
+"""The least that one step of a filter takes."""
+
+LOOP_LOWERING_SECONDS = 5e-3
+"""Ordering, lowering and preparing the slices of a loop."""
+
+LOOP_WRITING_SECONDS = 0.1
+"""Writing machine code for a loop."""
+
 SECONDS_PER_FRESH_BYTE = 4e-10
 """The system clears each page when it is first used. Later runs use the same pages again."""
 
@@ -76,5 +85,8 @@ SEARCH_CASES = 64
 
 KEPT_PLANS = 24
 """Plans and runners of one model. The oldest go first, and sooner if memory is short."""
+
+KEPT_PATTERNS = 1000
+"""Patterns of observations whose use a dynamic net keeps count of."""
 
 KEPT_SIMPLIFICATIONS = 4

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import inf
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from jtree.contract import (
 )
 from jtree.domain.sequences import place
 from jtree.errors import ImpossibleEvidenceError, TooLargeError
-from jtree.floats import log_of, standard_arithmetic
+from jtree.floats import standard_arithmetic
 from jtree.models import Factor
 from jtree.program import Kind
 from jtree.program.looping import Loop, Slice, Template, lower_loop
@@ -36,13 +36,6 @@ from jtree.runtime.selection import attempt, choose_backend
 from jtree.runtime.stepping import SteppedRunner
 
 T = TypeVar("T")
-
-
-class Decoding(NamedTuple):
-    """A most probable path, and the log of its probability jointly with the observations."""
-
-    path: Any
-    log_weight: float
 
 
 @cache
@@ -144,20 +137,25 @@ class Looped:
     def slice_runner(self, kind: Kind, piece: Slice) -> Runner:
         """A runner of one slice of `loop(kind)`, for a caller that takes one step at a time."""
         own = [self._factors[number] for number, _ in piece.template.factors]
-        return self._bind(kind, lambda b, s, spare: b.prepare(piece.program, s, own, spare))[1]
+        return self._bind(kind, True, lambda b, s, room: b.prepare(piece.program, s, own, room))[1]
 
     def _bind(
-        self, kind: Kind, prepare: Callable[[BaseBackend, Semiring, Resources], T]
+        self, kind: Kind, stepped: bool, prepare: Callable[[BaseBackend, Semiring, Resources], T]
     ) -> tuple[BaseBackend, T]:
         """The fastest backend that works, and what it has prepared."""
+
+        def judge(backend: BaseBackend) -> type[BaseBackend]:
+            """The base class judges a loop by the programs of its slices."""
+            return BaseBackend if stepped else type(backend)
+
         options, loop, semiring = self._options, self.loop(kind), semiring_for(kind)
         spare = spare_bytes(8 * loop.entries, options, "a slice of this model")
         resources, runner = Resources(options.thread_count, spare), None
         while runner is None:
             backend = choose_backend(
                 options.backend,
-                lambda backend: backend.loop_seconds(loop),
-                lambda backend: backend.supports_loop(loop, semiring),
+                lambda backend: judge(backend).loop_seconds(backend, loop),
+                lambda backend: judge(backend).supports_loop(backend, loop, semiring),
             )
             runner = attempt(
                 options.backend, backend, partial(prepare, backend, semiring, resources)
@@ -176,7 +174,7 @@ class Looped:
                 lambda program, own: backend.prepare(program, semiring, own, resources),
             )
 
-        backend, runner = self._bind(kind, prepare)
+        backend, runner = self._bind(kind, self._stepped, prepare)
         if (seconds := backend.loop_seconds(loop)) == inf:
             seconds = costs.SECONDS_PER_OPERATION * loop.entries
         answer_bytes = 0 if kind is Kind.TOTAL else 8 * sum(loop.widths)
@@ -253,9 +251,3 @@ def _may_be_huge(sequences: Sequences, totals: np.ndarray) -> bool:
 
 def _levelled(feed: Feed) -> Feed:
     return Feed(feed.log_weights - measure(feed.log_weights)[0][:, None], feed.lines)
-
-
-def plain_feed(weights: np.ndarray, lines: np.ndarray) -> Feed:
-    """A feed from tables of plain weights."""
-    weights = np.ascontiguousarray(weights, np.float64)
-    return Feed(log_of(weights), lines, weights)

@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -130,7 +131,7 @@ def test_bad_tables_are_named(tables, message):
 def test_impossible_observations():
     hmm = jtree.HMM([0.5, 0.5], np.eye(2), np.eye(2))
     assert hmm.log_likelihood([[0, 0], [0, 0, 1, 1]]).tolist() == [np.log(0.5), -np.inf]
-    for query in hmm.posteriors, hmm.viterbi, hmm.fit:
+    for query in hmm.posteriors, hmm.viterbi, partial(hmm.fit, fixed=["transition", "emission"]):
         with pytest.raises(jtree.ImpossibleEvidenceError, match="position 2 of sequence 1"):
             query([[0, 0], [0, 0, 1, 1]])
 
@@ -227,7 +228,8 @@ def test_sparse_transitions_are_never_made_dense():
     hmm, logs = jtree.HMM(np.eye(1, states, 7)[0], shift), np.zeros((3, states))
     assert hmm.viterbi(log_likelihoods=logs).path.tolist() == [7, 8, 9]
     assert hmm.posteriors(log_likelihoods=logs)[2, 9] == 1
-    assert hmm.fit(log_likelihoods=logs, max_iter=1).model.transition.nnz == states
+    with pytest.warns(UserWarning, match="do not tell them apart"):
+        assert hmm.fit(log_likelihoods=logs, max_iter=1).model.transition.nnz == states
 
 
 def test_the_unrolled_net_has_the_same_likelihood():

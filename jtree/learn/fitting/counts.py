@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Counts(NamedTuple):
     log_weight: float
     """The weighted sum of the cases' log weights. If it is -inf, `entries` mean nothing."""
     entries: np.ndarray
+    posteriors: Any = None
+    """Of an HMM's states at each step, to which an emission that is no table is fitted."""
 
 
 class _Inference(NamedTuple):

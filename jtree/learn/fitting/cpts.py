@@ -103,17 +103,17 @@ class Cpts:
         widths = self._cpts[table].widths
         return np.add.reduceat(counts[self.spans[table]], widths.cumsum() - widths)
 
-    def experience(self, table: int, counts: np.ndarray, stored: Any) -> np.ndarray:
-        """The `stored` experience of each row, brought up to date where it has seen cases."""
-        seen = self.row_counts(table, counts)
-        before = np.asarray(stored, float).ravel()
-        return np.where(seen > 0, self._cpts[table].experience + seen, before)
+    def experience(self, table: int, counts: np.ndarray, stored: Any, rows: tuple[int, ...]) -> Any:
+        """The `stored` experience, brought up to date in the `rows` that have seen cases."""
+        seen, before = self.row_counts(table, counts), np.asarray(stored, float).ravel()
+        after = np.where(seen > 0, self._cpts[table].experience + seen, before)
+        return after.reshape(rows) if rows else after.item()
 
 
 def checked_experience(value: Any, default: float, rows: tuple[int, ...], owner: str) -> np.ndarray:
     """One number, or an array in the shape of the `rows`. None and NaN take the default."""
     try:
-        numbers = np.ma.filled(np.ma.asarray(value, float), np.nan)
+        numbers: np.ndarray = np.ma.filled(np.ma.asarray(value, float), np.nan)
     except (TypeError, ValueError, OverflowError):
         numbers = np.array(-1.0)
     if numbers.size != 1 and numbers.squeeze().shape != tuple(size for size in rows if size > 1):

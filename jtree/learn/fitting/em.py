@@ -84,11 +84,16 @@ class Problem(ABC):
         """What `Fit.model` is to hold."""
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
+    """Where some iterations have led."""
+
     parameters: Parameters
     counts: Counts
+    objective: float
     history: list[float]
     converged: bool
+    size: int
+    """The free parameters at the start. One that has since fallen to zero still counts."""
 
 
 def expectation_maximisation(problem: Problem, settings: Settings) -> Fit[Any]:
@@ -96,36 +101,52 @@ def expectation_maximisation(problem: Problem, settings: Settings) -> Fit[Any]:
     generator, start = seeded(settings.seed), problem.start
     if settings.random_start:
         start = start._replace(logs=problem.cpts.drawn(start.logs, generator))
-    counts = problem.expect(start)
-    if counts.log_weight == -inf:
-        start = _without_contradicted_zeros(problem, start)
-        counts = problem.expect(start)
-    run = _iterate(problem, start, counts, settings)
-    twins = [latent for latent in problem.latents(start) if latent.has_twins()]
+    first = _started(problem, start)
+    if first.objective == -inf:
+        first = _started(problem, _without_contradicted_zeros(problem, start))
+    run = continued(problem, first, settings)
+    twins = [latent for latent in problem.latents(first.parameters) if latent.has_twins()]
     if twins and run.history:
-        other = problem.perturbed(start, twins, generator)
-        rival = _iterate(problem, other, problem.expect(other), settings)
-        if rival.history[-1] - run.history[-1] > settings.tol * problem.cases:
+        rival = iterate(problem, problem.perturbed(first.parameters, twins, generator), settings)
+        if rival.objective - run.objective > settings.tol * problem.cases:
             run = rival
         parted = have_parted(twins, problem.latents(run.parameters))
         run = run._replace(converged=run.converged and rival.converged and parted)
-    bic = run.counts.log_weight - log(problem.cases) / 2 * problem.size(start)
-    model = problem.model(run.parameters, run.counts)
-    return Fit(model, run.history, run.counts.log_weight, run.converged, bic)
+    return result_of(problem, run)
 
 
-def _iterate(problem: Problem, parameters: Parameters, counts: Counts, settings: Settings) -> _Run:
-    objective, converged = counts.log_weight + problem.cpts.log_prior(parameters.logs), False
-    with progress_bar("fitting", total=settings.max_iter) as bar:
+def iterate(problem: Problem, start: Parameters, settings: Settings) -> Run:
+    """Iterate from a start under which every case is possible."""
+    first = _started(problem, start)
+    if first.objective == -inf:
+        raise problem.refusal(start)
+    return continued(problem, first, settings)
+
+
+def continued(problem: Problem, run: Run, settings: Settings) -> Run:
+    """Go on until an iteration gains less than `tol` for each case, or for `max_iter` in all."""
+    parameters, counts, objective, earlier, converged, size = run
+    with progress_bar("fitting", total=settings.max_iter - len(earlier)) as bar:
         history = History(bar)
-        while len(history.objectives) < settings.max_iter and not converged:
+        while len(earlier) + len(history.objectives) < settings.max_iter and not converged:
             parameters = problem.maximise(parameters, counts)
             counts, before = problem.expect(parameters), objective
             history.add(objective := counts.log_weight + problem.cpts.log_prior(parameters.logs))
-            converged = (
-                problem.is_complete or abs(objective - before) < settings.tol * problem.cases
-            )
-    return _Run(parameters, counts, history.objectives, bool(converged))
+            gain = abs(objective - before)
+            converged = problem.is_complete or gain < settings.tol * problem.cases
+    return Run(parameters, counts, objective, earlier + history.objectives, bool(converged), size)
+
+
+def result_of(problem: Problem, run: Run) -> Fit[Any]:
+    model, log_likelihood = problem.model(run.parameters, run.counts), run.counts.log_weight
+    bic = log_likelihood - log(problem.cases) / 2 * run.size
+    return Fit(model, run.history, log_likelihood, run.converged, bic)
+
+
+def _started(problem: Problem, start: Parameters) -> Run:
+    counts = problem.expect(start)
+    objective = counts.log_weight + problem.cpts.log_prior(start.logs)
+    return Run(start, counts, objective, [], False, problem.size(start))
 
 
 def _without_contradicted_zeros(problem: Problem, start: Parameters) -> Parameters:

@@ -19,6 +19,7 @@ from jtree.learn.fitting.layout import Layout
 from jtree.learn.fitting.symmetry import Latent
 from jtree.models import BayesNet, Factor, Gate, NoisyMax
 from jtree.models.bayes import fits_one_table
+from jtree.models.presence import usual_present
 
 
 class Families:
@@ -96,8 +97,10 @@ class Families:
         tables = [self._add(owner, Factor((), family.leak), [levels[0]], experience, free)]
         for index, (parent, effect) in enumerate(zip(parents, family.effects, strict=True)):
             caused, rows = self._hidden(size), np.full(len(effect), free)
-            # A parent's first state that causes nothing means "absent", and goes on meaning it.
-            rows[np.flatnonzero(effect[:, family.levels[0]] == 1)[:1]] = False
+            # A parent's first state that causes nothing means "absent", unless it is a "yes".
+            idle = np.flatnonzero(effect[:, family.levels[0]] == 1)
+            skipped = len(idle) > 1 and usual_present(self._domain.states[parent]) == 0
+            rows[idle[int(skipped) :][:1]] = False
             tables.append(self._add(owner, Factor((), effect), [parent, caused], experience, rows))
             self._add(owner, maximum, [levels[index], caused, levels[index + 1]], 0.0, False)
         return tables
@@ -134,8 +137,8 @@ class Families:
                 result.add_noisy_max(name, parents, leak, levels)
             if (stored := self._stored_experience(name)) is not None:
                 rows = family.values.shape[:-1] if isinstance(family, Factor) else ()
-                experience = self.cpts.experience(tables[0], counts, stored).reshape(rows)
-                result.metadata[name]["experience"] = experience if rows else experience.item()
+                experience = self.cpts.experience(tables[0], counts, stored, rows)
+                result.metadata[name]["experience"] = experience
         return result
 
     def _set_table(

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from jtree.domain.labels import Label, as_scope
 from jtree.errors import ModelError
+from jtree.floats import standard_arithmetic
 from jtree.learn.fitting.bayes import NetProblem
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.em import expectation_maximisation
@@ -81,7 +80,7 @@ def fit(
     )
     _check(model, settings)
     held = () if fixed is None else as_scope(fixed)
-    with np.errstate(all="ignore"):
+    with standard_arithmetic():
         cases = TrainingCases(model.domain(), df, weights)
         if isinstance(model, BayesNet):
             problem = NetProblem(model, cases, held, settings, options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +39,10 @@ class Latent(NamedTuple):
         return all(np.allclose(rows, rows[0], rtol=0, atol=_IDLE_SPREAD) for rows in effects)
 
 
-def latents_in(layout: Layout, logs: np.ndarray, names: Mapping[int, object]) -> Iterator[Latent]:
-    """The variables in `names` that have children, in CPTs whose child comes last.
+def latents_in(
+    layout: Layout, logs: np.ndarray, names: Mapping[int, object], ignored: Collection[int] = ()
+) -> Iterator[Latent]:
+    """The variables in `names` that have children, in the CPTs that are not `ignored`.
 
     In a dynamic net, a variable can be its own child. Such rows are sorted, since a swap of two
     states swaps their columns too.
@@ -48,10 +50,10 @@ def latents_in(layout: Layout, logs: np.ndarray, names: Mapping[int, object]) ->
     children: dict[int, list[tuple[int, int]]] = {}
     for table, scope in enumerate(layout.scopes):
         for axis, variable in enumerate(scope[:-1]):
-            if variable in names:
+            if variable in names and table not in ignored:
                 children.setdefault(variable, []).append((table, axis))
     for variable, places in children.items():
-        on_observed, on_latent = [], []
+        on_observed, on_latent = list[np.ndarray](), list[np.ndarray]()
         for table, axis in places:
             rows, child = _by_state(layout, logs, table, axis), layout.scopes[table][-1]
             among = on_latent if child in names else on_observed

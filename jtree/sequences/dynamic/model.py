@@ -1,40 +1,47 @@
-"""The dynamic Bayes net as users build and query it."""
+"""The dynamic Bayes net as users query it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from operator import is_
+from typing import Any
 
 import numpy as np
 
-from jtree.domain.labels import Label
-from jtree.domain.sequences import check_amount, check_count, split
-from jtree.domain.variables import Domain, Names
-from jtree.errors import ModelError
+from jtree.domain.labels import Label, as_scope
+from jtree.domain.variables import Names
+from jtree.floats import log_of, standard_arithmetic
 from jtree.formats import Document
-from jtree.learn.climbing import Iteration, climb, reestimated
 from jtree.learn.fitting import Fit
-from jtree.models import BayesNet, Model
-from jtree.models.base import as_axes
-from jtree.models.checks import checked_distributions
+from jtree.learn.fitting.em import expectation_maximisation
+from jtree.learn.fitting.history import Settings
+from jtree.models import FactorGraph
 from jtree.program import Kind
-from jtree.runtime.looped import Decoding
 from jtree.runtime.options import Options
-from jtree.sequences.dynamic.observations import Series, read_series
-from jtree.sequences.dynamic.slicing import Family, Slicing
+from jtree.sequences.common import keywords
+from jtree.sequences.dynamic.compiled import CompiledNet
+from jtree.sequences.dynamic.fitting import DynamicProblem, Fitted
+from jtree.sequences.dynamic.slicing import Part, Structure
+from jtree.sequences.dynamic.template import TwoSliceModel
+from jtree.sequences.filtering import Filter
+from jtree.sequences.findings import Batch
+
+_EXPERIENCE = {False: "experience", True: "initial_experience"}
+"""The keys of a variable's metadata, by whether the CPT is for the first step alone."""
 
 
-class _Cpt(NamedTuple):
-    previous: tuple[Label, ...]
-    parents: tuple[Label, ...]
-    table: np.ndarray
-
-
-class DynamicBayesNet:
+class DynamicBayesNet(TwoSliceModel):
     """A Bayes net that repeats at each step, with arcs from the step before (Murphy 2002).
 
-    A query takes one sequence, or a list of them and then returns an answer for each. A sequence
-    is a table with a row per step, a mapping of columns, or a list of findings {name: state}.
+    A query takes `observations`: one sequence, or a list of them and then returns an answer for
+    each. A sequence is a table with a row per step, a mapping of columns, or a list of findings
+    {name: state}. A set means "one of these states". `likelihood` maps a variable to an array
+    (length, states) of weights; for many sequences, it is a list of such mappings.
+
+    Args:
+        name: The net's name.
+        backend, threads, max_memory, max_seconds: As in `compile`.
 
     >>> net = DynamicBayesNet()
     >>> net.add_variable("rain", ["no", "yes"])
@@ -42,193 +49,160 @@ class DynamicBayesNet:
     >>> net.add_initial_cpt("rain", [0.5, 0.5])
     >>> net.add_cpt("rain", [[0.7, 0.3], [0.3, 0.7]], previous=["rain"])
     >>> net.add_cpt("umbrella", [[0.8, 0.2], [0.1, 0.9]], parents=["rain"])
-    >>> net.viterbi({"umbrella": ["yes", "yes", "no"]}).path["rain"]
+    >>> days = {"umbrella": ["yes", "yes", "no"]}
+    >>> net.viterbi(days).path["rain"]
     ['yes', 'yes', 'no']
+    >>> net.posteriors(days, smooth=False)["rain"][:, 1].round(3).tolist()
+    [0.818, 0.883, 0.191]
+    >>> net.filter().update({"umbrella": "yes"})["rain"].round(3).tolist()
+    [0.182, 0.818]
+    >>> net.fit(days, fixed="umbrella").log_likelihood > net.log_likelihood(days)
+    True
     """
 
-    def __init__(self, *, backend: str = "auto", threads: int | None = None) -> None:
-        self._options = Options(backend, threads=threads)
-        self._variables = Model()
-        self._cpts: dict[tuple[Label, bool], _Cpt] = {}
-        """By child, and by whether the CPT is for the first step alone."""
+    def __init__(
+        self,
+        name: str = "",
+        *,
+        backend: Any = "auto",
+        threads: int | None = None,
+        max_memory: float | None = None,
+        max_seconds: float | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._options = Options(backend, "auto", max_memory, threads, max_seconds=max_seconds)
+        self._cache: tuple[tuple[Any, ...], CompiledNet] | None = None
 
-    @property
-    def variables(self) -> Mapping[Label, tuple[Label, ...]]:
-        """The states of each variable of a step, in declared order."""
-        return self._variables.variables
+    def posteriors(
+        self,
+        observations: Any,
+        variables: Names | None = None,
+        *,
+        likelihood: Any = None,
+        smooth: bool = True,
+    ) -> Any:
+        """For each of `variables`, or of all, its posterior at each step: (length, states).
 
-    def add_variable(self, name: Label, states: int | Iterable[Label]) -> None:
-        """Declare a variable by its states, or by a count k for the states 0..k-1."""
-        self._variables.add_variable(name, states)
-
-    def add_cpt(self, name: Label, table: Any, parents: Names = (), previous: Names = ()) -> None:
-        """Set P(name | previous, parents), with the axes in that order and the child's last.
-
-        `previous` are parents in the step before. A CPT with none serves the first step too.
+        Without `smooth`, each step is given only the observations up to it, as in a filter.
         """
-        self._add(name, table, as_axes(parents), as_axes(previous), initial=False)
+        with standard_arithmetic():
+            net = self._compiled()
+            series, names = net.reader.read(observations, likelihood), net.domain.names
+            asked = range(len(names)) if variables is None else net.domain.variables(variables)
+            _, beliefs = net.ask(Kind.MARGINALS, series, asked, smooth)
+        columns = {names[variable]: steps for variable, steps in zip(asked, beliefs, strict=True)}
+        return series.batch.answer(_by_sequence(columns, series.batch))
 
-    def add_initial_cpt(self, name: Label, table: Any, parents: Names = ()) -> None:
-        """Set P(name | parents) for the first step alone."""
-        self._add(name, table, as_axes(parents), (), initial=True)
-
-    def _add(self, name: Label, table: Any, parents: Any, previous: Any, initial: bool) -> None:
-        owner = f"the {'initial ' * initial}CPT of {name!r}"
-        shapes = (self._variables.shape(scope, owner) for scope in (previous, (*parents, name)))
-        if hasattr(table, "to_dict"):
-            raise ModelError(
-                f"{owner} is a labelled table, but a name could mean either step; give an array"
-            )
-        table = table.todense() if hasattr(table, "todense") else table
-        values = checked_distributions(table, sum(shapes, ()), owner)
-        self._cpts[name, initial] = _Cpt(previous, parents, values)
-
-    @classmethod
-    def from_slices(
-        cls,
-        initial: BayesNet,
-        transition: BayesNet,
-        previous: Mapping[Label, Label],
-        **options: Any,
-    ) -> DynamicBayesNet:
-        """The net whose first step is `initial`, and whose later steps follow `transition`.
-
-        That has the same variables and, for the step before, those that `previous` maps to them.
-        """
-        net = cls(**options)
-        for name, states in initial.variables.items():
-            net.add_variable(name, states)
-        for name, states in transition.variables.items():
-            if net.variables.get(same := previous.get(name, name)) != states:
-                raise ModelError(
-                    f"{name!r} of the transition net needs a variable {same!r} with the states "
-                    f"{states} in the initial net; `previous` names those of the step before"
-                )
-        for name in initial.variables:
-            net.add_initial_cpt(name, initial.cpt(name).values, initial.parents(name))
-            given = transition.parents(name)
-            earlier, within = (
-                [p for p in given if p in previous],
-                [p for p in given if p not in previous],
-            )
-            axes = [*map(given.index, earlier + within), len(given)]
-            table = transition.cpt(name).values.transpose(axes)
-            net.add_cpt(name, table, within, [previous[parent] for parent in earlier])
-        return net
-
-    def cpt(self, name: Label, initial: bool = False) -> np.ndarray:
-        """The table of `name` in later steps, or in the first."""
-        return self._cpts[self._key(name, initial)].table
-
-    def _key(self, name: Label, initial: bool) -> tuple[Label, bool]:
-        self._variables.shape((name,), "the request for a CPT")
-        if (name, initial) in self._cpts:
-            return name, initial
-        if (name, False) not in self._cpts:
-            raise ModelError(f"variable {name!r} has no CPT; give it one with add_cpt")
-        if self._cpts[name, False].previous:
-            raise ModelError(
-                f"variable {name!r} depends on the step before, so it needs add_initial_cpt too"
-            )
-        return name, False
-
-    def unroll(self, length: int) -> BayesNet:
-        """The Bayes net of `length` steps, in which `name` at step 3 is "name[3]"."""
-        check_count(length, "length")
-        net = BayesNet()
-        for step in range(length):
-            for name, states in self.variables.items():
-                net.add_variable(f"{name}[{step}]", states)
-            for name in self.variables:
-                previous, parents, table = self._cpts[self._key(name, step == 0)]
-                given = [f"{p}[{step - 1}]" for p in previous] + [f"{p}[{step}]" for p in parents]
-                net.add_cpt(f"{name}[{step}]", table, given)
-        net.validate()
-        return net
-
-    def posteriors(self, observations: Any, variables: Names | None = None) -> Any:
-        """For each of `variables`, or of all, its posterior at each step: (length, states)."""
-        domain, series = self._read(observations)
-        asked = range(domain.visible) if variables is None else domain.variables(variables)
-        answer = self._ask(domain, series, Kind.MARGINALS, asked)
-        beliefs = {domain.names[variable]: answer.beliefs(variable) for variable in asked}
-        return series.answer(_by_sequence(beliefs, series))
-
-    def viterbi(self, observations: Any) -> Any:
-        """The most probable states of all the variables: `.path[name]` is a list of them."""
-        domain, series = self._read(observations)
-        answer = self._ask(domain, series, Kind.BEST, range(domain.visible))
+    def viterbi(self, observations: Any, *, likelihood: Any = None) -> Any:
+        """An `Explanation` of all the variables: `.path[name]` lists the most probable states."""
+        with standard_arithmetic():
+            net = self._compiled()
+            series, domain = net.reader.read(observations, likelihood), net.domain
+            best, numbers = net.ask(Kind.BEST, series, range(len(domain.names)))
         paths = {
-            name: np.array(domain.states[variable], object)[answer.best_states(variable)].tolist()
-            for variable, name in enumerate(domain.names)
+            name: np.array(states, object)[steps].tolist()
+            for name, states, steps in zip(domain.names, domain.states, numbers, strict=True)
         }
-        totals = answer.result.totals.tolist()
-        return series.answer(list(map(Decoding, _by_sequence(paths, series), totals)))
+        each = _by_sequence(paths, series.batch)
+        return series.batch.explanations(each, best, lambda: net.ask(Kind.TOTAL, series)[0])
 
-    def log_likelihood(self, observations: Any) -> Any:
+    def log_likelihood(self, observations: Any, *, likelihood: Any = None) -> Any:
         """log P(observations); -inf if they are impossible. For many sequences, an array."""
-        domain, series = self._read(observations)
-        totals = self._ask(domain, series, Kind.TOTAL).result.totals
-        return totals if series.many else totals.item()
+        with standard_arithmetic():
+            net = self._compiled()
+            series = net.reader.read(observations, likelihood)
+            totals, _ = net.ask(Kind.TOTAL, series)
+        return totals if series.batch.many else totals.item()
+
+    def filter(self, lag: int = 0) -> Filter:
+        """A `Filter` that takes one step's findings at a time, and can smooth `lag` steps back."""
+        return Filter(self._compiled().stepper(), lag)
 
     def fit(
-        self, observations: Any, *, prior: float = 0.0, max_iter: int = 100, tol: float = 1e-6
-    ) -> Fit[Any]:
-        """EM from this net, which is left as it is. The arguments are those of `HMM.fit`."""
-        check_amount(prior, "prior")
-        domain, series = self._read(observations)
+        self,
+        observations: Any,
+        *,
+        likelihood: Any = None,
+        prior: float = 0.0,
+        experience: Any = None,
+        max_iter: int = 100,
+        tol: float = 1e-6,
+        fixed: Label | Iterable[Label] | None = (),
+        seed: Any = 0,
+    ) -> Fit[DynamicBayesNet]:
+        """EM from this net, which is left as it is.
 
-        def improved(net: DynamicBayesNet) -> Iteration:
-            answer = net._ask(domain, series, Kind.FACTOR_BELIEFS)
-            log_priors, better = 0.0, net.copy()
-            for (key, cpt), counts in zip(net._cpts.items(), answer.counts(), strict=True):
-                table, log_prior = reestimated(cpt.table, counts, prior)
-                better._add(key[0], table, cpt.parents, cpt.previous, initial=key[1])
-                log_priors += log_prior
-            return Iteration(float(answer.result.totals.sum()), log_priors, better)
+        Args:
+            observations, likelihood: As in a query.
+            prior, experience, max_iter, tol, seed: As in `jtree.fit`, with a step for a case.
+            fixed: The variables whose CPTs to keep, the initial ones included.
+        """
+        settings = Settings(prior, max_iter=max_iter, tol=tol, seed=seed, experience=experience)
+        tables = [
+            Fitted(family.table, initial, self._metadata.get(name, {}).get(_EXPERIENCE[initial]))
+            for (name, initial), family in self._families.items()
+        ]
+        with standard_arithmetic():
+            net, held = self._compiled(), () if fixed is None else as_scope(fixed)
+            series = net.reader.read(observations, likelihood)
+            problem = DynamicProblem(net, tables, series, held, settings)
+            result, fitted = expectation_maximisation(problem, settings), self.copy()
+        for ((name, initial), family), new in zip(
+            self._families.items(), result.model, strict=True
+        ):
+            if (new.table != family.table).any():
+                fitted._add(name, new.table, family.parents, family.previous, initial)
+            if new.experience is not None:
+                fitted.metadata[name][_EXPERIENCE[initial]] = new.experience
+        return replace(result, model=fitted)
 
-        return climb(self.copy(), improved, max_iter, tol)
+    def _compiled(self) -> CompiledNet:
+        """The loops of the net as it is now. Every edit replaces a name, a tuple or a family."""
+        parts = (*self._states, *self._states.values(), *self._families.values())
+        cache = self._cache
+        if cache is None or len(cache[0]) != len(parts) or not all(map(is_, cache[0], parts)):
+            self._cache = cache = parts, self._compile()
+        return cache[1]
 
-    def _read(self, observations: Any) -> tuple[Domain, Series]:
-        if not self.variables:
-            raise ModelError("the net has no variables; declare some with add_variable")
-        self.unroll(2)  # It refuses a missing CPT or a cycle.
-        domain = Domain(self.variables)
-        return domain, read_series(domain, observations)
-
-    def _ask(
-        self, domain: Domain, series: Series, kind: Kind, asked: Sequence[int] = ()
-    ) -> Slicing:
-        families = []
-        for (name, initial), (previous, parents, table) in self._cpts.items():
-            earlier = [domain.visible + domain.numbers[parent] for parent in previous]
+    def _compile(self) -> CompiledNet:
+        self.validate()
+        domain, families = self.domain(), []
+        for (name, initial), (previous, parents, _) in self._families.items():
+            earlier = [len(domain.names) + domain.numbers[parent] for parent in previous]
             scope = (*earlier, *(domain.numbers[variable] for variable in (*parents, name)))
-            slices = (0,) if initial else (1,) if (name, True) in self._cpts else (0, 1)
-            families.append(Family(scope, table, slices))
-        return Slicing(domain.sizes, families, series, kind, asked, self._options)
-
-    def copy(self) -> DynamicBayesNet:
-        """An independent copy. Tables are read-only, so the two share them."""
-        twin = DynamicBayesNet(backend=self._options.backend, threads=self._options.threads)
-        twin._variables, twin._cpts = self._variables.copy(), dict(self._cpts)
-        return twin
+            first_only = initial or name in self._static
+            slices = (0,) if first_only else (1,) if (name, True) in self._families else (0, 1)
+            families.append(Part(scope, slices))
+        static = frozenset(domain.numbers[name] for name in self._static)
+        tables = [log_of(family.table) for family in self._families.values()]
+        structure = Structure(domain.sizes, tuple(families), static)
+        return CompiledNet(domain, structure, tables, self._options)
 
     def to_document(self) -> Document:
         """What `jtree.save` keeps."""
+        families = self._families
         meta = {
-            "options": {"backend": self._options.backend, "threads": self._options.threads},
-            "variables": list(self.variables.items()),
-            "cpts": [[*key, cpt.parents, cpt.previous] for key, cpt in self._cpts.items()],
+            "options": keywords(self._options, named=True),
+            "static": self._static,
+            "cpts": [[*key, family.parents, family.previous] for key, family in families.items()],
         }
-        return Document("dbn", meta, {str(n): c.table for n, c in enumerate(self._cpts.values())})
+        arrays = {str(number): family.table for number, family in enumerate(families.values())}
+        return Document("dbn", meta, arrays, FactorGraph.over(self))
 
     @staticmethod
     def from_document(document: Document) -> DynamicBayesNet:
         """The saved net, which passes the same checks as a new one."""
-        net = DynamicBayesNet(**document.meta["options"])
-        for name, states in document.meta["variables"]:
-            net.add_variable(name, list(states))
-        for number, (name, initial, parents, previous) in enumerate(document.meta["cpts"]):
+        meta = document.meta
+        if document.model is None:  # Version 1 listed the variables, and had no static ones.
+            net = DynamicBayesNet()
+            for name, states in meta["variables"]:
+                net.add_variable(name, list(states))
+        else:
+            net = DynamicBayesNet.over(document.model)
+            net.shape(tuple(meta["static"]), "the list of static variables")
+            net._static = list(meta["static"])
+        net._options = DynamicBayesNet(**meta["options"])._options
+        for number, (name, initial, parents, previous) in enumerate(meta["cpts"]):
             table = document.arrays[str(number)]
             if initial:
                 net.add_initial_cpt(name, table, parents)
@@ -236,10 +210,15 @@ class DynamicBayesNet:
                 net.add_cpt(name, table, parents, previous)
         return net
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cache": None}
+
     def __repr__(self) -> str:
-        return f"<DynamicBayesNet: {len(self.variables)} variables a step>"
+        return f"<DynamicBayesNet: {len(self.variables) - len(self._static)} variables a step>"
 
 
-def _by_sequence(columns: Mapping[Label, Any], series: Series) -> list[dict[Label, Any]]:
-    parts = {name: split(column, series.starts) for name, column in columns.items()}
-    return [{name: parts[name][n] for name in parts} for n in range(len(series.starts) - 1)]
+def _by_sequence(columns: Mapping[Label, Any], batch: Batch) -> list[dict[Label, Any]]:
+    if not batch.many:
+        return [dict(columns)]
+    parts = {name: batch.each(column) for name, column in columns.items()}
+    return [{name: parts[name][n] for name in parts} for n in range(len(batch.starts) - 1)]

@@ -1,80 +1,211 @@
-"""Time series as users give them, turned into states."""
+"""Time series as users give them, turned into numbered findings."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.domain.labels import nearest
-from jtree.domain.sequences import find_all, is_series, starts_of
+from jtree.contract import Feed
+from jtree.domain.cells import as_list, is_null
+from jtree.domain.evidence import Encoder, Evidence
+from jtree.domain.sequences import is_series, place, starts_of
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
+from jtree.floats import log_of
+from jtree.sequences.findings import Batch, FindingReader, log_feed
 
 
 class Series(NamedTuple):
     """The steps of all sequences, end to end."""
 
-    states: np.ndarray
-    """(steps, variables): the observed state, or -1."""
-    starts: np.ndarray
-    many: bool
-    """Whether the user gave a list of sequences, and not just one."""
+    batch: Batch
+    numbers: np.ndarray
+    """(variables, steps): each finding, as its variable's reader numbers it."""
+    readers: list[FindingReader]
+    likelihoods: dict[int, np.ndarray]
+    """For each variable that has any, its log weights (steps, states)."""
 
-    def answer(self, answers: list[Any]) -> Any:
-        return answers if self.many else answers[0]
+    def pattern(self) -> tuple[frozenset[int], frozenset[int]]:
+        """The variables whose state is known at every step, and the others with a finding."""
+        sizes = np.array([[reader.size] for reader in self.readers])
+        known = set(np.flatnonzero((self.numbers < sizes).all(axis=1)).tolist())
+        noted = np.flatnonzero((self.numbers != sizes).any(axis=1)).tolist()
+        known -= self.likelihoods.keys()
+        return frozenset(known), frozenset([*noted, *self.likelihoods]) - known
+
+    def feed(self, variable: int) -> Feed:
+        """The weights that the findings give to the states of a variable."""
+        feed = self.readers[variable].feed(self.numbers[variable])
+        if variable not in self.likelihoods:
+            return feed
+        logs = feed.log_weights[feed.lines] + self.likelihoods[variable]
+        return log_feed(logs, np.arange(len(logs)))
 
 
-def read_series(domain: Domain, observations: Any) -> Series:
-    """A sequence is a table, a mapping of columns, or a list with the findings of each step."""
-    many = isinstance(observations, list | tuple) and not all(map(_is_step, observations))
-    parts = []
-    for number, sequence in enumerate(observations if many else [observations]):
-        try:
-            parts.append(_read_sequence(domain, sequence))
-        except EvidenceError as error:
-            raise EvidenceError(f"in sequence {number}, {error}" if many else str(error)) from None
-    return Series(np.concatenate(parts), starts_of(map(len, parts)), many)
+class SeriesReader:
+    """Reads the sequences of one net."""
+
+    def __init__(self, domain: Domain, static: Collection[int]) -> None:
+        self.domain, self._static, self._encoder = domain, static, Encoder(domain)
+        self._sizes = np.array(domain.sizes)
+        self._owners = np.repeat(np.arange(len(domain.sizes)), domain.sizes)
+        self._states = np.arange(len(self._owners)) - np.repeat(domain.offsets[:-1], domain.sizes)
+
+    def read_step(self, evidence: Evidence, likelihood: Evidence = None) -> np.ndarray:
+        """The log weights of one step: those of each variable's states, end to end."""
+        cases = self._encoder.encode(evidence, likelihood)
+        observed = cases.states[0, self._owners]
+        logs = np.where((observed < 0) | (observed == self._states), 0.0, -np.inf)
+        return logs if cases.log_weights is None else logs + cases.log_weights[0]
+
+    def read(self, observations: Any, likelihood: Any) -> Series:
+        """A sequence is a table, a mapping of columns, or a list with the findings of each step."""
+        many = isinstance(observations, list | tuple) and not all(map(_is_step, observations))
+        sequences = observations if many else [observations]
+        soft = likelihood if many else [likelihood]
+        soft = [None] * len(sequences) if soft is None else soft
+        if not isinstance(soft, list | tuple) or len(soft) != len(sequences):
+            raise EvidenceError(
+                f"likelihood must be a list with an item for each of {len(sequences)} sequences"
+            )
+        readers = list(map(FindingReader, self.domain.state_indexes, self.domain.sizes))
+        parts, weights = [], []
+        for number, (sequence, given) in enumerate(zip(sequences, soft, strict=True)):
+            try:
+                parts.append(self._read_sequence(sequence, readers))
+                weights.append({} if given is None else self._read_soft(given, parts[-1].shape[1]))
+            except EvidenceError as error:
+                raise EvidenceError(f"in sequence {number}, " * many + str(error)) from None
+        batch = Batch(starts_of(part.shape[1] for part in parts), many)
+        likelihoods = {v: np.zeros((batch.steps, self._sizes[v])) for own in weights for v in own}
+        for first, own in zip(batch.starts, weights, strict=False):
+            for variable, logs in own.items():
+                likelihoods[variable][first : first + len(logs)] = logs
+        numbers = np.hstack(parts)
+        for variable in self._static:
+            self._hold_still(variable, numbers[variable], batch)
+        return Series(batch, numbers, readers, likelihoods)
+
+    def _read_sequence(self, sequence: Any, readers: list[FindingReader]) -> np.ndarray:
+        if isinstance(sequence, list | tuple):
+            return self._read_columns(_as_columns(sequence), len(sequence), readers)
+        if not isinstance(sequence, Mapping):
+            return self._read_table(sequence, readers)
+        lengths = {
+            name: len(column) if is_series(column) else None
+            for name, column in sequence.items()
+            if is_series(column) or self.domain.variable(name) not in self._static
+        }
+        if None in lengths.values() or len(set(lengths.values())) > 1 or (sequence and not lengths):
+            raise EvidenceError(
+                f"each variable needs a list with a state for every step; the lengths are {lengths}"
+            )
+        length = next(iter(lengths.values()), None) or 0
+        columns = {name: c if name in lengths else [c] * length for name, c in sequence.items()}
+        return self._read_columns(columns, length, readers)
+
+    def _read_table(self, table: Any, readers: list[FindingReader]) -> np.ndarray:
+        from jtree.data.encoding import as_frame, read_findings
+        from jtree.data.matching import match_columns
+
+        frame = as_frame(table, self.domain)
+        names = match_columns(self.domain, frame.columns, frame)
+        columns = {v: frame.get_column(name).to_native() for v, name in names.items()}
+        with_sets = {self.domain.names[v]: c for v, c in columns.items() if _holds_a_set(c)}
+        numbers = self._read_columns(with_sets, len(frame), readers)
+        plain = {v: name for v, name in names.items() if self.domain.names[v] not in with_sets}
+        findings = read_findings(self.domain, frame, plain)
+        for variable, states in zip(findings.variables, findings.codes, strict=True):
+            np.copyto(numbers[variable], states, where=states >= 0)
+        return numbers
+
+    def _read_columns(
+        self, columns: Mapping[Any, Any], length: int, readers: list[FindingReader]
+    ) -> np.ndarray:
+        numbers = self._sizes[:, None].repeat(length, axis=1)
+        for variable, column in zip(
+            self.domain.variables(list(columns)), columns.values(), strict=True
+        ):
+            numbers[variable] = readers[variable].read(column, partial(self._no_state, variable))
+        return numbers
+
+    def _no_state(self, variable: int, step: int, item: Any) -> EvidenceError:
+        return EvidenceError(
+            f"{self.domain.names[variable]!r} has no state {item!r:.100}, found at position "
+            f"{step}; {self.domain.state_indexes[variable].advice(item)}"
+        )
+
+    def _hold_still(self, variable: int, numbers: np.ndarray, batch: Batch) -> None:
+        """A static variable's state, wherever it is seen, must be the same in a whole sequence."""
+        steps = np.flatnonzero(numbers < self._sizes[variable])
+        sequences = batch.starts.searchsorted(steps, side="right")
+        changes = (np.diff(numbers[steps]) != 0) & (np.diff(sequences) == 0)
+        if changes.any():
+            raise EvidenceError(
+                f"{self.domain.names[variable]!r} is static, but its state changes at "
+                f"{place(batch.starts, steps[changes.argmax() + 1])}"
+            )
+
+    def _read_soft(self, given: Any, length: int) -> dict[int, np.ndarray]:
+        """Log weights (steps, states) by variable. One row for a static variable counts once."""
+        columns = _as_columns(given) if isinstance(given, list | tuple) else given
+        if not isinstance(columns, Mapping):
+            raise EvidenceError("likelihood must be a mapping {name: weights for each step}")
+        logs = {}
+        for variable, rows in zip(
+            self.domain.variables(list(columns)), columns.values(), strict=True
+        ):
+            if variable in self._static and _is_one_row(rows):
+                rows = [rows][:length]
+            elif not is_series(rows) or len(rows) != length:
+                raise EvidenceError(
+                    f"the likelihood of {self.domain.names[variable]!r} needs weights or None for "
+                    f"each of the {length} steps that the observations have"
+                )
+            logs[variable] = self._log_weights(variable, rows)
+        return logs
+
+    def _log_weights(self, variable: int, rows: Any) -> np.ndarray:
+        """A row that is None, or wholly NaN or masked, says nothing."""
+        domain, size = self.domain, self._sizes[variable]
+        if isinstance(rows, np.ndarray) and rows.dtype.kind in "iubf" and rows.shape[1:] == (size,):
+            weights = np.ma.filled(rows.astype(float), np.nan)
+            weights[np.isnan(weights).all(axis=1)] = 1
+            if ((weights >= 0) & (weights < np.inf)).all():
+                return log_of(weights)
+        rows = rows.to_dict("records") if hasattr(rows, "iloc") and rows.ndim > 1 else as_list(rows)
+        logs, own = np.zeros((len(rows), size)), slice(*domain.offsets[variable : variable + 2])
+        for step, row in enumerate(rows):
+            cells = row.values() if isinstance(row, Mapping) else row if is_series(row) else [row]
+            if not all(map(is_null, cells)):
+                try:
+                    logs[step] = self.read_step(None, {domain.names[variable]: row})[own]
+                except EvidenceError as error:
+                    raise EvidenceError(f"at position {step}, {error}") from None
+        return logs
 
 
 def _is_step(value: object) -> bool:
     return value is None or (isinstance(value, Mapping) and not any(map(is_series, value.values())))
 
 
-def _read_sequence(domain: Domain, sequence: Any) -> np.ndarray:
-    if isinstance(sequence, Mapping):
-        lengths = {name: len(c) if is_series(c) else None for name, c in sequence.items()}
-        if None in lengths.values() or len(set(lengths.values())) > 1:
-            raise EvidenceError(
-                f"each variable needs a list with a state for every step; the lengths are {lengths}"
-            )
-        return _read_columns(domain, sequence, next(iter(lengths.values()), None) or 0)
-    if isinstance(sequence, list | tuple):
-        if not all(map(_is_step, sequence)):
-            raise EvidenceError("each step must be a mapping {name: state}")
-        steps = [step or {} for step in sequence]
-        names = dict.fromkeys(name for step in steps for name in step)
-        columns = {name: [step.get(name) for step in steps] for name in names}
-        return _read_columns(domain, columns, len(steps))
-    from jtree.data.encoding import encode
-
-    return encode(domain, sequence)
+def _as_columns(steps: Any) -> dict[Any, list[Any]]:
+    if not all(step is None or isinstance(step, Mapping) for step in steps):
+        raise EvidenceError("each step must be a mapping {name: state}")
+    steps = [step or {} for step in steps]
+    names = dict.fromkeys(name for step in steps for name in step)
+    return {name: [step.get(name) for step in steps] for name in names}
 
 
-def _read_columns(domain: Domain, columns: Mapping[Any, Any], length: int) -> np.ndarray:
-    states = np.full((length, len(domain.names)), -1, np.int32)
-    for variable, column in zip(domain.variables(list(columns)), columns.values(), strict=True):
-        labels = column.tolist() if hasattr(column, "tolist") else list(column)
-        states[:, variable] = _read_column(domain, variable, labels)
-    return states
+def _holds_a_set(column: Any) -> bool:
+    is_objects = str(getattr(column, "dtype", "")).lower() == "object"
+    return is_objects and any(issubclass(kind, Set) for kind in set(map(type, as_list(column))))
 
 
-def _read_column(domain: Domain, variable: int, labels: list[Any]) -> np.ndarray:
-    def refuse(step: int) -> EvidenceError:
-        return EvidenceError(
-            f"{domain.names[variable]!r} has no state {labels[step]!r}, found at position {step}; "
-            f"{nearest(labels[step], domain.states[variable])}"
-        )
-
-    return find_all(domain.state_indexes[variable], labels, refuse)
+def _is_one_row(rows: Any) -> bool:
+    return not is_series(rows) or not any(
+        row is None or is_series(row) or isinstance(row, Mapping) for row in rows
+    )

@@ -1,133 +1,173 @@
-"""The loop of a dynamic Bayes net, for the observations at hand.
+"""The loop of a dynamic Bayes net, for a pattern of observations.
 
-A variable that is observed at every step is *known*. It leaves the model, and each CPT over it
-becomes a feed, whose table at a step is the part that agrees with the observations.
+A variable that is observed at every step may be taken as *known*. It then leaves the model, and
+each CPT over it becomes a feed, whose table at a step is the part that agrees with the findings.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jtree.contract import Feed, LoopResult, Sequences
-from jtree.learn.climbing import sum_by_line
 from jtree.models import Factor
-from jtree.plugin import Template
-from jtree.program import Kind
+from jtree.program.looping import Template
 from jtree.program.steps import Scope
-from jtree.runtime.looped import Looped, plain_feed
+from jtree.runtime.looped import Looped
 from jtree.runtime.options import Options
 from jtree.sequences.dynamic.observations import Series
+from jtree.sequences.findings import log_feed, sum_by_line
 
 
-class Family(NamedTuple):
-    """A CPT. Among n variables, variable v of the step before has the number n + v."""
-
-    scope: Scope
-    table: np.ndarray
-    slices: tuple[int, ...]
-    """Where it holds: 0 is the first slice, and 1 all the others."""
-
-
-class _Part(NamedTuple):
-    """A factor, feed or watch, with the slices that have it."""
+class Part(NamedTuple):
+    """A CPT, feed or watch. Among n variables, variable v of the step before is n + v."""
 
     scope: Scope
     slices: tuple[int, ...] = (0, 1)
+    """Where it holds: 0 is the first slice, and 1 all the others."""
+
+
+class Structure(NamedTuple):
+    """A net without its numbers."""
+
+    sizes: tuple[int, ...]
+    families: tuple[Part, ...]
+    static: frozenset[int]
+
+
+class Pattern(NamedTuple):
+    """What a loop takes and gives. No known variable is among the other two."""
+
+    known: frozenset[int]
+    noted: tuple[int, ...]
+    """The variables that have a feed of findings."""
+    watched: tuple[int, ...] | None
+    """The variables to report; None for the counts of all the CPTs."""
+    smooth: bool = True
+
+    @classmethod
+    def of(cls, series: Series, watched: Sequence[int] | None, smooth: bool) -> Pattern:
+        """The pattern that takes and gives no more than it must for these sequences."""
+        known, noted = series.pattern()
+        hidden = None if watched is None else tuple(sorted(set(watched) - known))
+        return cls(known, tuple(sorted(noted)), hidden, smooth)
+
+
+@lru_cache(maxsize=256)
+def templates(structure: Structure, pattern: Pattern) -> tuple[Template, ...]:
+    """The feeds are the CPTs over a known variable, and then the findings."""
+    (sizes, families, _), count, known = structure, len(structure.sizes), pattern.known
+    first_only = _first_only(structure, pattern)
+
+    def hidden(scope: Scope) -> Scope:
+        return tuple(v for v in scope if v % count not in known)
+
+    def singles(variables: Sequence[int]) -> list[Part]:
+        return [Part((v,), (0,) if v in first_only else (0, 1)) for v in variables]
+
+    factors = [family for family in families if hidden(family.scope) == family.scope]
+    fed = [Part(hidden(scope), slices) for scope, slices in families if hidden(scope) != scope]
+    watches = fed if pattern.watched is None else singles(pattern.watched)
+    parts = factors, fed + singles(pattern.noted), watches
+
+    linked = {v for family in families for v in family.scope if v >= count}
+    previous = hidden(tuple(sorted(linked | structure.static - first_only)))
+    following = tuple(variable % count for variable in previous)
+    own = [1 if v in known else size for v, size in enumerate(sizes)]
+    later = [1 if v in first_only else size for v, size in enumerate(own)]
+    before = [size if v + count in linked else 1 for v, size in enumerate(own)]
+
+    def placed(among: list[Part], piece: int) -> tuple[tuple[int, Scope], ...]:
+        return tuple((n, part.scope) for n, part in enumerate(among) if piece in part.slices)
+
+    return (
+        Template(tuple(own), (), following, *(placed(among, 0) for among in parts)),
+        Template((*later, *before), previous, following, *(placed(among, 1) for among in parts)),
+    )
+
+
+def _first_only(structure: Structure, pattern: Pattern) -> frozenset[int]:
+    """The static variables that no message need carry, since no later step depends on them.
+    A filter carries them all, because their findings and posteriors go by step."""
+    later = {v for family in structure.families if 1 in family.slices for v in family.scope}
+    return structure.static - later if pattern.smooth else frozenset()
 
 
 class Slicing:
-    """One question about some sequences, answered as it is made."""
+    """A net's CPTs, given as log probabilities, in the loop of one pattern."""
 
     def __init__(
         self,
-        sizes: Sequence[int],
-        families: Sequence[Family],
-        series: Series,
-        kind: Kind,
-        asked: Sequence[int],
+        structure: Structure,
+        tables: Sequence[np.ndarray],
+        pattern: Pattern,
         options: Options,
+        stepped: bool = False,
     ) -> None:
-        self._sizes, self._families, self._series = sizes, families, series
-        observed = series.states >= 0
-        self._known = set(np.flatnonzero(observed.all(axis=0)).tolist())
-        self._watched = [variable for variable in asked if variable not in self._known]
-        self._constant = [family for family in families if not self._known_axes(family)]
-        self._fed = [family for family in families if self._known_axes(family)]
-        sometimes = sorted(set(np.flatnonzero(observed.any(axis=0)).tolist()) - self._known)
+        self.pattern, self._structure, self._tables = pattern, structure, tables
+        self._first_only, count = _first_only(structure, pattern), len(structure.sizes)
+        self._known_axes = [
+            [axis for axis, v in enumerate(family.scope) if v % count in pattern.known]
+            for family in structure.families
+        ]
+        self._fed: list[tuple[list[int], Feed]] = []
+        """For each CPT over known variables: those, and a feed that lacks its lines."""
+        factors = []
+        for family, axes, table in zip(structure.families, self._known_axes, tables, strict=True):
+            if not axes:
+                factors.append(Factor((), table, True))
+                continue
+            moved = np.moveaxis(table, axes, range(len(axes)))
+            feed = log_feed(moved.reshape(prod(moved.shape[: len(axes)]), -1), np.empty(0))
+            self._fed.append(([family.scope[axis] for axis in axes], feed))
+        shape = templates(structure, pattern)
+        self.loop = Looped(shape, factors, options, smooth=pattern.smooth, stepped=stepped)
 
-        fed = [_Part(self._hidden(family.scope), family.slices) for family in self._fed]
-        watches = fed if kind is Kind.FACTOR_BELIEFS else [_Part((v,)) for v in self._watched]
-        parts = (
-            [_Part(family.scope, family.slices) for family in self._constant],
-            fed + [_Part((variable,)) for variable in sometimes],
-            watches,
-        )
-        self._feeds = [*map(self._cpt_feed, self._fed), *map(self._finding_feed, sometimes)]
-        factors = [Factor((), family.table) for family in self._constant]
-        loop = Looped(self._templates(*parts), factors, options)
-        run = loop.run if kind is Kind.TOTAL else loop.run_possible
-        self.result: LoopResult = run(kind, Sequences(series.starts, self._feeds))
+    def sequences(self, series: Series) -> Sequences:
+        cpts = [feed._replace(lines=self._lines(known, series)) for known, feed in self._fed]
+        findings = [
+            _pooled(series.feed(v), series) if v in self._first_only else series.feed(v)
+            for v in self.pattern.noted
+        ]
+        return Sequences(series.batch.starts, cpts + findings)
 
-    def _hidden(self, scope: Scope) -> Scope:
-        return tuple(v for v in scope if v % len(self._sizes) not in self._known)
-
-    def _known_axes(self, family: Family) -> list[int]:
-        return [axis for axis, v in enumerate(family.scope) if v % len(self._sizes) in self._known]
-
-    def _templates(self, *parts: list[_Part]) -> tuple[Template, ...]:
-        count = len(self._sizes)
-        linked = {v for family in self._families for v in family.scope if v >= count}
-        previous = self._hidden(tuple(sorted(linked)))
-        following = tuple(variable - count for variable in previous)
-        own = tuple(1 if v in self._known else size for v, size in enumerate(self._sizes))
-        before = tuple(size if v in following else 1 for v, size in enumerate(own))
-
-        def placed(among: list[_Part], piece: int) -> tuple[tuple[int, Scope], ...]:
-            return tuple((n, part.scope) for n, part in enumerate(among) if piece in part.slices)
-
-        return (
-            Template(own, (), following, *(placed(among, 0) for among in parts)),
-            Template(own + before, previous, following, *(placed(among, 1) for among in parts)),
-        )
-
-    def _cpt_feed(self, family: Family) -> Feed:
-        axes, count = self._known_axes(family), len(self._sizes)
-        lines = np.zeros(len(self._series.states), np.int64)
-        for axis in axes:
-            lag, variable = divmod(family.scope[axis], count)
+    def _lines(self, known: list[int], series: Series) -> np.ndarray:
+        sizes, lines = self._structure.sizes, np.zeros(series.batch.steps, np.int64)
+        for lag, variable in (divmod(v, len(sizes)) for v in known):
+            states = series.numbers[variable]
             # A first step reads the end of another sequence here, but its slice has no such feed.
-            lines = lines * self._sizes[variable] + np.roll(self._series.states[:, variable], lag)
-        table = np.moveaxis(family.table, axes, range(len(axes)))
-        return plain_feed(table.reshape(prod(table.shape[: len(axes)]), -1), lines)
+            lines = lines * sizes[variable] + (np.roll(states, 1) if lag else states)
+        return lines
 
-    def _finding_feed(self, variable: int) -> Feed:
-        seen, lines = np.unique(self._series.states[:, variable], return_inverse=True)
-        agrees = (seen[:, None] < 0) | (seen[:, None] == np.arange(self._sizes[variable]))
-        return plain_feed(agrees, lines.astype(np.int64))
+    def watch(self, variable: int, series: Series, result: LoopResult) -> Any:
+        """What a run says of a variable at each step, or None if that is known."""
+        if variable in self.pattern.known:
+            return None
+        steps = result.watches[(self.pattern.watched or ()).index(variable)]
+        if variable in self._first_only:
+            return steps[series.batch.starts[:-1].repeat(series.batch.lengths)]
+        return steps
 
-    def best_states(self, variable: int) -> np.ndarray:
-        if variable in self._known:
-            return self._series.states[:, variable]
-        return self.result.watches[self._watched.index(variable)]
-
-    def beliefs(self, variable: int) -> np.ndarray:
-        if variable in self._known:
-            states = self._series.states[:, variable, None]
-            return (states == np.arange(self._sizes[variable])).astype(np.float64)
-        return self.result.watches[self._watched.index(variable)]
-
-    def counts(self) -> Iterator[np.ndarray]:
-        """The expected counts of each family, in order."""
-        pooled, fed = iter(self.result.counts), zip(self._feeds, self.result.watches, strict=False)
-        for family in self._families:
-            if axes := self._known_axes(family):
-                counts = np.empty_like(family.table)
+    def counts(self, sequences: Sequences, result: LoopResult) -> Iterator[np.ndarray]:
+        """The expected counts of each CPT, in order."""
+        pooled, fed = iter(result.counts), zip(sequences.feeds, result.watches, strict=False)
+        for axes, table in zip(self._known_axes, self._tables, strict=True):
+            if axes:
+                counts = np.empty_like(table)
                 by_line = np.moveaxis(counts, axes, range(len(axes)))
                 by_line[...] = sum_by_line(*next(fed)).reshape(by_line.shape)
                 yield counts
             else:
                 yield next(pooled)
+
+
+def _pooled(feed: Feed, series: Series) -> Feed:
+    """A feed whose table, at every step, is the product of those of its whole sequence."""
+    lengths = series.batch.lengths
+    firsts, lengths = series.batch.starts[:-1][lengths > 0], lengths[lengths > 0]
+    logs = np.add.reduceat(feed.log_weights[feed.lines], firsts)
+    return log_feed(logs, np.arange(len(firsts)).repeat(lengths))

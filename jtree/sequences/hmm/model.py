@@ -3,37 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jtree.domain.labels import Label, as_scope, nearest
-from jtree.domain.sequences import check_amount, check_count
-from jtree.errors import EvidenceError, ModelError
+from jtree.contract import Sequences
+from jtree.domain.labels import Label, as_scope
+from jtree.floats import log_of, standard_arithmetic
 from jtree.formats import Document
-from jtree.learn.climbing import Iteration, climb, reestimated, sum_by_line
 from jtree.learn.fitting import Fit
+from jtree.learn.fitting.em import expectation_maximisation
+from jtree.learn.fitting.history import Settings
 from jtree.models import BayesNet, Factor
 from jtree.program import Kind
-from jtree.runtime import looped
-from jtree.runtime.looped import Decoding, Looped
+from jtree.runtime.looped import Looped
 from jtree.runtime.options import Options, seeded
-from jtree.sequences.hmm import parameters
-from jtree.sequences.hmm.observations import Alphabet, Observed, read_log_likelihoods
-
-_TABLES = ("start", "transition", "emission")
+from jtree.sequences.common import check_unrolled, keywords
+from jtree.sequences.emissions.base import Emission
+from jtree.sequences.filtering import Filter, Stepper
+from jtree.sequences.findings import Batch
+from jtree.sequences.hmm import learning, sampling
+from jtree.sequences.hmm.fitting import BaumWelch
+from jtree.sequences.hmm.observations import Observer, ending
+from jtree.sequences.hmm.parameters import Tables, checked_labels, templates
+from jtree.sequences.hmm.symbols import Alphabet
 
 
 class HMM:
     """A hidden Markov model (Rabiner 1989). It never changes, and threads may share it.
 
-    `transition[i, j]` is P(j | i), and may be sparse. With three axes, `transition[i, j, k]` is
-    P(k | i, j), and `start` is the joint distribution of the first two states. `emission[i, s]` is
-    P(symbol s | state i). `states` and `symbols` give labels, in place of numbers.
+    A query takes `observations`: one sequence, in which None or NaN is missing and a set means "one
+    of these symbols". For many, it takes a list of sequences, or one array with their `lengths`,
+    and returns an answer for each. In place of observations it takes `log_likelihoods`, an array
+    (length, states) for each sequence.
 
-    A query takes one sequence of symbols, in which None, NaN or -1 is a missing one. For many, it
-    takes a list of sequences, or one array with their `lengths`, and returns an answer for each.
-    In place of symbols it takes `log_likelihoods`, an array (length, states) for each sequence.
+    Args:
+        start: P(first state). For a trigram, the joint distribution of the first two states.
+        transition: `[i, j]` is P(j | i), dense or sparse. A trigram's `[i, j, k]` is P(k | i, j).
+        emission: A table in which `[i, s]` is P(symbol s | state i); or a `Gaussian`, a `Poisson`
+            or another `Emission`.
+        end: For each state, the probability that the sequence ends there. A dense row of
+            `transition` may then sum to one less that.
+        states, symbols: Labels, in place of numbers.
+        unknown: What a symbol that is not listed stands for: "missing", or one of the symbols. By
+            default it is an error.
+        backend, threads, max_memory, max_seconds: As in `compile`.
 
     >>> hmm = HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.3, 0.7]])
     >>> hmm.viterbi([0, 0, None, 1]).path.tolist()
@@ -46,92 +61,142 @@ class HMM:
         transition: Any,
         emission: Any = None,
         *,
+        end: Any = None,
         states: Iterable[Label] | None = None,
         symbols: Iterable[Label] | None = None,
-        backend: str = "auto",
+        unknown: Label | None = None,
+        backend: Any = "auto",
         threads: int | None = None,
+        max_memory: float | None = None,
+        max_seconds: float | None = None,
     ) -> None:
-        self._transition = parameters.checked_transition(transition)
-        count = self._transition.shape[0]
-        self._start = parameters.checked_start(start, count, self.order)
-        self._emission = None if emission is None else parameters.checked_emission(emission, count)
-        self._states = parameters.checked_labels(states, count, "states")
-        symbol_count = 0 if self._emission is None else self._emission.shape[1]
-        self._symbols = parameters.checked_labels(symbols, symbol_count, "symbols")
-        self._alphabet = None if self._emission is None else Alphabet(self._emission, self._symbols)
-        self._options = Options(backend, threads=threads)
-        self._tables = [*self._opening_tables(), self._transition]
-        factors = [Factor((), table) for table in self._tables]
-        self._loop = Looped(looped.chain(count, self.order), factors, self._options)
-
-    def _opening_tables(self) -> list[np.ndarray]:
-        """The distribution of each of the first `order` states, given those before it."""
-        if self.order == 1:
-            return [self._start]
-        first = self._start.sum(axis=1, keepdims=True)
-        second = np.full(self._start.shape, 1 / len(first))
-        return [first[:, 0], np.divide(self._start, first, out=second, where=first > 0)]
+        with standard_arithmetic():
+            self._tables = tables = Tables.checked(start, transition, emission, end)
+        self._symbol_count = tables.emission.shape[1] if type(tables.emission) is np.ndarray else 0
+        self._states = checked_labels(states, tables.states, "states")
+        self._symbols = checked_labels(symbols, self._symbol_count, "symbols")
+        self._unknown, self._observer = unknown, Observer(tables, self._symbols, unknown)
+        self._options = Options(backend, "auto", max_memory, threads, max_seconds=max_seconds)
+        factors, shape = tables.factors(), (tables.states, tables.order)
+        self._loop = Looped(templates(*shape, 1 if end is None else 2), factors, self._options)
+        self._filtered = Looped(templates(*shape), factors, self._options, smooth=False)
+        self._stepper: Stepper | None = None
 
     @property
     def start(self) -> np.ndarray:
-        return self._start
+        return self._tables.opening.joint
 
     @property
     def transition(self) -> Any:
-        return self._transition
+        """Its rows sum to one. With an `end`, they hold given that the sequence goes on."""
+        return self._tables.transition
 
     @property
-    def emission(self) -> np.ndarray | None:
-        return self._emission
+    def emission(self) -> Any:
+        return self._tables.emission
+
+    @property
+    def end(self) -> np.ndarray | None:
+        return self._tables.end
 
     @property
     def order(self) -> int:
         """How many earlier states each state depends on."""
-        return self._transition.ndim - 1
+        return self._tables.order
 
     @property
     def states(self) -> tuple[Label, ...]:
-        return self._states or tuple(range(len(self._start)))
+        return self._states or tuple(range(self._tables.states))
 
     @property
     def symbols(self) -> tuple[Label, ...]:
-        return self._symbols or tuple(
-            range(0 if self._emission is None else self._emission.shape[1])
-        )
+        return self._symbols or tuple(range(self._symbol_count))
 
     def posteriors(
-        self, observations: Any = None, lengths: Any = None, *, log_likelihoods: Any = None
+        self,
+        observations: Any = None,
+        lengths: Any = None,
+        *,
+        log_likelihoods: Any = None,
+        smooth: bool = True,
     ) -> Any:
-        """P(state at each step | all the observations), as an array (length, states)."""
-        observed = self._read(observations, lengths, log_likelihoods)
-        result = self._loop.run_possible(Kind.MARGINALS, observed.sequences)
-        return observed.answer(observed.each(result.watches[0]))
+        """P(state at each step | the observations), as an array (length, states).
+
+        Without `smooth`, each step is given only the observations up to it, as in a filter.
+
+        >>> hmm = HMM([0.5, 0.5], [[1, 0], [0, 1]], [[0.8, 0.2], [0.2, 0.8]])
+        >>> hmm.posteriors([None, 1], smooth=False).round(2).tolist()
+        [[0.5, 0.5], [0.2, 0.8]]
+        """
+        batch, sequences = self._read(observations, lengths, log_likelihoods)
+        if not smooth:
+            sequences = sequences._replace(feeds=sequences.feeds[:1])
+        result = (self._loop if smooth else self._filtered).run_possible(Kind.MARGINALS, sequences)
+        return batch.answer(batch.each(result.watches[0]))
 
     def viterbi(
         self, observations: Any = None, lengths: Any = None, *, log_likelihoods: Any = None
     ) -> Any:
-        """The most probable states, as `.path`, with log P(path, observations) as `.log_weight`."""
-        observed = self._read(observations, lengths, log_likelihoods)
-        result = self._loop.run_possible(Kind.BEST, observed.sequences)
-        paths = observed.each(_labelled(result.watches[0], self._states))
-        return observed.answer(list(map(Decoding, paths, result.totals.tolist())))
+        """An `Explanation`: the most probable `.path`, and log P(path, observations).
+
+        >>> hmm = HMM([1, 0], [[0, 1], [1, 0]], [[1], [1]], states="ab")
+        >>> path, log_weight = hmm.viterbi([0, 0])
+        >>> path.tolist(), log_weight
+        (['a', 'b'], 0.0)
+        """
+        batch, sequences = self._read(observations, lengths, log_likelihoods)
+        result = self._loop.run_possible(Kind.BEST, sequences)
+        paths = batch.each(_labelled(result.watches[0], self._states))
+        # The total is found later, if at all, when the caller may have changed its own array.
+        feed, *rest = sequences.feeds
+        logs = feed.log_weights if log_likelihoods is None else feed.log_weights.copy()
+        kept = Sequences(
+            batch.starts, [feed._replace(log_weights=logs, lines=feed.lines.copy()), *rest]
+        )
+        return batch.explanations(
+            paths, result.totals, lambda: self._loop.run(Kind.TOTAL, kept).totals
+        )
 
     def log_likelihood(
         self, observations: Any = None, lengths: Any = None, *, log_likelihoods: Any = None
     ) -> Any:
-        """log P(observations); -inf if they are impossible. For many sequences, an array."""
-        observed = self._read(observations, lengths, log_likelihoods)
-        totals = self._loop.run(Kind.TOTAL, observed.sequences).totals
-        return totals if observed.many else totals.item()
+        """log P(observations); -inf if they are impossible. For many sequences, an array.
 
-    def _read(self, observations: Any, lengths: Any, log_likelihoods: Any) -> Observed:
-        if (observations is None) == (log_likelihoods is None):
-            raise EvidenceError("give either observations or log_likelihoods")
-        if observations is None:
-            return read_log_likelihoods(log_likelihoods, lengths, len(self._start))
-        if self._alphabet is None:
-            raise EvidenceError("this HMM has no emission table; give log_likelihoods=array")
-        return self._alphabet.read(observations, lengths)
+        >>> np.exp(HMM([1], [[1]], [[0.2, 0.8]]).log_likelihood([[0], [1, 1]])).round(2).tolist()
+        [0.2, 0.64]
+        """
+        batch, sequences = self._read(observations, lengths, log_likelihoods)
+        totals = self._loop.run(Kind.TOTAL, sequences).totals
+        return totals if batch.many else totals.item()
+
+    def _read(self, observations: Any, lengths: Any, logs: Any) -> tuple[Batch, Sequences]:
+        with standard_arithmetic():
+            observed = self._observer.read(observations, lengths, logs)
+            batch, feeds = observed.batch, [self._observer.feed(observed)]
+            if self.end is not None:
+                feeds.append(ending(batch, log_of(self.end)))
+        return batch, Sequences(batch.starts, feeds)
+
+    def filter(self, lag: int = 0) -> Filter:
+        """A `Filter` that takes one observation at a time, and can smooth `lag` steps back.
+
+        >>> HMM([0.5, 0.5], [[1, 0], [0, 1]], [[1, 0], [0, 1]]).filter().update(1).tolist()
+        [0.0, 1.0]
+        """
+        if self._stepper is None:
+            tables = self._tables
+            kind: type[Stepper] = Stepper
+            if (
+                self.order == 1
+                and type(self.transition) is np.ndarray
+                and self._options.backend == "auto"
+            ):
+                from jtree.sequences.hmm.stepping import MatrixStepper
+
+                kind = MatrixStepper
+            shape = templates(tables.states, tables.order)
+            self._stepper = kind(shape, tables.factors(), self._options, self._observer.read_step)
+        return Filter(self._stepper, lag)
 
     def fit(
         self,
@@ -139,97 +204,168 @@ class HMM:
         lengths: Any = None,
         *,
         log_likelihoods: Any = None,
+        known: Any = None,
         prior: float = 0.0,
+        experience: Any = None,
         max_iter: int = 100,
         tol: float = 1e-6,
-        fixed: str | Collection[str] = (),
-    ) -> Fit[Any]:
-        """Baum-Welch from this model, which is left as it is. Returns `.model` and `.history`.
+        fixed: str | Collection[str] | None = (),
+        seed: Any = 0,
+    ) -> Fit[HMM]:
+        """Baum-Welch from this model, which is left as it is.
 
-        `prior` is a pseudo-count for each entry that is not zero; zeros stay so. `fixed` names
-        tables to keep. It stops when an iteration gains less than the share `tol` of the objective.
+        Args:
+            observations, lengths, log_likelihoods: As in a query.
+            known: The states, in the form of the observations. None is an unknown one, and a set
+                means "one of these".
+            prior, experience, max_iter, tol, seed: As in `jtree.fit`, with a step for a case. The
+                tables are named "start", "transition", "emission" and "end".
+            fixed: The tables to keep.
+
+        >>> guess = HMM([0.5, 0.5], [[0.5, 0.5], [0.5, 0.5]], [[0.5, 0.5], [0.5, 0.5]])
+        >>> guess.fit([0, 0, 1, 1], known=[0, 0, 1, 1]).model.transition.tolist()
+        [[0.5, 0.5], [0.0, 1.0]]
         """
-        check_amount(prior, "prior")
-        kept = set(as_scope(fixed)) | ({"emission"} if observations is None else set())
-        for name in kept.difference(_TABLES):
-            raise ModelError(f"an HMM has no table {name!r}; {nearest(name, _TABLES)}")
-        observed = self._read(observations, lengths, log_likelihoods)
-        return climb(self, lambda hmm: hmm._improved(observed, prior, kept), max_iter, tol)
+        settings = Settings(prior, max_iter=max_iter, tol=tol, seed=seed, experience=experience)
+        with standard_arithmetic():
+            problem = self._problem(observations, lengths, log_likelihoods, known, fixed, settings)
+            return self._fitted(expectation_maximisation(problem, settings))
 
-    def _improved(self, observed: Observed, prior: float, kept: set[Any]) -> Iteration:
-        """One iteration of Baum-Welch."""
-        sequences = observed.sequences
-        if "emission" not in kept and self._alphabet is not None:
-            sequences = self._alphabet.sequences(sequences.starts, sequences.feeds[0].lines)
-        result = self._loop.run_possible(Kind.FACTOR_BELIEFS, sequences)
-        names = ["start"] * self.order + ["transition", "emission"]
-        tables: list[Any] = [*self._tables, self._emission]
-        counts = [*result.counts]
-        if "emission" not in kept:
-            counts.append(sum_by_line(sequences.feeds[0], result.watches[0])[:-1].T)
-        log_priors = 0.0
-        for index, name in enumerate(names):
-            if name not in kept:
-                tables[index], log_prior = reestimated(tables[index], counts[index], prior)
-                log_priors += log_prior
-        start = tables[0] if self.order == 1 else tables[0][:, None] * tables[1]
-        better = HMM(start, *tables[-2:], **self._settings())
-        return Iteration(float(result.totals.sum()), log_priors, better)
+    @classmethod
+    def learn(
+        cls,
+        observations: Any,
+        states: int | Iterable[Label] = 2,
+        emission: str | Emission = "gaussian",
+        restarts: int = 10,
+        seed: Any = 0,
+        *,
+        lengths: Any = None,
+        known: Any = None,
+        covariance: str = "full",
+        dimensions: int | None = None,
+        end: bool = False,
+        prior: float = 0.0,
+        max_iter: int = 500,
+        tol: float = 1e-7,
+        **options: Any,
+    ) -> Fit[HMM]:
+        """Fit an HMM from no guess, and keep the best of several starts. Compare sizes by `.bic`.
+
+        Args:
+            observations: One sequence, or a list of arrays. An array (length, d) is one sequence.
+            states: Their number, or their labels.
+            emission: "gaussian", "poisson", "categorical", or an `Emission` to fit.
+            restarts: How many starts to try.
+            seed: Draws the starts.
+            lengths, known, prior, max_iter, tol: As in `fit`. The prior is centred on uniform rows.
+            covariance: "full", "diagonal" or "spherical".
+            dimensions: The numbers in one observation, where nested lists leave that in doubt.
+            end: Whether to learn where sequences end.
+            options: The other keywords of `HMM`. `symbols` are by default those that occur.
+
+        >>> result = HMM.learn([0.1, -0.1, 0.0, 5.1, 4.9, 5.0], states=2)
+        >>> sorted(result.model.emission.means.round(1).tolist())
+        [0.0, 5.0]
+        """
+        settings = Settings(prior, max_iter=max_iter, tol=tol, seed=seed)
+        count, labels = learning.checked_states(states, restarts, dimensions)
+        blank: Any
+        with standard_arithmetic():
+            if isinstance(emission, str) and emission == "categorical":
+                blank, options["symbols"] = learning.blank_table(
+                    observations, count, options.get("symbols")
+                )
+            else:
+                blank = learning.blank_emission(
+                    emission, observations, count, covariance, dimensions
+                )
+            level = np.full((count + 1, count), 1 / count)
+            ends = np.full(count, 0.5) if end else None
+            hmm = cls(level[0], level[1:], blank, end=ends, states=labels, **options)
+            problem = hmm._problem(observations, lengths, None, known, (), settings)
+            return hmm._fitted(learning.best_of_restarts(problem, restarts, settings))
+
+    def _problem(
+        self, observations: Any, lengths: Any, logs: Any, known: Any, fixed: Any, settings: Settings
+    ) -> BaumWelch:
+        observed = self._observer.read(observations, lengths, logs)
+        if known is not None:
+            alphabet = Alphabet(self._tables.states, self._states, "state")
+            known = alphabet.read_beside(known, observed.batch)
+        held = () if fixed is None else as_scope(fixed)
+        return BaumWelch(self._tables, observed, known, held, settings, self._options)
+
+    def _fitted(self, result: Fit[Any]) -> Fit[HMM]:
+        return replace(result, model=_restored(result.model, self._keywords()))
 
     def sample(self, length: int, seed: Any = None) -> tuple[np.ndarray, np.ndarray | None]:
-        """A random path, and the symbols that it emits; None for those, if there is no table."""
-        check_count(length, "length")
-        generator = seeded(seed)
-        path: list[int] = []
-        draw = parameters.Drawer(self._tables)
-        for step, uniform in enumerate(generator.random(length).tolist()):
-            given = tuple(path[max(0, step - self.order) :])
-            path.append(draw(len(given), given, uniform))
-        states = _labelled(np.array(path, np.int64), self._states)
-        if self._emission is None:
-            return states, None
-        draw, uniforms = parameters.Drawer([self._emission]), generator.random(length).tolist()
-        symbols = [draw(0, (state,), u) for state, u in zip(path, uniforms, strict=True)]
-        return states, _labelled(np.array(symbols, np.int64), self._symbols)
+        """A random path of `length` steps, and what it emits; None for that, with no emission.
+
+        With an `end`, the path may stop sooner. The same `seed` gives the same sample.
+
+        >>> hmm = HMM([1, 0], [[0, 1], [1, 0]], [[0, 1], [1, 0]], symbols="xy")
+        >>> states, symbols = hmm.sample(3)
+        >>> states.tolist(), symbols.tolist()
+        ([0, 1, 0], ['y', 'x', 'y'])
+        """
+        with standard_arithmetic():
+            states, emitted = sampling.sample(self._tables, length, seeded(seed))
+        return _labelled(states, self._states), _labelled(emitted, self._symbols)
 
     def unroll(self, length: int) -> BayesNet:
-        """The Bayes net of `length` steps, over "state[0]", "symbol[0]", "state[1]" and so on."""
-        check_count(length, "length")
-        net = BayesNet()
+        """The Bayes net of `length` steps, over "state[0]", "symbol[0]", "state[1]" and so on.
+
+        Only a table of symbols appears as an emission. An `end` adds "end[0]" and so on, which are
+        1 where the sequence ends.
+
+        >>> list(HMM([1], [[1]], [[0.2, 0.8]]).unroll(2).variables)
+        ['state[0]', 'symbol[0]', 'state[1]', 'symbol[1]']
+        """
+        states, steps, net = self.states, self._tables.steps, BayesNet()
+        children = {"symbol": (self.symbols, self.emission)} if self._symbol_count else {}
+        if self.end is not None:
+            children["end"] = (0, 1), np.column_stack([1 - self.end, self.end])
+        check_unrolled(length, [len(states), *(len(labels) for labels, _ in children.values())])
+
+        def add(name: str, labels: Any, table: Any, *parents: str) -> None:
+            net.add_variable(name, labels)
+            net.set_family(Factor((*parents, name), table, child=name))
+
         for step in range(length):
-            state, symbol = f"state[{step}]", f"symbol[{step}]"
             parents = [f"state[{before}]" for before in range(max(0, step - self.order), step)]
-            net.add_variable(state, self.states)
-            net.add_cpt(state, self._tables[len(parents)], parents)
-            if self._emission is not None:
-                net.add_variable(symbol, self.symbols)
-                net.add_cpt(symbol, self._emission, [state])
+            add(f"state[{step}]", states, steps[len(parents)], *parents)
+            for name, (labels, table) in children.items():
+                add(f"{name}[{step}]", labels, table, f"state[{step}]")
         return net
 
-    def _settings(self) -> dict[str, Any]:
-        labels = {"states": self._states, "symbols": self._symbols}
-        return labels | {"backend": self._options.backend, "threads": self._options.threads}
+    def _keywords(self, named: bool = False) -> dict[str, Any]:
+        labels = {"states": self._states, "symbols": self._symbols, "unknown": self._unknown}
+        return labels | keywords(self._options, named)
 
     def to_document(self) -> Document:
-        """What `jtree.save` and pickling keep."""
-        arrays = {"start": self._start, **parameters.pack_transition(self._transition)}
-        if self._emission is not None:
-            arrays["emission"] = self._emission
-        return Document("hmm", self._settings(), arrays)
+        """What `jtree.save` keeps."""
+        arrays, family = self._tables.to_arrays()
+        return Document("hmm", self._keywords(named=True) | {"family": family}, arrays)
 
     @staticmethod
     def from_document(document: Document) -> HMM:
         """The saved model, which passes the same checks as a new one."""
-        arrays = document.arrays
-        transition = parameters.unpack_transition(arrays)
-        return HMM(arrays["start"], transition, arrays.get("emission"), **document.meta)
+        meta = dict(document.meta)
+        return _restored(Tables.from_arrays(document.arrays, meta.pop("family", None)), meta)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HMM.from_document, (self.to_document(),)
+        return _restored, (self._tables, self._keywords())
 
     def __repr__(self) -> str:
-        return f"<HMM: order {self.order}, {len(self.states)} states, {len(self.symbols)} symbols>"
+        emits = f"{self._symbol_count} symbols"
+        emits = type(self.emission).__name__ if isinstance(self.emission, Emission) else emits
+        return f"<HMM: order {self.order}, {self._tables.states} states, {emits}>"
 
 
-def _labelled(numbers: np.ndarray, labels: tuple[Label, ...] | None) -> np.ndarray:
+def _restored(tables: Tables, settings: dict[str, Any]) -> HMM:
+    return HMM(tables.opening, tables.transition, tables.emission, end=tables.end, **settings)
+
+
+def _labelled(numbers: Any, labels: tuple[Label, ...] | None) -> Any:
     return numbers if labels is None else np.array(labels, object)[numbers]

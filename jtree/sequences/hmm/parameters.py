@@ -1,51 +1,154 @@
-"""The tables of an HMM: checking them, drawing from them, and keeping them in a file."""
+"""The tables of an HMM: checking them, running them in a loop, and keeping them in a file."""
 
 from __future__ import annotations
 
-import sys
-from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import FormatError, ModelError
-from jtree.models import Model
-from jtree.models.factor import checked_distributions
+from jtree.floats import log_of, standard_arithmetic
+from jtree.models import Factor, Model
+from jtree.models.checks import ROW_TOLERANCE, as_coo, checked_distributions, checked_table
+from jtree.program.looping import Template
+from jtree.runtime.looped import chain
+from jtree.sequences.emissions.base import Emission
+
+FAMILIES = {"gaussian": "Gaussian", "poisson": "Poisson"}
+"""The emissions that a file can name: each class, by its module in `emissions`."""
 
 
-def checked_transition(table: Any) -> Any:
-    """A read-only array, or a `sparse.COO` if the table is sparse in any form."""
-    scipy_sparse = sys.modules.get("scipy.sparse")
-    if scipy_sparse is not None and scipy_sparse.issparse(table):
-        import sparse
+class Opening(NamedTuple):
+    """How a sequence starts. Inference uses the `tables`, since their product can underflow."""
 
-        table = sparse.COO.from_scipy_sparse(table)
-    shape = _shape(table, "transition")
-    if len(shape) not in (2, 3) or len(set(shape)) != 1 or not shape[0]:
-        raise ModelError(
-            f"transition has shape {shape}, not (states, states) or (states, states, states)"
+    joint: np.ndarray
+    tables: tuple[np.ndarray, ...]
+    """The distribution of each of the first states, given those before it."""
+
+    @classmethod
+    def of(cls, *tables: np.ndarray) -> Opening:
+        with standard_arithmetic():
+            joint = tables[0] if len(tables) == 1 else tables[0][:, None] * tables[1]
+        for table in (joint, *tables):
+            table.setflags(write=False)
+        return cls(joint, tables)
+
+
+class Tables(NamedTuple):
+    """The numbers of an HMM."""
+
+    opening: Opening
+    transition: Any
+    emission: np.ndarray | Emission | None
+    end: np.ndarray | None
+
+    @classmethod
+    def checked(cls, start: Any, transition: Any, emission: Any, end: Any) -> Tables:
+        transition = as_coo(transition)
+        shape = _shape(transition, "transition")
+        if len(shape) not in (2, 3) or len(set(shape)) != 1 or not shape[0]:
+            raise ModelError(
+                f"transition has shape {shape}, not (states, states) or (states, states, states)"
+            )
+        if end is not None:
+            end = checked_table(end, shape[:1], "end")
+            if end.max() > 1 or not end.any():
+                raise ModelError("end must hold probabilities from 0 to 1, and not all of them 0")
+            transition = _given_no_end(checked_table(transition, shape, "transition"), end)
+        transition = checked_distributions(transition, shape, "transition")
+        opening = start if isinstance(start, Opening) else _opening(start, shape[0], len(shape) - 1)
+        return cls(opening, transition, _emission(emission, shape[0]), end)
+
+    @property
+    def states(self) -> int:
+        return len(self.opening.joint)
+
+    @property
+    def order(self) -> int:
+        return len(self.opening.tables)
+
+    @property
+    def steps(self) -> list[Any]:
+        """The CPT of the state at each step. The last one repeats."""
+        return [*self.opening.tables, self.transition]
+
+    def factors(self) -> list[Factor]:
+        factors = [Factor((), table) for table in self.steps]
+        return factors if self.end is None else going_on(factors, log_of(1 - self.end))
+
+    def to_arrays(self) -> tuple[dict[str, np.ndarray], str | None]:
+        """The arrays of a file, and the name of the emission's family."""
+        arrays, family = {"start": self.opening.joint, "transition": self.transition}, None
+        if self.order == 2:
+            arrays["first"], arrays["second"] = self.opening.tables
+        if not isinstance(table := self.transition, np.ndarray):
+            arrays |= {"transition": table.data, "coordinates": table.coords.astype(np.int64)}
+        if self.end is not None:
+            arrays["end"] = self.end
+        emission: Any = self.emission
+        if isinstance(emission, Emission):
+            family = type(emission).__name__.lower()
+            if family not in FAMILIES or type(emission) is not family_class(family):
+                raise FormatError(
+                    f"a file holds no code, so it cannot hold a {type(emission).__name__}; "
+                    "pickle this HMM instead"
+                )
+            own = family_class(family).to_arrays(emission)
+            arrays |= {f"emission/{name}": array for name, array in own.items()}
+        elif emission is not None:
+            arrays["emission"] = emission
+        return arrays, family
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], family: str | None) -> Tables:
+        """The tables in a file, which pass the same checks as new ones."""
+        emission = arrays.get("emission")
+        if family is not None:
+            own = {name[9:]: array for name, array in arrays.items() if name[:9] == "emission/"}
+            emission = family_class(family)(**own)
+        tables = cls.checked(arrays["start"], _unpacked(arrays), emission, arrays.get("end"))
+        if "second" not in arrays:
+            return tables
+        first, second = (
+            checked_distributions(arrays[name], table.shape, "start")
+            for name, table in zip(("first", "second"), tables.opening.tables, strict=True)
         )
-    return checked_distributions(table, shape, "transition")
+        return tables._replace(opening=tables.opening._replace(tables=(first, second)))
 
 
-def checked_start(table: Any, states: int, order: int) -> np.ndarray:
-    """The distribution of the first `order` states. One axis serves for each of them alike."""
-    shape = _shape(table, "start")
-    if shape not in ((states,), (states,) * order):
-        raise ModelError(f"start has shape {shape}, but transition needs {(states,) * order}")
-    flat = np.reshape(_dense(table), -1)
-    start = checked_distributions(flat, flat.shape, "start").reshape(shape)
-    return start if len(shape) == order else checked_start(np.outer(start, start), states, order)
+def family_class(name: str) -> Any:
+    return getattr(import_module(f"jtree.sequences.emissions.{name}"), FAMILIES[name])
 
 
-def checked_emission(table: Any, states: int) -> np.ndarray:
-    shape = _shape(table, "emission")
-    if len(shape) != 2 or shape[0] != states or not shape[1]:
-        raise ModelError(f"emission has shape {shape}, but transition needs ({states}, symbols)")
-    return checked_distributions(_dense(table), shape, "emission")
+@cache
+def templates(states: int, order: int, feeds: int = 1) -> tuple[Template, ...]:
+    """A chain with so many feeds, each over the state of a step."""
+    return tuple(
+        template._replace(feeds=tuple(enumerate([template.following[-1:]] * feeds)))
+        for template in chain(states, order)
+    )
+
+
+def going_on(factors: Sequence[Factor], logs: np.ndarray) -> list[Factor]:
+    """The factors, each times the chance that the sequence goes on from the state before."""
+    weighted = [factors[0]]
+    for factor in factors[1:]:
+        table = factor.log_values()
+        if factor.is_sparse:
+            table = with_entries(table, table.data + logs[table.coords[-2]], -np.inf)
+        else:
+            table = table + logs[:, None]
+        weighted.append(Factor((), table, True))
+    return weighted
+
+
+def with_entries(table: Any, entries: np.ndarray, fill: float) -> Any:
+    """A sparse table with other numbers in the places of its stored ones."""
+    return type(table)(table.coords, entries, table.shape, False, True, fill_value=fill)
 
 
 def checked_labels(labels: Iterable[Label] | None, count: int, what: str) -> Any:
@@ -59,6 +162,48 @@ def checked_labels(labels: Iterable[Label] | None, count: int, what: str) -> Any
     return found
 
 
+def dense(table: Any) -> Any:
+    return np.asarray(table.todense()) if hasattr(table, "todense") else table
+
+
+def _given_no_end(table: Any, end: np.ndarray) -> Any:
+    """Dense rows that leave room for `end` are scaled to sum to one. Others stay, to be checked."""
+    if not isinstance(table, np.ndarray):
+        return table
+    sums = table.sum(axis=-1, keepdims=True)
+    scaled = np.divide(table, sums, out=np.full(table.shape, 1 / len(end)), where=sums > 0)
+    leaves_room = (np.abs(sums + end[:, None] - 1) <= ROW_TOLERANCE) & (sums < 1 - 1e-9)
+    return np.where(leaves_room, scaled, table)
+
+
+def _opening(table: Any, states: int, order: int) -> Opening:
+    """One axis serves for each of the first states alike."""
+    shape = _shape(table, "start")
+    if shape not in ((states,), (states,) * order):
+        raise ModelError(f"start has shape {shape}, but transition needs {(states,) * order}")
+    flat = np.reshape(dense(table), -1)
+    start = checked_distributions(flat, flat.shape, "start").reshape(shape)
+    if len(shape) == 1:
+        return Opening.of(start) if order == 1 else Opening.of(start, np.tile(start, (states, 1)))
+    first = start.sum(axis=1, keepdims=True)
+    with standard_arithmetic():
+        second = np.divide(start, first, out=np.full(shape, 1 / states), where=first > 0)
+    return Opening(start, (first[:, 0], second))
+
+
+def _emission(given: Any, states: int) -> np.ndarray | Emission | None:
+    if isinstance(given, Emission) and given.states not in (None, states):
+        raise ModelError(f"the emission has {given.states} states, but transition has {states}")
+    if given is None or isinstance(given, Emission):
+        return given
+    if hasattr(given, "log_likelihoods"):
+        raise ModelError(f"{type(given).__name__} must be a subclass of jtree.Emission")
+    shape = _shape(given, "emission")
+    if len(shape) != 2 or shape[0] != states or not shape[1]:
+        raise ModelError(f"emission has shape {shape}, but transition needs ({states}, symbols)")
+    return checked_distributions(dense(given), shape, "emission")
+
+
 def _shape(table: Any, name: str) -> tuple[int, ...]:
     try:
         return np.shape(table)
@@ -66,17 +211,7 @@ def _shape(table: Any, name: str) -> tuple[int, ...]:
         raise ModelError(f"{name} is not a rectangular table of numbers") from None
 
 
-def _dense(table: Any) -> Any:
-    return np.asarray(table.todense()) if hasattr(table, "todense") else table
-
-
-def pack_transition(table: Any) -> dict[str, np.ndarray]:
-    if isinstance(table, np.ndarray):
-        return {"transition": table}
-    return {"transition": table.data, "coordinates": table.coords.astype(np.int64)}
-
-
-def unpack_transition(arrays: Mapping[str, np.ndarray]) -> Any:
+def _unpacked(arrays: Mapping[str, np.ndarray]) -> Any:
     if "coordinates" not in arrays:
         return arrays["transition"]
     import sparse
@@ -87,14 +222,3 @@ def unpack_transition(arrays: Mapping[str, np.ndarray]) -> Any:
     if coordinates.dtype != np.int64 or coordinates.shape != shape or not inside.all():
         raise FormatError("the file is damaged: a transition lies outside its table")
     return sparse.COO(coordinates, arrays["transition"].astype(float), (states,) * len(coordinates))
-
-
-class Drawer:
-    """Draws from the rows of some tables. A row is summed up when it is first used."""
-
-    def __init__(self, tables: Sequence[Any]) -> None:
-        self._running = cache(lambda table, row: _dense(tables[table][row]).cumsum().tolist())
-
-    def __call__(self, table: int, row: tuple[int, ...], uniform: float) -> int:
-        running = self._running(table, row)
-        return bisect_right(running, uniform * running[-1])

@@ -1,0 +1,112 @@
+"""Which loop answers a question about a dynamic net.
+
+A loop for just the pattern at hand runs fastest, but a backend may take a while to write its code,
+and sensors that come and go make a new pattern for nearly every call. So a pattern first runs on
+the general loop, which takes any finding on any variable, or else one ordinary program a step. It
+gets code of its own once that would have paid for itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from jtree.domain.variables import Domain
+from jtree.errors import TooLargeError
+from jtree.models import Factor
+from jtree.program import Kind
+from jtree.program.looping import lower_loop
+from jtree.runtime import costs
+from jtree.runtime.options import Options
+from jtree.sequences.dynamic.observations import Series, SeriesReader
+from jtree.sequences.dynamic.slicing import Pattern, Slicing, Structure, templates
+from jtree.sequences.filtering import Stepper
+
+
+class CompiledNet:
+    """The loops of one net. `tables` are the log probabilities of its CPTs."""
+
+    def __init__(
+        self, domain: Domain, structure: Structure, tables: list[np.ndarray], options: Options
+    ) -> None:
+        self.domain, self.structure, self.tables, self.options = domain, structure, tables, options
+        self.reader = SeriesReader(domain, structure.static)
+        self._slicing = lru_cache(costs.KEPT_PLANS)(self.slicing)
+        self._general_seconds = lru_cache(None)(self._step_seconds)
+        self._spent: dict[tuple[Pattern, Kind], float] = {}
+        """The time that each pattern has taken without code of its own."""
+        self._stepper: Stepper | None = None
+        self.own_loops_stepped: bool | None = None
+        """Set by tests, to give every pattern its own loop whatever that costs."""
+
+    def slicing(self, pattern: Pattern, stepped: bool, tables: Any = None) -> Slicing:
+        return Slicing(self.structure, tables or self.tables, pattern, self.options, stepped)
+
+    def ask(
+        self, kind: Kind, series: Series, watched: Sequence[int] = (), smooth: bool = True
+    ) -> tuple[np.ndarray, list[Any]]:
+        """The totals, and each watched variable's beliefs or best states at every step."""
+        slicing = self._slicing(*self.choose(kind, series, watched, smooth))
+        run = slicing.loop.run if kind is Kind.TOTAL else slicing.loop.run_possible
+        result, answers = run(kind, slicing.sequences(series)), []
+        for variable in watched:
+            if (steps := slicing.watch(variable, series, result)) is None:
+                steps = series.numbers[variable]
+                if kind is Kind.MARGINALS:
+                    steps = (steps[:, None] == np.arange(self.domain.sizes[variable])).astype(float)
+            answers.append(steps)
+        return result.totals, answers
+
+    def choose(
+        self,
+        kind: Kind,
+        series: Series,
+        watched: Sequence[int] | None,
+        smooth: bool = True,
+        runs: int = 1,
+    ) -> tuple[Pattern, bool]:
+        """The pattern for so many `runs`, and whether to run it one program a step."""
+        own = Pattern.of(series, watched, smooth)
+        if self.own_loops_stepped is not None:
+            return own, self.own_loops_stepped
+        spent = self._spent.get((own, kind), 0.0)
+        if spent < costs.LOOP_WRITING_SECONDS:
+            general, batch = self._general(kind, smooth), series.batch
+            by_general = batch.steps * self._general_seconds(general, kind)
+            by_steps = costs.LOOP_LOWERING_SECONDS + costs.SECONDS_PER_SLICE * (
+                batch.lengths.max() + batch.steps / 100
+            )
+            if len(self._spent) > costs.KEPT_PATTERNS:
+                self._spent = {}
+            spent = self._spent[own, kind] = spent + runs * min(by_general, by_steps)
+            if spent < costs.LOOP_WRITING_SECONDS:
+                return (general, False) if by_general <= by_steps else (own, True)
+        return own, False
+
+    def _general(self, kind: Kind, smooth: bool) -> Pattern:
+        everything = tuple(range(len(self.domain.sizes)))
+        watched = {Kind.TOTAL: (), Kind.FACTOR_BELIEFS: None}.get(kind, everything)
+        return Pattern(frozenset(), everything, watched, smooth)
+
+    def _step_seconds(self, pattern: Pattern, kind: Kind) -> float:
+        """Infinite if the loop is too large to run."""
+        try:
+            shape = templates(self.structure, pattern)
+            entries = lower_loop(shape, kind, frozenset(), pattern.smooth).entries
+        except TooLargeError:
+            return inf
+        fits = 8 * entries <= self.options.memory_limit(0)
+        return costs.SECONDS_PER_OPERATION * entries if fits else inf
+
+    def stepper(self) -> Stepper:
+        """What a filter runs on. Any variable may be missing at any step."""
+        if self._stepper is None:
+            shape = templates(self.structure, self._general(Kind.MARGINALS, smooth=False))
+            factors = [Factor((), table, True) for table in self.tables]
+            read, names = self.reader.read_step, self.domain.names
+            self._stepper = Stepper(shape, factors, self.options, read, names)
+        return self._stepper

@@ -1,0 +1,77 @@
+"""What an HMM needs of a family of emissions."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from jtree.errors import ModelError
+
+
+class Emission(ABC):
+    """A distribution of numbers for each state of an HMM. Subclass it to add a family.
+
+    Only `log_likelihoods` is required. `observations` are always float64, (steps, *shape). A step
+    that is wholly missing never comes; a NaN within one is a missing part. An emission never
+    changes once it is made.
+
+    >>> class Exponential(Emission):
+    ...     def __init__(self, rates):
+    ...         self.rates = np.asarray(rates)
+    ...     def log_likelihoods(self, observations):
+    ...         return np.log(self.rates) - observations[:, None] * self.rates
+    >>> from jtree import HMM
+    >>> HMM([0.5, 0.5], np.eye(2), Exponential([1, 0.01])).viterbi([80, 120]).path.tolist()
+    [1, 1]
+    """
+
+    shape: tuple[int, ...] = ()
+    """Of one observation: () for a number, or (d,) for a vector."""
+    states: int | None = None
+    """How many states it describes, if it is to be checked against the HMM at once."""
+    parameters: int = 0
+    """How many numbers `fit` chooses, for the BIC."""
+    support: str = "a value that the emission can score"
+    """What an observation must be, as an error says it."""
+
+    @abstractmethod
+    def log_likelihoods(self, observations: np.ndarray) -> np.ndarray:
+        """(steps, states): each observation's log density. NaN marks one that is not valid."""
+
+    def fit(self, observations: np.ndarray, weights: np.ndarray) -> Emission:
+        """A new emission that maximises the sum of the log likelihoods times `weights`.
+
+        A state whose weights are all zero should stay as it is.
+        """
+        raise ModelError(f'{type(self).__name__} has no fit method; pass fixed="emission"')
+
+    def sample(self, states: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        """(steps, *shape): a random observation for each of some state numbers."""
+        raise ModelError(f"{type(self).__name__} has no sample method")
+
+
+def checked_numbers(given: Any, name: str, axes: int) -> np.ndarray:
+    """A private, read-only array of finite numbers, with from one to so many `axes`."""
+    try:
+        numbers: np.ndarray = np.array(np.ma.filled(np.ma.asarray(given, float), np.nan), order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ModelError(f"{name} is not a rectangular table of numbers: {error}") from None
+    if not (1 <= numbers.ndim <= axes and numbers.size):
+        forms = ["(states,)", "(states, d)", "(states, d, d)"][:axes]
+        raise ModelError(f"{name} has shape {numbers.shape}, not {' or '.join(forms)}")
+    if not np.isfinite(numbers).all():
+        raise ModelError(f"{name} must be finite, but holds {numbers[~np.isfinite(numbers)][0]}")
+    numbers.setflags(write=False)
+    return numbers
+
+
+def weighted_means(
+    values: np.ndarray, weights: np.ndarray, old: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(states, d): the means of the values that are not NaN, or else `old`; and their weights."""
+    seen = ~np.isnan(values)
+    totals = weights.T @ seen.astype(float)
+    sums = weights.T @ (values if seen.all() else np.where(seen, values, 0))
+    return np.divide(sums, totals, out=old.copy(), where=totals > 0), totals

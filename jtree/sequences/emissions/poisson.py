@@ -1,0 +1,59 @@
+"""Poisson emissions, for counts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from jtree.errors import ModelError
+from jtree.sequences.emissions.base import Emission, checked_numbers, weighted_means
+
+
+class Poisson(Emission):
+    """A count in each state, or several independent ones.
+
+    Args:
+        rates: The mean counts, (states,) or (states, d).
+
+    >>> from jtree import HMM
+    >>> HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], Poisson([1, 9])).viterbi([0, 2, 11]).path.tolist()
+    [0, 0, 1]
+    """
+
+    support = "a count: a whole number, 0 or more"
+
+    def __init__(self, rates: Any) -> None:
+        self.rates = checked_numbers(rates, "rates", axes=2)
+        if self.rates.min() < 0:
+            raise ModelError(f"rates must be 0 or more, not {self.rates.min()}")
+        self.states, self.shape = len(self.rates), self.rates.shape[1:]
+        self.parameters = self.rates.size
+        self._rates = self.rates.reshape(self.states, -1)
+
+    def log_likelihoods(self, observations: np.ndarray) -> np.ndarray:
+        values = observations.reshape(len(observations), -1)
+        seen, rates = ~np.isnan(values), self._rates.T
+        counts, ones = np.where(seen, values, 0), np.ones((len(rates), rates.shape[1]))
+        valid = (counts >= 0) & (counts == np.floor(counts))
+        factorials = np.where(valid, gammaln(counts + 1), np.nan)
+        log_rates = np.log(rates, out=0 * ones, where=rates > 0)
+        logs = np.hstack([counts, seen, factorials]) @ np.vstack([log_rates, -rates, -ones])
+        if not rates.all():
+            logs[counts @ (rates == 0) > 0] -= np.inf
+        return logs
+
+    def fit(self, observations: np.ndarray, weights: np.ndarray) -> Poisson:
+        rates, _ = weighted_means(observations.reshape(len(weights), -1), weights, self._rates)
+        return Poisson(rates.reshape(self.rates.shape))
+
+    def sample(self, states: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        return generator.poisson(self.rates[states])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """The arguments that make it again."""
+        return {"rates": self.rates}
+
+    def __repr__(self) -> str:
+        return f"<Poisson: rates of shape {self.rates.shape}>"

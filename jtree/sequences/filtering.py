@@ -1,0 +1,172 @@
+"""Online inference: one observation at a time, in constant time and memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import pairwise
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from jtree.contract import Runner
+from jtree.domain.cases import Cases
+from jtree.domain.sequences import check_count
+from jtree.errors import EvidenceError, TooLargeError
+from jtree.models import Factor
+from jtree.program import Kind
+from jtree.program.looping import Slice, Template
+from jtree.runtime import costs
+from jtree.runtime.looped import Looped, impossible_step
+from jtree.runtime.options import Options
+from jtree.runtime.precision import HUGE, too_imprecise
+
+
+class Stepper:
+    """Runs one slice at a time. Messages and findings are log weights, so nothing underflows.
+
+    `findings` are the tables of a step's feeds, end to end, as `read` makes them from what the user
+    gives. A posterior is the belief of the one watch, or a dict of beliefs if those have `names`.
+    """
+
+    def __init__(
+        self,
+        templates: tuple[Template, ...],
+        factors: Sequence[Factor],
+        options: Options,
+        read: Callable[..., np.ndarray],
+        names: Sequence[Any] | None = None,
+    ) -> None:
+        self._templates, self._factors, self._names = templates, factors, names
+        self.options, self.read = options, read
+        self.nothing = np.zeros(sum(templates[0].size(scope) for _, scope in templates[0].feeds))
+        """The findings of a step at which nothing is observed."""
+
+    def forward(
+        self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any = None
+    ) -> tuple[float, np.ndarray, Any]:
+        """The step's log weight, its outgoing message and its posterior. `closing` is the
+        complement of that message, from the steps after it."""
+        total, (outgoing, _, *beliefs) = self._run(step, incoming, findings, closing)
+        with np.errstate(under="ignore"):
+            each = list(map(np.exp, beliefs))
+        return (
+            total,
+            outgoing,
+            dict(zip(self._names, each, strict=True)) if self._names else each[0],
+        )
+
+    def backward(
+        self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any
+    ) -> np.ndarray:
+        """The complement of the step's incoming message."""
+        return self._run(step, incoming, findings, closing)[1][1]
+
+    def _run(
+        self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any
+    ) -> tuple[float, list[np.ndarray]]:
+        """The total of a slice, and its outputs divided by that."""
+        piece, runner, outputs = self._slices[min(step, len(self._templates) - 1)]
+        template = piece.template
+        closing = np.zeros(template.size(template.following)) if closing is None else closing
+        inputs = np.concatenate([findings, incoming, closing, np.zeros(sum(template.sizes))])
+        result = runner.run(Cases(np.full((1, len(template.sizes)), -1, np.int32), inputs[None]))
+        total, values = result.totals.item(), result.values
+        values = values if isinstance(values, np.ndarray) else values.todense()
+        shifted = values[0] - (total if total > -inf else 0.0)
+        return total, [shifted[span] for span in outputs]
+
+    @cached_property
+    def _slices(self) -> list[tuple[Slice, Runner, list[slice]]]:
+        looped, slices = Looped(self._templates, self._factors, self.options), []
+        for piece in looped.loop(Kind.MARGINALS).slices:
+            ends = np.cumsum([0, *(piece.program.size(o.scope) for o in piece.program.outputs)])
+            outputs = [slice(*pair) for pair in pairwise(ends.tolist())]
+            slices.append((piece, looped.slice_runner(Kind.MARGINALS, piece), outputs))
+        return slices
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_slices"}
+
+
+class Filter:
+    """Follows one sequence as it arrives. `HMM.filter` and `DynamicBayesNet.filter` make one.
+
+    A posterior is an array over an HMM's states, or a dict with an array for each variable of a
+    net. A filter can be pickled or copied at any point. It serves one thread at a time.
+
+    >>> from jtree import HMM
+    >>> live = HMM([0.5, 0.5], [[0.7, 0.3], [0.3, 0.7]], [[0.9, 0.1], [0.2, 0.8]]).filter(lag=1)
+    >>> [live.update(symbol).round(3).tolist() for symbol in (0, 0)]
+    [[0.818, 0.182], [0.883, 0.117]]
+    >>> live.smoothed().round(3).tolist(), live.predict(1).round(3).tolist()
+    ([0.883, 0.117], [0.653, 0.347])
+    """
+
+    def __init__(self, stepper: Stepper, lag: int) -> None:
+        check_count(lag, "lag")
+        self.steps = 0
+        """How many observations it has taken."""
+        self.log_likelihood = 0.0
+        """The log probability of all of them."""
+        self._stepper, self._message = stepper, np.zeros(1)
+        self._window: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=min(lag + 1, 2**62))
+        """The incoming message and the findings of each recent step."""
+
+    def update(self, observation: Any = None, **soft: Any) -> Any:
+        """Take the next step, and return its posterior. After an error, the filter is as it was.
+
+        Args:
+            observation: A symbol, a set of them or a measurement for an HMM, and a mapping
+                {name: state} for a net. None is a missing one.
+            soft: `log_likelihoods=` a number for each state of an HMM, in place of the
+                observation; or `likelihood={name: weights}` for a net.
+        """
+        findings = self._stepper.read(observation, **soft)
+        total, message, posterior = self._stepper.forward(self.steps, self._message, findings)
+        if total < -HUGE:
+            if total == -inf:
+                raise impossible_step(f"position {self.steps}")
+            if findings.max() - total > HUGE:
+                raise too_imprecise(total)
+        self._window.append((self._message, findings))
+        self._message = message
+        self.steps += 1
+        self.log_likelihood += total
+        return posterior
+
+    def smoothed(self) -> Any:
+        """The posterior of the step `lag` before the newest, or of the first if there is none."""
+        return self._smoothed(len(self._window))
+
+    def _smoothed(self, recent: int) -> Any:
+        if not self._window:
+            raise EvidenceError("the filter has taken no step yet; call update first")
+        closing = None
+        for back in range(1, recent):
+            closing = self._stepper.backward(self.steps - back, *self._window[-back], closing)
+        return self._stepper.forward(self.steps - recent, *self._window[-recent], closing)[2]
+
+    def predict(self, steps: int = 1) -> Any:
+        """The posterior of the step that lies `steps` after the newest."""
+        check_count(steps, "steps")
+        stepper, message = self._stepper, self._message
+        if steps > stepper.options.time_limit / costs.SECONDS_PER_FILTER_STEP:
+            raise TooLargeError(f"predicting {steps:,} steps would pass max_seconds")
+        if not steps:
+            return self._smoothed(1)
+        for step in range(self.steps, self.steps + steps):
+            total, message, posterior = stepper.forward(step, message, stepper.nothing)
+            if total == -inf:
+                raise impossible_step(f"position {step}")
+        return posterior
+
+    def __copy__(self) -> Filter:
+        twin = Filter(self._stepper, 0)
+        vars(twin).update(vars(self), _window=self._window.copy())
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<Filter: {self.steps:,} steps, log likelihood {self.log_likelihood:.8g}>"

@@ -1,0 +1,133 @@
+"""What is observed along sequences, as the feeds of a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Set
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree.contract import Feed
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, state_of, states_of
+from jtree.domain.labels import LabelIndex
+from jtree.domain.sequences import split
+from jtree.errors import Error
+from jtree.models.factor import LOG_RANGE
+from jtree.query import Explanation
+
+_FEW_STATES = 64
+"""Up to so many, a feed has a table for every state, whether or not a step shows it."""
+
+
+class Batch(NamedTuple):
+    """Sequences laid end to end."""
+
+    starts: np.ndarray
+    many: bool
+    """Whether the user gave a list of sequences, and not just one."""
+
+    @property
+    def steps(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.starts[1:] - self.starts[:-1]
+
+    def each(self, steps: Any) -> list[Any]:
+        """Each sequence's part of something that has an item for every step."""
+        return split(steps, self.starts)
+
+    def answer(self, answers: Any) -> Any:
+        """An answer for each sequence, in the form of the question."""
+        return answers if self.many else answers[0]
+
+    def explanations(self, paths: list[Any], best: np.ndarray, totals: Callable[[], Any]) -> Any:
+        """The best paths. `totals` finds the log likelihoods, if a path's probability is wanted."""
+        found = cache(totals)
+
+        def total(sequence: int) -> float:
+            return float(found()[sequence])
+
+        later = (partial(total, sequence) for sequence in range(len(paths)))
+        return self.answer(list(map(Explanation, paths, best.tolist(), later)))
+
+
+class FindingReader:
+    """Numbers the findings on one variable: first its states, then `size` for a missing one, and
+    then each set of states that it has met."""
+
+    def __init__(self, index: LabelIndex, size: int, unknown: int | None = None) -> None:
+        """`unknown` is the number for a label that the index lacks; None refuses one."""
+        self._index, self.size, self._unknown = index, size, unknown
+        self._sets: dict[frozenset[int], int] = {}
+
+    def read(self, values: Any, refuse: Callable[[int, Any], Error]) -> np.ndarray:
+        """int64: the number of each item. `refuse` words the error for a position and its item."""
+        items = as_list(values)
+        if self._unknown is None and not any(issubclass(t, Set) for t in set(map(type, items))):
+            numbers = states_of(self._index, items, refuse)
+            return np.where(numbers == UNOBSERVED, self.size, numbers)
+        seen: dict[Any, int] = {}
+
+        def number(position: int, item: Any) -> int:
+            if type(item) not in (str, int):
+                return self._number(item, partial(refuse, position))
+            if item not in seen:
+                seen[item] = self._number(item, partial(refuse, position))
+            return seen[item]
+
+        return np.fromiter(map(number, range(len(items)), items), np.int64, len(items))
+
+    def _number(self, item: Any, refuse: Callable[[Any], Error]) -> int:
+        if isinstance(item, Set):
+            states = frozenset(self._number(member, refuse) for member in item)
+            if max(states, default=0) >= self.size:
+                raise refuse(item)
+            return self._sets.setdefault(states, self.size + 1 + len(self._sets))
+        state = state_of(self._index, item)
+        if state != UNKNOWN:
+            return self.size if state == UNOBSERVED else state
+        if self._unknown is None or np.ndim(item):
+            raise refuse(item)
+        return self._unknown
+
+    @property
+    def sets(self) -> list[list[int]]:
+        """The states in each set, in the order of their numbers."""
+        return list(map(sorted, self._sets))
+
+    def feed(self, numbers: np.ndarray) -> Feed:
+        """The feed that gives the weight one to what each finding allows, and zero to the rest."""
+        if self.size <= _FEW_STATES and not self._sets:
+            logs, weights = _plain_findings(self.size)
+            return Feed(logs, numbers, weights)
+        used, lines = np.unique(numbers, return_inverse=True)
+        allowed = (used[:, None] == np.arange(self.size)) | (used[:, None] == self.size)
+        sets = self.sets
+        for line in np.flatnonzero(used > self.size):
+            allowed[line, sets[used[line] - self.size - 1]] = True
+        return Feed(np.where(allowed, 0.0, -np.inf), lines.astype(np.int64), allowed.astype(float))
+
+
+@lru_cache(maxsize=_FEW_STATES)
+def _plain_findings(size: int) -> tuple[np.ndarray, np.ndarray]:
+    weights = np.vstack([np.eye(size), np.ones(size)])
+    return np.where(weights, 0.0, -np.inf), weights
+
+
+def log_feed(logs: np.ndarray, lines: np.ndarray) -> Feed:
+    """A feed from tables of log weights, with the plain weights too if a float64 holds them."""
+    logs = np.ascontiguousarray(logs)
+    in_range = np.abs(logs).max(initial=0, where=logs > -np.inf) < LOG_RANGE
+    return Feed(logs, lines, np.exp(logs) if in_range else None)
+
+
+def sum_by_line(feed: Feed, beliefs: np.ndarray) -> np.ndarray:
+    """For each table of a feed, the sum of the beliefs of the steps that use it."""
+    from scipy.sparse import csc_array
+
+    steps = len(feed.lines)
+    uses = np.ones(steps), feed.lines, np.arange(steps + 1)
+    return csc_array(uses, shape=(len(feed.log_weights), steps)) @ beliefs

@@ -1,0 +1,228 @@
+"""Baum-Welch: EM for an HMM."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from jtree.contract import Feed, Sequences
+from jtree.domain.labels import nearest
+from jtree.errors import Error, ModelError
+from jtree.floats import log_of
+from jtree.learn.fitting.counts import Counts
+from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
+from jtree.learn.fitting.em import Parameters, Problem
+from jtree.learn.fitting.history import Settings
+from jtree.learn.fitting.symmetry import Latent
+from jtree.models import Factor
+from jtree.program import Kind
+from jtree.runtime.looped import Looped
+from jtree.runtime.options import Options
+from jtree.sequences.common import check_informative
+from jtree.sequences.findings import sum_by_line
+from jtree.sequences.hmm.clustering import memberships
+from jtree.sequences.hmm.measurements import Likelihoods, Measurements
+from jtree.sequences.hmm.observations import Observed, ending
+from jtree.sequences.hmm.parameters import Opening, Tables, going_on, templates, with_entries
+from jtree.sequences.hmm.symbols import Symbols
+
+_NAMES = ("start", "transition", "emission", "end")
+
+_DENSE_ENTRIES = 2**20
+"""A sparse transition up to this size is taken in full if a sequence contradicts its zeros."""
+
+
+class BaumWelch(Problem):
+    """An HMM with its sequences. The CPTs are those of the steps, then the emission table if
+    symbols are observed, then (going on, ending) for each state if there is an end."""
+
+    def __init__(
+        self,
+        tables: Tables,
+        observed: Observed,
+        known: Symbols | None,
+        fixed: Collection[Any],
+        settings: Settings,
+        options: Options,
+    ) -> None:
+        self._tables, self._observed, self._options = tables, observed, options
+        self._fixed = {_NAMES[_number(name)] for name in fixed}
+        if isinstance(observed, Likelihoods):
+            self._fixed.add("emission")
+        check_informative(
+            observed.batch,
+            observed.observes or (known is not None and known.observes),
+            1 if "transition" in self._fixed else tables.order + 1,
+            "give one sequence as a flat list or an array (length, 1), or pass "
+            'fixed="transition" to fit the other tables',
+        )
+        self.cases, self._known = observed.batch.steps, known
+        self._known_feeds = [] if known is None else [known.reader.feed(known.numbers)]
+        self._lay_out(tables.steps, settings)
+        transition = tables.transition
+        is_small = not isinstance(transition, np.ndarray) and transition.size <= _DENSE_ENTRIES
+        if is_small and self.expect(self.start).log_weight == -inf:
+            self._lay_out([*tables.opening.tables, transition.todense()], settings)
+
+    def _lay_out(self, steps: list[Any], settings: Settings) -> None:
+        tables = self._tables
+        self._old: list[Any] = list(steps)
+        names = ["start"] * tables.order + ["transition"]
+        if isinstance(self._observed, Symbols):
+            self._old.append(tables.emission)
+            names.append("emission")
+        if tables.end is not None:
+            self._old.append(np.column_stack([1 - tables.end, tables.end]))
+            names.append("end")
+        given = settings.experience_by_table(_number, len(_NAMES))
+        self.cpts = Cpts(
+            [
+                _cpt(name, table, given[_number(name)], settings.prior, name not in self._fixed)
+                for name, table in zip(names, self._old, strict=True)
+            ]
+        )
+        is_family = isinstance(self._observed, Measurements)
+        self.start = Parameters(self.cpts.logs, tables.emission if is_family else None)
+        self._fits_family = is_family and "emission" not in self._fixed
+
+    def _logs(self, parameters: Parameters, table: int) -> Any:
+        logs, old = parameters.logs[self.cpts.spans[table]], self._old[table]
+        return logs.reshape(old.shape) if type(old) is np.ndarray else with_entries(old, logs, -inf)
+
+    def _likelihoods(self, parameters: Parameters) -> Feed:
+        observed = self._observed
+        if isinstance(observed, Symbols):
+            return observed.feed(self._logs(parameters, self._tables.order + 1))
+        if isinstance(observed, Measurements):
+            return observed.feed(parameters.emission, self._tables.states)
+        return observed.given
+
+    def _loop(self, parameters: Parameters) -> tuple[Looped, Sequences]:
+        tables, batch = self._tables, self._observed.batch
+        factors = [Factor((), self._logs(parameters, n), True) for n in range(tables.order + 1)]
+        feeds = [self._likelihoods(parameters), *self._known_feeds]
+        if tables.end is not None:
+            goes_on, ends = self._logs(parameters, -1).T
+            factors = going_on(factors, goes_on)
+            feeds.append(ending(batch, ends))
+        shape = templates(tables.states, tables.order, len(feeds))
+        return Looped(shape, factors, self._options), Sequences(batch.starts, feeds)
+
+    def expect(self, parameters: Parameters) -> Counts:
+        loop, sequences = self._loop(parameters)
+        result = loop.run(Kind.FACTOR_BELIEFS, sequences)
+        counts, posteriors = [*result.counts], result.watches[0]
+        if isinstance(self._observed, Symbols):
+            logs = self._logs(parameters, self._tables.order + 1)
+            counts.append(_emission_counts(self._observed, sequences.feeds[0], posteriors, logs))
+        if self._tables.end is not None:
+            counts.append(sum_by_line(sequences.feeds[-1], posteriors).T)
+        return Counts(float(result.totals.sum()), np.concatenate(counts, axis=None), posteriors)
+
+    def maximise(self, parameters: Parameters, counts: Counts) -> Parameters:
+        emission = self._fitted_family(parameters, counts.posteriors)
+        return Parameters(self.cpts.maximised(counts.entries), emission)
+
+    def _fitted_family(self, parameters: Parameters, weights: np.ndarray) -> Any:
+        observed = self._observed
+        if not (self._fits_family and isinstance(observed, Measurements) and observed.observes):
+            return parameters.emission
+        return parameters.emission.fit(observed.values, observed.observed(weights))
+
+    def guess(self, generator: np.random.Generator, window: int) -> Parameters:
+        """A start with no zero, from a clustering of the steps by their surroundings."""
+        observed, states = self._observed, self._tables.states
+        assert not isinstance(observed, Likelihoods)
+        weights = memberships(observed, states, window, generator)
+        for known in self._known_feeds:
+            allowed = np.exp(known.log_weights)[known.lines]
+            weights = (weights + 1e-3) * (allowed + 1e-9) / allowed.sum(axis=1, keepdims=True) ** 3
+        counts = [np.ones(states), _smoothed(weights[:-1].T @ weights[1:])]
+        if isinstance(observed, Symbols):
+            logs = self._logs(self.start, 2)
+            counts.append(_smoothed(_emission_counts(observed, observed.feed(logs), weights, logs)))
+        if self._tables.end is not None:
+            counts.append(np.tile([self.cases, len(observed.batch.lengths)], states))
+        return self.maximise(self.start, Counts(0.0, np.concatenate(counts, axis=None), weights))
+
+    def refusal(self, parameters: Parameters) -> Error:
+        loop, sequences = self._loop(parameters)
+        return loop.impossible(sequences, int(loop.run(Kind.TOTAL, sequences).totals.argmin()))
+
+    def latents(self, parameters: Parameters) -> list[Latent]:
+        if self._known is not None and self._known.observes:
+            return []
+        order, likelihoods = self._tables.order, self._likelihoods(parameters).log_weights.T
+        rows, transition = [], self._logs(parameters, order)
+        if type(transition) is np.ndarray:  # Swapping two states swaps their columns too.
+            rows.append(np.sort(transition.reshape(len(likelihoods), -1)))
+        return [Latent("the hidden states", range(order, len(self._old)), [likelihoods], rows)]
+
+    def perturbed(
+        self, parameters: Parameters, twins: Sequence[Latent], generator: np.random.Generator
+    ) -> Parameters:
+        parameters = super().perturbed(parameters, twins, generator)
+        if not (self._fits_family and isinstance(self._observed, Measurements)):
+            return parameters
+        weights = memberships(self._observed, self._tables.states, 1, generator)
+        return parameters._replace(emission=self._fitted_family(parameters, weights))
+
+    def size(self, parameters: Parameters) -> int:
+        return super().size(parameters) + (self._fits_family and parameters.emission.parameters)
+
+    def model(self, parameters: Parameters, counts: Counts) -> Tables:
+        tables, order = self._tables, self._tables.order
+        new = [
+            self.cpts.weights(number, parameters.logs, old)
+            if type(old) is np.ndarray
+            else with_entries(old, self.cpts.weights(number, parameters.logs, old.data), 0.0)
+            for number, old in enumerate(self._old)
+        ]
+        transition = new[order]
+        if type(transition) is not type(tables.transition):
+            transition = type(tables.transition).from_numpy(transition)
+        emission = new[order + 1] if isinstance(self._observed, Symbols) else parameters.emission
+        return Tables(
+            tables.opening if "start" in self._fixed else Opening.of(*new[:order]),
+            transition,
+            tables.emission if emission is None else emission,
+            None if tables.end is None else new[-1][:, 1],
+        )
+
+
+def _number(name: Any) -> int:
+    if name not in _NAMES:
+        raise ModelError(f"an HMM has no table {name!r}; {nearest(name, _NAMES)}")
+    return _NAMES.index(name)
+
+
+def _cpt(name: str, table: Any, given: Any, prior: float, free: bool) -> Cpt:
+    """The stored entries alone, if the table is sparse."""
+    *rows, width = table.shape
+    owner = f"the {name} table"
+    experience = checked_experience(given, prior * width, tuple(rows), owner)
+    if isinstance(table, np.ndarray):
+        return Cpt.of(owner, Factor((), table), width, experience, free)
+    widths = np.bincount(table.linear_loc() // width)
+    each = (np.full(len(widths), np.ravel(value)) for value in (experience, free))
+    return Cpt(owner, log_of(table.data), widths, *each)
+
+
+def _emission_counts(
+    observed: Symbols, feed: Feed, posteriors: np.ndarray, logs: np.ndarray
+) -> np.ndarray:
+    """(states, symbols). A set's count is shared among its symbols by their probabilities."""
+    by_line, size = sum_by_line(feed, posteriors), observed.reader.size
+    counts = by_line[:size].T
+    for line, members in enumerate(observed.reader.sets, size + 1):
+        shares = np.exp(logs[:, members] - feed.log_weights[line][:, None])
+        counts[:, members] += by_line[line][:, None] * np.nan_to_num(shares)
+    return counts
+
+
+def _smoothed(counts: np.ndarray) -> np.ndarray:
+    """Each row, mixed with a tenth of the mean row and a little of a uniform one."""
+    return counts + 0.1 * counts.mean(axis=0) + 1e-3 * counts.mean()

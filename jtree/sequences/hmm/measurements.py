@@ -1,0 +1,158 @@
+"""Sequences of numbers as users give them: observations of an `Emission`, or log likelihoods."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree.contract import Feed
+from jtree.domain.cells import is_missing, with_decimal_point
+from jtree.domain.sequences import is_series, place
+from jtree.errors import EvidenceError, ModelError
+from jtree.sequences.emissions.base import Emission
+from jtree.sequences.findings import Batch
+from jtree.sequences.hmm.symbols import as_array, batch_of
+
+
+class Measurements(NamedTuple):
+    """Observations of an `Emission`."""
+
+    batch: Batch
+    values: np.ndarray
+    """(observed steps, *shape)"""
+    lines: np.ndarray
+    """The row of `values` at each step. A missing step has the row after the last."""
+
+    @property
+    def observes(self) -> bool:
+        return len(self.values) > 0
+
+    def observed(self, steps: np.ndarray) -> np.ndarray:
+        """The rows, of an array with one for every step, at which something is observed."""
+        return steps if len(steps) == len(self.values) else steps[self.lines < len(self.values)]
+
+    def feed(self, emission: Emission, states: int) -> Feed:
+        """The likelihoods of the states."""
+        shape = len(self.values), states
+        logs = emission.log_likelihoods(self.values) if shape[0] else np.empty(shape)
+        if np.shape(logs) != shape:
+            name = type(emission).__name__
+            raise ModelError(f"{name}.log_likelihoods gave the shape {np.shape(logs)}, not {shape}")
+        logs = np.ascontiguousarray(logs, float)
+        if not logs.max(initial=0) < np.inf:
+            row = int((logs < np.inf).all(axis=1).argmin())
+            where = place(self.batch.starts, int((self.lines == row).argmax()))
+            raise EvidenceError(
+                f"{where} holds {self.values[row]}, but must hold {emission.support}"
+            )
+        if len(logs) < len(self.lines):
+            logs = np.vstack([logs, np.zeros(states)])
+        return Feed(logs, self.lines)
+
+
+class Likelihoods(NamedTuple):
+    """Log likelihoods that the user has worked out."""
+
+    batch: Batch
+    given: Feed
+    observes: bool = True
+
+
+def read_measurements(given: Any, lengths: Any, shape: tuple[int, ...]) -> Measurements:
+    """One array (length, *shape), or a list of them. NaN, None or a mask marks what is missing."""
+    batch, parts = _read(given, lengths, shape, "observations")
+    values = _joined([np.ma.filled(part, np.nan) for part in parts])
+    lines = np.arange(len(values))
+    if not np.isfinite(values).all():
+        rows = values.reshape(len(values), -1)
+        if len(infinite := np.flatnonzero(np.isinf(rows).any(axis=1))):
+            where = place(batch.starts, infinite[0])
+            raise EvidenceError(
+                f"{where} holds {values[infinite[0]]}; write NaN for what is missing"
+            )
+        seen = ~np.isnan(rows).all(axis=1)
+        values, lines = values[seen], np.where(seen, seen.cumsum() - 1, seen.sum())
+    return Measurements(batch, values, lines)
+
+
+def read_log_likelihoods(given: Any, lengths: Any, states: int) -> Likelihoods:
+    """One array (length, states), or a list of them. A masked row is a missing observation."""
+    batch, parts = _read(given, lengths, (states,), "log_likelihoods")
+    table = _joined(list(map(_unmasked, parts)))
+    if not table.max(initial=0) < np.inf:
+        step = int((table < np.inf).all(axis=1).argmin())
+        raise EvidenceError(
+            f"{place(batch.starts, step)} holds the log likelihood {table[step].max()}; each must "
+            "be finite or -inf, and a missing observation is a row of zeros, or masked as a whole"
+        )
+    return Likelihoods(batch, Feed(table, np.arange(len(table))))
+
+
+def _unmasked(logs: np.ndarray) -> np.ndarray:
+    if not isinstance(logs, np.ma.MaskedArray):
+        return logs
+    return np.where(np.ma.getmaskarray(logs).all(axis=1, keepdims=True), 0, logs.filled(np.nan))
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
+
+
+def _read(given: Any, lengths: Any, shape: tuple[int, ...], what: str) -> tuple[Batch, list[Any]]:
+    """The sequences as float arrays (length, *shape), masked if they came so."""
+    given = as_array(given)
+    if not is_series(given) or getattr(given, "ndim", 1) == 0:
+        raise EvidenceError(f"{what} must be a sequence of numbers, not {given!r:.100}")
+    is_column = not shape and getattr(given, "shape", ())[1:] == (1,)
+    many = not is_column and _depth(given) > len(shape) + 1
+    parts = [_numbers(part, shape, what) for part in (given if many else [given])]
+    return batch_of(parts, lengths, many), parts
+
+
+def _depth(given: Any) -> int:
+    """How deep lists are nested, going by the first item that is not missing. An empty list could
+    be a sequence of any depth."""
+    if hasattr(given := as_array(given), "ndim") and given.dtype != object:
+        return given.ndim
+    if not is_series(given):
+        return 0
+    first: Any = next((item for item in given if not is_missing(item)), None)
+    return 99 if is_series(first) and not len(first) else 1 + _depth(first)
+
+
+def _numbers(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
+    given = as_array(given)
+    try:
+        if isinstance(given, np.ndarray) and given.dtype.kind in "iubf":
+            numbers = given.astype(float, copy=False)
+        else:
+            numbers = _listed(given, shape)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise EvidenceError(f"{what} must be an array of numbers: {error}") from None
+    is_single = shape in ((), (1,)) and numbers.shape[1:] in ((), (1,))
+    if not (numbers.ndim and (numbers.shape[1:] == shape or is_single or not len(numbers))):
+        form = f"(length, {shape[0]})" if shape else "(length,)"
+        raise EvidenceError(f"{what} has shape {numbers.shape}, not {form}")
+    return numbers.reshape(len(numbers), *shape)
+
+
+def _listed(items: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """A list as floats. Its items may be masked, missing or text."""
+    if set(map(type, items)) <= {float, int}:
+        return np.array(items, float)
+    if any(isinstance(item, np.ma.MaskedArray) and item.ndim for item in items):
+        return np.ma.array(items, float)
+    rows = [_cell(item) for item in items]
+    if shape not in ((), (1,)):
+        rows = [np.full(shape, np.nan) if row is np.nan else row for row in rows]
+    return np.array(rows, float)
+
+
+def _cell(item: Any) -> Any:
+    if is_missing(item):
+        return np.nan
+    if isinstance(item, str):
+        return with_decimal_point(item.strip())
+    is_plain = isinstance(item, np.ndarray) and item.dtype.kind in "iubf"
+    return list(map(_cell, item)) if is_series(item) and not is_plain else item
