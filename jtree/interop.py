@@ -8,8 +8,15 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.models import BayesNet, FactorGraph, MarkovNet, Model
+from jtree.models import BayesNet, FactorGraph, InfluenceDiagram, MarkovNet, Model
 from jtree.models.base import as_label
+
+_PYAGRUM_MODELS: dict[str, Any] = {
+    "IBayesNet": BayesNet,
+    "BayesNet": BayesNet,
+    "MarkovRandomField": MarkovNet,
+    "InfluenceDiagram": InfluenceDiagram,
+}
 
 
 def from_pgmpy(model: Any) -> BayesNet | FactorGraph:
@@ -45,28 +52,56 @@ def from_pgmpy(model: Any) -> BayesNet | FactorGraph:
     return result
 
 
-def from_pyagrum(model: Any) -> BayesNet | MarkovNet:
-    """Convert a pyAgrum `BayesNet` or `MarkovRandomField`. States are its labels, as text."""
+def from_pyagrum(model: Any) -> BayesNet | MarkovNet | InfluenceDiagram:
+    """Convert a pyAgrum `BayesNet`, `MarkovRandomField` or `InfluenceDiagram`.
+
+    States are its labels, as text, and a description is a title. A discretised variable has its
+    bins, and a range, integer or numerical variable its values.
+
+    >>> import pytest; pyagrum = pytest.importorskip("pyagrum")
+    >>> from_pyagrum(pyagrum.fastBN("age[0,18,65]->tall")).scales["age"].bins
+    (0.0, 18.0, 65.0)
+    """
     kinds = {base.__name__ for base in type(model).__mro__ if "pyagrum" in base.__module__.lower()}
-    if not kinds & {"IBayesNet", "BayesNet", "MarkovRandomField"}:
+    if not (found := kinds & _PYAGRUM_MODELS.keys()):
         raise ModelError(
-            "from_pyagrum needs a pyAgrum BayesNet or MarkovRandomField, "
+            "from_pyagrum needs a pyAgrum BayesNet, MarkovRandomField or InfluenceDiagram, "
             f"not a {type(model).__name__}"
         )
-    result = MarkovNet() if "MarkovRandomField" in kinds else BayesNet()
-    nodes = sorted(model.nodes())
-    for variable in map(model.variable, nodes):
-        result.add_variable(variable.name(), variable.labels())
+    result, nodes = _PYAGRUM_MODELS[found.pop()](), sorted(model.nodes())
+    is_diagram = isinstance(result, InfluenceDiagram)
+    utilities = set(filter(model.isUtilityNode, nodes)) if is_diagram else ()
+    for variable in (model.variable(node) for node in nodes if node not in utilities):
+        result.add_variable(variable.name(), variable.labels(), **_pyagrum_scale(variable))
     # The axes of a pyAgrum array run in the opposite order to the names of its tensor.
     # For a computed tensor, such as a noisy-OR's, `toarray` gives uninitialised memory.
-    if isinstance(result, BayesNet):
-        for tensor in map(model.cpt, nodes):
-            child, *parents = tensor.names
-            result.add_cpt(child, np.moveaxis(np.transpose(tensor.tolist()), 0, -1), parents)
-    else:
+    if isinstance(result, MarkovNet):
         for tensor in map(model.factor, model.factors()):
             result.add_factor(list(tensor.names), tensor.toarray().T)
+    for node in nodes:
+        name, title = model.variable(node).name(), model.variable(node).description()
+        if is_diagram and model.isDecisionNode(node):
+            known = [model.variable(parent).name() for parent in sorted(model.parents(node))]
+            result.add_decision(name, None, known)
+        elif node in utilities:
+            tensor = model.utility(node)
+            result.add_utility(name, np.transpose(tensor.tolist())[0], tensor.names[1:])
+        elif not isinstance(result, MarkovNet):
+            tensor = model.cpt(node)
+            result.add_cpt(
+                name, np.moveaxis(np.transpose(tensor.tolist()), 0, -1), tensor.names[1:]
+            )
+        if title and title != name:
+            result.metadata[name]["title"] = title
     return result
+
+
+def _pyagrum_scale(variable: Any) -> dict[str, Any]:
+    kind = variable.stype()
+    if kind == "Discretized":
+        return {"bins": variable.asDiscretizedVar().ticks()}
+    numbers = map(variable.numerical, range(variable.domainSize()))
+    return {} if kind == "Labelized" else {"values": list(numbers)}
 
 
 def _declare_pgmpy_variables(result: Model, nodes: list[Any], tables: list[Any]) -> None:

@@ -82,7 +82,7 @@ def test_pyagrum_markov_random_field(pyagrum):
 
 def test_other_objects_are_refused(pyagrum):
     for convert in jtree.from_pgmpy, jtree.from_pyagrum:
-        for other in garden(), pyagrum.InfluenceDiagram(), "alarm.bif":
+        for other in garden(), pyagrum.DAG(), "alarm.bif":
             with pytest.raises(jtree.ModelError, match=type(other).__name__):
                 convert(other)
 
@@ -94,3 +94,29 @@ def test_pyagrum_nodes_whose_tables_are_computed(pyagrum):
     net.addWeightedArc(1, child, 0.8)
     compiled = jtree.compile(jtree.from_pyagrum(net))
     assert compiled.marginals("c", {"a": "1", "b": "0"})["c"]["0"] == pytest.approx(0.9 * 0.7)
+
+
+def test_pyagrum_scales_and_descriptions():
+    pyagrum = pytest.importorskip("pyagrum")
+    model = pyagrum.fastBN("a[0,1.5,3]->b[2,4]->c{1|4}->d{1.5|2}->e{x|y}")
+    model.variable("e").setDescription("The last")
+    net = jtree.from_pyagrum(model)
+    scales = {name: scale.bins or scale.values for name, scale in net.scales.items()}
+    assert scales == {"a": (0, 1.5, 3), "b": (2, 3, 4), "c": (1, 4), "d": (1.5, 2)}
+    assert (net.scales["a"].values, net.metadata.filled()) == (None, {"e": {"title": "The last"}})
+
+
+def test_pyagrum_influence_diagram_in_memory_and_in_files(tmp_path):
+    pyagrum = pytest.importorskip("pyagrum")
+    model = pyagrum.fastID("a[0,1.5,3,7]->*d{x|y}->$u<-b[4];a->u")
+    pyagrum.saveID(model, str(tmp_path / "theirs.bifxml"))
+    diagram = jtree.from_pyagrum(model)
+    assert diagram.decisions == {"d": ("a",)}
+    setting = {"a": "[1.5;3[", "d": "y", "b": "3"}
+    for found in diagram, jtree.load(tmp_path / "theirs.bifxml"):
+        value = found.utility("u")[tuple(map(setting.get, found.parents("u")))]
+        assert value == pytest.approx(model.utility("u")[setting][0], rel=1e-5)
+        assert found.scales["a"].bins == (0, 1.5, 3, 7)
+    jtree.save(diagram, tmp_path / "ours.bifxml")
+    again = pyagrum.loadID(str(tmp_path / "ours.bifxml"))
+    assert again.utility("u")[setting][0] == pytest.approx(value, rel=1e-5)

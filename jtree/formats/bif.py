@@ -3,93 +3,179 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, partial
+from itertools import count, product
 
-from jtree.formats.builder import NetBuilder
-from jtree.formats.output import NameRule, bayes_net, cpt_rows, spelled
+from jtree.domain.scales import Scale
+from jtree.errors import FormatError
+from jtree.formats.network import NetBuilder, Network
+from jtree.formats.nodes import Draft, Node, Notes
+from jtree.formats.output import NameRule, Rows
+from jtree.formats.parts import Part, Span
+from jtree.formats.properties import assignment, key_of, properties_of, read_properties
 from jtree.formats.rows import read_cpt, read_states
+from jtree.formats.statements import statement_spans
 from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens, unquoted
-from jtree.models import BayesNet, Model
 
 SYNTAX = Syntax("{}()[];|", ",", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
 
 _NAME = NameRule("BIF", r'[^"]*', "a name cannot hold a double quote")
-_RESERVED = (
-    "network",
-    "variable",
-    "probability",
-    "property",
-    "type",
-    "discrete",
-    "default",
-    "table",
+_RESERVED = "network|variable|probability|property|type|discrete|default|table"
+_BARE = rf'(?!(?:{_RESERVED})$)(?:[^\s{{}}()\[\];|,"/]|/(?![/*]))+'
+Spelling = Callable[[str], str]
+
+_WORD = r'"[^"]*"|[^\s{}()\[\];|,"]+'
+_ROW = re.compile(
+    rf'({C_COMMENT}|property(?:[^;"]|"[^"]*")*)|(\((?:[^)"/]++|"[^"]*+"|/(?![/*]))*+\))(\s*+)([^;/]*+)(?=;)'
 )
-_BARE = r'(?:[^\s{}()\[\];|,"/]|/(?![/*]))+'
+
+IGNORED = SYNTAX.special
+TABLES = r"probability\s*\([^{}]*\{([^}]*)\}"
 
 
-def read(text: str) -> BayesNet:
-    builder = NetBuilder()
+def read(text: str) -> Network:
+    builder, own = NetBuilder(), dict[str, str]()
     with Tokens(text, SYNTAX) as tokens:
-        cpts = []
-        while tokens.peek():
-            keyword = tokens.take().lower()
+        cpts, in_network = [], False
+        while tokens.peek() or in_network:
+            keyword = tokens.take("'}'").lower()
             if keyword == "variable":
                 _read_variable(tokens, builder)
+                builder.details["nested"] = in_network
             elif keyword == "probability":
                 cpts.append(tokens.at)
                 tokens.at = tokens.find("}") + 1
-            elif keyword == "network":
-                builder.net.name = " ".join(map(unquoted, tokens.until("{")))
-                while not tokens.accept("}"):
-                    _skip_property(tokens, "'property' or '}'")
+            elif keyword == "network" and not in_network:
+                builder.net.name, in_network = " ".join(map(unquoted, tokens.until("{"))), True
+            elif keyword == "property" and in_network:
+                _read_property(tokens, own)
+            elif keyword == "}" and in_network:
+                in_network = False
             elif keyword != ";":
                 tokens.at -= 1
                 raise tokens.unexpected("the BIF word 'network', 'variable' or 'probability'")
         # A CPT may come before the variables that it names.
         for tokens.at in cpts:
             read_cpt(tokens, builder, builder.states)
+    builder.details["tables"] = list(builder.given)
+    builder.describe(None, **read_properties(own)[1])
     return builder.finish()
 
 
-def write(model: Model) -> Iterator[str]:
-    net = bayes_net(model, "BIF")
-    names, states = spelled(net, _NAME, _NAME)
-    words = {name: _word(text) for name, text in names.items()}
-    labels = {name: [_word(text) for text in texts] for name, texts in states.items()}
-    yield f"network {_word(_NAME.check(net.name or 'unknown'))} {{\n}}\n"
-    for name, word in words.items():
-        yield f"variable {word} {{\n"
-        yield f"  type discrete [ {len(labels[name])} ] {{ {', '.join(labels[name])} }};\n}}\n"
-    for name, word in words.items():
-        parents, rows = net.parents(name), cpt_rows(net, name, ", ")
-        if parents:
-            yield f"probability ( {word} | {', '.join(words[parent] for parent in parents)} ) {{\n"
-            for case, row in zip(product(*[labels[p] for p in parents]), rows, strict=True):
-                yield f"  ({', '.join(case)}) {row};\n"
-        else:
-            yield f"probability ( {word} ) {{\n  table {next(rows)};\n"
-        yield "}\n"
-
-
-def _word(text: str) -> str:
-    return text if re.fullmatch(_BARE, text) and text not in _RESERVED else f'"{text}"'
-
-
-def _skip_property(tokens: Tokens, expected: str) -> None:
-    if tokens.peek().lower() != "property":
-        raise tokens.unexpected(expected)
-    tokens.until(";")
+def _read_property(tokens: Tokens, properties: dict[str, str]) -> None:
+    properties.setdefault(*assignment(" ".join(tokens.until(";"))))
 
 
 def _read_variable(tokens: Tokens, builder: NetBuilder) -> None:
-    name = tokens.name("a variable's name")
+    name, states, properties = tokens.name("a variable's name"), None, dict[str, str]()
     tokens.expect("{")
     while not tokens.accept("}"):
-        if tokens.peek().lower() == "type":
-            tokens.at += 1
-            builder.add_variable(name, read_states(tokens, name))
+        keyword = tokens.take("'}'").lower()
+        if keyword == "type" and states is None:
+            states, declared = read_states(tokens, name), tokens.at
+        elif keyword == "property":
+            _read_property(tokens, properties)
         else:
-            _skip_property(tokens, "'type', 'property' or '}'")
-    if name not in builder.states:
+            tokens.at -= 1
+            raise tokens.unexpected("one 'type', 'property' or '}'")
+    if states is None:
         raise tokens.error(f"variable {name!r} has no 'type discrete' line")
+    scale, metadata = read_properties(properties, states) if properties else (None, {})
+    end, tokens.at = tokens.at, declared
+    builder.add_node(name, states, scale=scale)
+    builder.describe(name, **metadata)
+    tokens.at = end
+
+
+def spans(text: str) -> Span:
+    return statement_spans(
+        text, C_COMMENT, PLAIN_STRING, _key, run=r'(?:\([^{}"/;]*+;\s*+(?=\())*+'
+    )
+
+
+def _key(head: str) -> Hashable:
+    keyword = re.match(r"[a-z]*", head[:12].lower())[0]  # type: ignore[index]
+    if keyword in ("variable", "probability"):
+        name = re.search(_WORD, head[len(keyword) :])
+        return keyword, name and unquoted(name[0])
+    if keyword == "property":
+        return keyword, assignment(head[len(keyword) :].lstrip())[0]
+    return keyword if keyword in ("network", "type") else "table"
+
+
+def parts(draft: Draft) -> Iterator[Part]:
+    if any(node.kind != "chance" for node in draft.nodes):
+        raise FormatError("BIF holds no decisions or utilities; save as .xdsl, .net or .dne")
+    draft.check_names(_NAME, _NAME)
+    word = cache(lambda text: text if re.fullmatch(_BARE, text) else f'"{text}"')
+    blocks = [
+        Part(("variable", node.key), f"variable {word(node.name)} {{", _variable(node, word), "}",
+             (node.name, node.states, node.scale, node.notes))
+        for node in draft.nodes
+    ]  # fmt: skip
+    for node in draft.nodes:
+        given = f" | {', '.join(map(word, node.parents))}" if node.parents else ""
+        head = f"probability ( {word(node.name)}{given} ) {{"
+        basis = node.name, node.parents, node.parent_states, node.rows
+        blocks.append(Part(("probability", node.key), head, _table(draft, node, word), "}", basis))
+    name = word(_NAME.check(draft.model.name or "unknown"))
+    nested, own = draft.details.get("nested"), [*_properties(draft.notes)]
+    yield Part("network", f"network {name} {{", own + blocks if nested else own, "}")
+    yield from () if nested else blocks
+
+
+def _variable(node: Node, word: Spelling) -> Iterator[Part]:
+    states = ", ".join(map(word, node.states))
+    yield Part("type", f"  type discrete [ {len(node.states)} ] {{ {states} }};")
+    yield from _properties(node.notes, node.scale)
+
+
+def _properties(notes: Notes, scale: Scale | None = None) -> Iterator[Part]:
+    if scale or any(notes):
+        for name, value in properties_of(notes, scale, "label").items():
+            yield Part(("property", key_of(name)), f"  property {name} = {value};")
+
+
+def _table(draft: Draft, node: Node, word: Spelling) -> Iterator[Part]:
+    basis = node.parent_states, node.rows
+    yield Part("table", _rows(draft, node, word), None, "", basis, partial(_revised, draft, node))
+
+
+def _rows(draft: Draft, node: Node, word: Spelling) -> Iterator[str]:
+    lines = node.rows.lines(", ", draft.filler(node))
+    if not node.parents:
+        yield f"  table {next(lines)};"
+        return
+    cases, start = product(*[map(word, states) for states in node.parent_states]), ""
+    for case, line in zip(cases, lines, strict=True):
+        yield f"{start}  ({', '.join(case)}) {line};"
+        start = "\n"
+
+
+def _revised(draft: Draft, node: Node, text: str, old: Part) -> str | None:
+    parent_states, rows = old.basis
+    return renumbered(draft, node, text, rows) if parent_states == node.parent_states else None
+
+
+def renumbered(draft: Draft, node: Node, text: str, old: Rows) -> str | None:
+    """`text` with new numbers in the rows that differ, if it is one `table` or labelled rows."""
+    filler = draft.filler(node)
+    if found := re.match(r"\s*(?i:table)\b", text):
+        rest = node.rows.renumbered(text[found.end() :], old, filler, C_COMMENT, transposed=True)
+        return rest and found[0] + rest
+    # Each match gives five pieces: what precedes it, a comment, a label, blanks and numbers.
+    pieces = _ROW.split(text)
+    labels = [label or "" for label in pieces[2::5]]
+    if '"' in text:
+        cases = [tuple(map(unquoted, re.findall(_WORD, label))) for label in labels]
+    else:
+        cases = [tuple(label[1:-1].replace(",", " ").split()) for label in labels]
+    row_of = dict(zip(cases, count()))
+    order = [row_of.get(case, -1) for case in product(*node.parent_states)]
+    if -1 in order or not node.parents or old.width != node.rows.width:
+        return None
+    for row, words in node.rows.changes(old, filler):
+        at = 5 * order[row] + 4
+        pieces[at] = (", " if "," in pieces[at] else " ").join(words)
+    return "".join(filter(None, pieces))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from jtree.formats.builder import NetBuilder
+from jtree.formats.network import NetBuilder, Network
+from jtree.formats.numbers import optional_numbers
 from jtree.formats.rows import read_cpt, read_states
-from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens
-from jtree.models import BayesNet
+from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens, unquoted
 
 SYNTAX = Syntax("{}()[];|", ",:=", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
 
 
-def read(text: str) -> BayesNet:
+def read(text: str) -> Network:
     builder = NetBuilder()
     with Tokens(text, SYNTAX) as tokens:
         cpts = []
@@ -40,9 +40,14 @@ def _read_node(tokens: Tokens, builder: NetBuilder) -> None:
     name = tokens.name("a node's name")
     tokens.expect("{")
     while not tokens.accept("}"):
-        if tokens.name("an attribute or '}'") == "type":
-            builder.add_variable(name, read_states(tokens, name))
-        else:
-            tokens.until(";")
+        attribute = tokens.name("an attribute or '}'")
+        if attribute == "type":
+            builder.add_node(name, read_states(tokens, name))
+            continue
+        words = [unquoted(word) for word in tokens.until(";") if word not in "()"]
+        if attribute == "name":
+            builder.describe(name, title=" ".join(words))
+        elif attribute == "position":
+            builder.describe(name, position=optional_numbers(words))
     if name not in builder.states:
         raise tokens.error(f"node {name!r} has no 'type : discrete' line")

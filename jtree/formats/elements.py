@@ -11,7 +11,6 @@ import numpy as np
 
 from jtree.errors import FormatError, ModelError, TooLargeError
 from jtree.formats.numbers import is_number, may_pass_range, parse_numbers
-from jtree.formats.source import ENCODING_HINT
 from jtree.limits import MAX_FILE_WORDS, MAX_XML_DEPTH, MAX_XML_TAGS
 
 _DECLARATION = re.compile(r"\A\s*<\?xml\s[^>]*\?>", re.IGNORECASE)
@@ -29,12 +28,14 @@ class Element:
     Used as a context manager, it gives a `ModelError` its line.
     """
 
-    __slots__ = ("attributes", "children", "line", "pieces", "tag")
+    __slots__ = ("attributes", "children", "closed", "line", "pieces", "start", "tag")
 
-    def __init__(self, tag: str, attributes: dict[str, str], line: int) -> None:
+    def __init__(self, tag: str, attributes: dict[str, str], line: int, start: int) -> None:
         self.tag = tag.lower()
-        self.attributes = {name.lower(): value for name, value in attributes.items()}
+        self.attributes = attributes and {key.lower(): value for key, value in attributes.items()}
         self.line = line
+        self.start = self.closed = start
+        """The bytes at which its start tag and its end tag begin."""
         self.children: list[Element] = []
         self.pieces: list[str] = []
 
@@ -74,7 +75,7 @@ class Element:
     def numbers(self) -> np.ndarray:
         words = self.words()
         try:
-            return parse_numbers(words, may_pass_range(self.text))
+            return parse_numbers(words, may_pass_range("".join(self.pieces)))
         except ModelError:
             raise
         except ValueError:
@@ -92,14 +93,17 @@ def parse(text: str, root: str) -> Element:
     if text.count("<") > MAX_XML_TAGS:
         raise TooLargeError(f"the XML passes the limit of {MAX_XML_TAGS:,} tags")
     parser = expat.ParserCreate()
-    path = [Element("", {}, 0)]
+    path = [Element("", {}, 0, 0)]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         if len(path) > MAX_XML_DEPTH:
             raise TooLargeError(f"the XML is nested deeper than the limit of {MAX_XML_DEPTH}")
-        element = Element(tag, attributes, parser.CurrentLineNumber)
+        element = Element(tag, attributes, parser.CurrentLineNumber, parser.CurrentByteIndex)
         path[-1].children.append(element)
         path.append(element)
+
+    def end(tag: str) -> None:
+        path.pop().closed = parser.CurrentByteIndex
 
     def refuse(name: str, *details: object) -> None:
         cause = f"XML entities are not allowed, and the file has {name!r}"
@@ -107,15 +111,13 @@ def parse(text: str, root: str) -> Element:
 
     parser.buffer_text = parser.specified_attributes = True
     parser.StartElementHandler = start
-    parser.EndElementHandler = lambda tag: path.pop()
+    parser.EndElementHandler = end
     parser.CharacterDataHandler = lambda text: path[-1].pieces.append(text)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     try:
-        parser.Parse(_DECLARATION.sub(_blanked, text, 1).encode(errors="surrogateescape"), True)
+        parser.Parse(as_utf8(text), True)
     except expat.ExpatError as error:
         cause = "the file is cut off" if error.code in _CUT_OFF else expat.ErrorString(error.code)
-        if re.search(r"[\udc80-\udcff]", text):
-            cause = f"it is not in the encoding that it declares; {ENCODING_HINT} 'cp1252'"
         raise FormatError(f"not valid XML: {cause}", line=error.lineno) from None
     top = path[0].children[0]
     if top.tag != root:
@@ -123,11 +125,10 @@ def parse(text: str, root: str) -> Element:
     return top
 
 
-def escaped(text: str) -> str:
-    """`text` as ASCII that is safe in an element or in an attribute in double quotes."""
-    from html import escape
-
-    return escape(text).encode("ascii", "xmlcharrefreplace").decode()
+def as_utf8(text: str) -> bytes:
+    """What the parser reads: as many characters as `text`, with no declaration of an encoding."""
+    text = _DECLARATION.sub(lambda found: re.sub(r".", " ", found[0]), text, 1)
+    return (text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\ufffd", text)).encode()
 
 
 def declared_encoding(data: bytes) -> str | None:
@@ -136,8 +137,3 @@ def declared_encoding(data: bytes) -> str | None:
         return "utf-16"
     found = re.match(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""", data, re.IGNORECASE)
     return found[1].decode() if found else None
-
-
-def _blanked(declaration: re.Match[str]) -> str:
-    """The text is decoded already, so only the lines of its declaration are kept."""
-    return "\n" * declaration[0].count("\n")

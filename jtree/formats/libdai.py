@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import TooLargeError
-from jtree.formats.builder import check_states, shaped
-from jtree.formats.numbers import as_weights
+from jtree.formats.network import Network, check_states
+from jtree.formats.numbers import as_weights, shaped
 from jtree.formats.tokens import Syntax, Tokens
 from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES
 from jtree.models import FactorGraph
@@ -20,7 +20,7 @@ _DENSE_ENTRIES = 2**16
 """A larger table stays sparse unless the file lists at least an eighth of it."""
 
 
-def read(text: str) -> FactorGraph:
+def read(text: str) -> Network:
     graph = FactorGraph()
     with Tokens(text, SYNTAX) as tokens:
         sizes: dict[int, int] = {}
@@ -52,7 +52,7 @@ def read(text: str) -> FactorGraph:
             table = np.full(prod(shape), nothing)
             table[indices] = values
             graph.add_factor(scope, shaped(table, shape[::-1], "the table").T, log)
-    return graph
+    return Network(graph)
 
 
 def _read_scope(tokens: Tokens, sizes: dict[int, int]) -> list[int]:

@@ -7,20 +7,24 @@ readers reshape like any other, until `as_weights` turns it into logarithms.
 from __future__ import annotations
 
 import re
-from math import inf, log
+from collections.abc import Iterable, Sequence
+from math import inf, log, prod
 from typing import Any
 
 import numpy as np
 
 from jtree.errors import ModelError
+from jtree.limits import MAX_AXES
 from jtree.models.factor import LOG_RANGE
+
+_LOWER, _UPPER = re.compile(r"e[-+]?\d{3}"), re.compile(r"E[-+]?\d{3}")
 
 
 def may_pass_range(text: str) -> bool:
     """False if no number in `text` is near the ends of float64's range."""
     # Two searches that start with a literal are much quicker than one with a choice.
-    patterns = r"e[-+]?\d{3}", r"E[-+]?\d{3}"
-    return any(re.search(pattern, text) for pattern in patterns) or "0" * 50 in text
+    exponent = ("e" in text and _LOWER.search(text)) or ("E" in text and _UPPER.search(text))
+    return bool(exponent) or "0" * 50 in text
 
 
 def parse_numbers(words: list[str], wide: bool) -> np.ndarray:
@@ -78,3 +82,23 @@ def _logarithm(word: str) -> float:
     if abs(places) > 1e15:
         raise ModelError(f"the exponent of {word[:40]} passes the limit of 1e15")
     return log(float(f"0.{digits}")) + places * log(10)
+
+
+def amount(shape: Sequence[int]) -> str:
+    """The number of entries in a table of this shape, for a message."""
+    return f"{prod(shape):,}" if prod(shape) < 10**18 else "more than 1e18"
+
+
+def shaped(values: np.ndarray, shape: Sequence[int], owner: str) -> np.ndarray:
+    """`values` in this shape, less its one-state axes if numpy cannot hold them all."""
+    if values.size != prod(shape):
+        raise ModelError(f"{owner} lists {values.size:,} numbers, but needs {amount(shape)}")
+    return values.reshape(shape if len(shape) <= MAX_AXES else [n for n in shape if n > 1])
+
+
+def optional_numbers(words: Iterable[str]) -> list[float]:
+    """The numbers of a field that no answer depends on, or none if one word is no number."""
+    try:
+        return list(map(float, words))
+    except ValueError:
+        return []

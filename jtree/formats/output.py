@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.domain.labels import Label, repeated
+from jtree.domain.labels import repeated
 from jtree.errors import FormatError, TooLargeError
 from jtree.limits import MAX_FILE_WORDS
-from jtree.models import BayesNet, Factor, Model, NoisyMax
+from jtree.models import Factor, Gate
 from jtree.models.factor import LOG_RANGE
+from jtree.models.noisy import Family
 
-_NOT_TEXT = "[\x00-\x1f\ud800-\udfff\ufffd-\uffff]"
+_NOT_TEXT = re.compile("[\x00-\x1f\ud800-\udfff\ufffd-\uffff]")
+_SINGLY_SPACED = re.compile(r"[-+.0-9eE]++(?: [-+.0-9eE]++)*+")
+_BLOCK_ROWS = 4096
+_UNDEFINED = -1.0
 
 
 class NameRule(NamedTuple):
@@ -25,62 +30,118 @@ class NameRule(NamedTuple):
     pattern: str
     rule: str
 
-    def check(self, label: Label, place: str = "") -> str:
-        """The text of `label`, if the format can hold it."""
-        text = str(label)
-        if re.search(_NOT_TEXT, text):
-            rule = "a name cannot hold control characters or invalid text"
-        elif not re.fullmatch(self.pattern, text):
-            rule = self.rule
-        else:
+    def allows(self, text: str) -> bool:
+        return bool(re.fullmatch(self.pattern, text)) and not _NOT_TEXT.search(text)
+
+    def check(self, text: str, place: str = "") -> str:
+        """`text`, if the format can hold it."""
+        if self.allows(text):
             return text
+        control = "a name cannot hold control characters or invalid text"
         raise FormatError(
-            f"{self.format} cannot hold the name {label!r}{place}: {rule}; "
-            "rename it, or save as .jtree"
+            f"{self.format} cannot hold the name {text!r}{place}: "
+            f"{control if _NOT_TEXT.search(text) else self.rule}; rename it, or save as .jtree"
         )
 
-    def check_all(self, labels: Sequence[Label], place: str = "") -> list[str]:
-        texts = [self.check(label, place) for label in labels]
+    def check_all(self, texts: Sequence[str], known: Collection[str], place: str = "") -> None:
+        """Check the texts of labels, apart from those that are `known` to be good."""
+        for text in texts:
+            if text not in known:
+                self.check(text, place)
         if len(set(texts)) < len(texts):
             text = repeated(texts)
             raise FormatError(
                 f"{self.format} cannot tell the number {text} from the text {text!r}{place}"
             )
-        return texts
 
 
-def bayes_net(model: Model, format: str) -> BayesNet:
-    """`model`, which must be a complete Bayes net."""
-    if not isinstance(model, BayesNet):
-        raise FormatError(
-            f"{format} holds only Bayes nets, not a {type(model).__name__}; save as .uai or .jtree"
+class Rows:
+    """A CPT, or an array of utilities, as rows of `width` numbers. They are made on first use."""
+
+    def __init__(self, table: Any, width: int, undefined: np.ndarray | None = None) -> None:
+        self.table, self.width, self.undefined = table, width, undefined
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rows) and _same(self._content(), other._content())
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        table = self.table if isinstance(self.table, np.ndarray) else dense_weights(self.table)
+        rows = table.reshape(-1, self.width)
+        return (
+            rows if self.undefined is None else np.where(self.undefined[:, None], _UNDEFINED, rows)
         )
-    if not model.variables:
-        raise FormatError(f"{format} needs at least one variable")
-    model.validate()
-    return model
+
+    def outcomes(self, deterministic: bool) -> list[int] | None:
+        """The state in each row, or -1, for a gate or a table that is still `deterministic`."""
+        if not (deterministic or isinstance(self.table, Gate)):
+            return None
+        rows = self.values
+        if (np.count_nonzero(rows > 0, axis=1) > 1).any():
+            return None
+        return np.where(rows[:, 0] < 0, -1, rows.argmax(axis=1)).tolist()
+
+    def lines(self, separator: str, filler: str) -> Iterator[str]:
+        """The text of each row. `filler` stands for the entries of an undefined one."""
+        return self._filled(rows_text(self.values, separator), filler)
+
+    def changes(self, old: Rows, filler: str) -> Iterator[tuple[int, list[str]]]:
+        """The number and the words of each row that differs from the `old` one."""
+        for row, (before, after) in enumerate(
+            zip(old.values.tolist(), self.values.tolist(), strict=True)
+        ):
+            if before != after:
+                words = list(map(repr, after))
+                if "e-3" in "".join(words):
+                    words = list(map(_all_digits, after))
+                is_undefined = self.undefined is not None and self.undefined[row]
+                yield row, [filler] * self.width if is_undefined else words
+
+    def renumbered(
+        self, text: str, old: Rows | None, filler: str, comment: str, transposed: bool = False
+    ) -> str | None:
+        """`text`, which lists the `old` rows or columns, with new numbers in the rows that differ.
+
+        `comment` is the pattern of one. None if the text does not list each entry once.
+        """
+        if old is None or old.values.shape != self.values.shape:
+            return None
+        if len(pieces := text.split(" ")) == self.values.size and _SINGLY_SPACED.fullmatch(text):
+            first, step, glue = 0, 1, " "  # GeNIe's own layout, which is quicker to take apart.
+        else:
+            gap = rf"((?:[\s(),;]++|{comment})++)" if comment[0] in text else r"([\s(),;]+)"
+            pieces, first, step, glue = re.split(gap, f" {text} "), 2, 2, ""
+            if len(pieces) != 2 * self.values.size + 3:
+                return None
+            pieces[1], pieces[-2] = pieces[1][1:], pieces[-2][:-1]
+        down, across = (step, step * len(self.values)) if transposed else (step * self.width, step)
+        for row, words in self.changes(old, filler):
+            start = first + row * down
+            pieces[start : start + across * self.width : across] = words
+        return glue.join(pieces)
+
+    def _filled(self, lines: Iterator[str], filler: str) -> Iterator[str]:
+        if self.undefined is None:
+            return lines
+        return (line.replace(repr(_UNDEFINED), filler) for line in lines)
+
+    def _content(self) -> tuple[Any, ...]:
+        """All but the names."""
+        table = self.table
+        if isinstance(table, Factor):
+            return table.values, table.log, self.undefined
+        return (table,) if isinstance(table, np.ndarray) else table[2:]
 
 
-def spelled(
-    model: Model, names: NameRule, states: NameRule
-) -> tuple[dict[Label, str], dict[Label, list[str]]]:
-    """The text of each variable's name, and of its states."""
-    variables = model.variables
-    return (
-        dict(zip(variables, names.check_all(list(variables)), strict=True)),
-        {name: states.check_all(labels, f" in {name!r}") for name, labels in variables.items()},
-    )
-
-
-def dense_weights(table: Factor | NoisyMax) -> np.ndarray:
+def dense_weights(table: Family) -> np.ndarray:
     """Every weight of a table. Refuses one that would be lost or could not be read back."""
-    entries = table.entries if isinstance(table, NoisyMax) else table.values.size
+    entries = table.values.size if isinstance(table, Factor) else table.entries
     if entries > MAX_FILE_WORDS // 2:
         raise TooLargeError(
             f"the table over {len(table.variables)} variables that ends in "
             f"{table.variables[-1]!r} is too large to write out in full; save as .jtree"
         )
-    factor = table.full_factor() if isinstance(table, NoisyMax) else table
+    factor = table if isinstance(table, Factor) else table.full_factor()
     if factor.is_sparse:
         factor = factor._replace(values=factor.values.todense())
     if factor.log and (np.abs(factor.values[factor.values > -np.inf]) > LOG_RANGE).any():
@@ -93,11 +154,23 @@ def dense_weights(table: Factor | NoisyMax) -> np.ndarray:
 
 def rows_text(rows: np.ndarray, separator: str) -> Iterator[str]:
     """Each row of a matrix, in the fewest digits that read back as the same float64."""
-    for start in range(0, len(rows), 4096):
-        block = rows[start : start + 4096]
-        spell = _all_digits if ((block > 0) & (block < sys.float_info.min)).any() else repr
-        for row in block.tolist():
-            yield separator.join(map(spell, row))
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        for row in rows[start : start + _BLOCK_ROWS].tolist():
+            line = separator.join(map(repr, row))
+            yield separator.join(map(_all_digits, row)) if "e-3" in line else line
+
+
+def bracketed(items: Iterable[str], sizes: Sequence[int], separator: str = "") -> Iterator[str]:
+    """One item to a line, within a pair of brackets for each axis of these sizes."""
+    opened = [0]
+    for size in reversed(sizes):
+        opened *= size
+        opened[0] += 1
+    depth = len(sizes)
+    starts = [f"\n    {'(' * count:>{depth}}" for count in range(depth + 1)]
+    ends = [")" * count + separator * (count < depth) for count in range(depth + 1)]
+    for item, before, after in zip(items, opened, reversed(opened), strict=True):
+        yield starts[before] + item + ends[after]
 
 
 def _all_digits(weight: float) -> str:
@@ -105,7 +178,12 @@ def _all_digits(weight: float) -> str:
     return f"{weight:.16e}" if 0 < weight < sys.float_info.min else repr(weight)
 
 
-def cpt_rows(net: BayesNet, name: Label, separator: str = " ") -> Iterator[str]:
-    """The rows of a CPT as text, the last parent changing fastest."""
-    values = dense_weights(net.family(name))
-    return rows_text(values.reshape(-1, len(net.variables[name])), separator)
+def _same(one: Any, other: Any) -> bool:
+    """Whether two arrays, or tuples of arrays and plain values, are equal."""
+    if one is other:
+        return True
+    if isinstance(one, tuple):
+        return isinstance(other, tuple) and len(one) == len(other) and all(map(_same, one, other))
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return one.shape == other.shape and one.tobytes() == other.tobytes()
+    return isinstance(one, int) and isinstance(other, int) and one == other

@@ -9,8 +9,8 @@ from math import prod
 import numpy as np
 
 from jtree.domain.labels import Label, nearest
-from jtree.formats.builder import NetBuilder, shaped, unsupported
-from jtree.formats.numbers import is_number
+from jtree.formats.network import NetBuilder, unsupported
+from jtree.formats.numbers import is_number, shaped
 from jtree.formats.tokens import Tokens, unquoted
 
 
@@ -34,7 +34,7 @@ def read_cpt(tokens: Tokens, builder: NetBuilder, labels: Mapping[Label, Sequenc
     tokens.expect("(")
     name = tokens.name("a variable's name")
     parents = [unquoted(word) for word in tokens.until(")") if word != "|"]
-    shape = builder.start_cpt(name, parents)
+    shape = builder.start_table(name, parents)
     tokens.expect("{")
     start = tokens.at
     cases = [labels[parent] for parent in parents]
@@ -42,7 +42,7 @@ def read_cpt(tokens: Tokens, builder: NetBuilder, labels: Mapping[Label, Sequenc
     if rows is None:
         rows = _entries(tokens, builder, name, dict(zip(parents, cases, strict=True)), shape)
     tokens.at = start
-    builder.add_cpt(name, parents, shape, rows)
+    builder.add_table(name, parents, shape, rows)
 
 
 def _every_row(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from io import BufferedReader, BytesIO
-from typing import IO, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
+from jtree.domain.labels import Label
 from jtree.errors import FormatError, ModelError, TooLargeError
 from jtree.limits import MAX_FILE_BYTES
 
@@ -17,6 +19,51 @@ ENCODING_HINT = "give its encoding (encoding=, or --encoding), such as"
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 2**16
+
+
+class Source(NamedTuple):
+    """The file that a model came from. Saving in the same format revises it."""
+
+    format: str
+    data: bytes
+    encoding: str | None
+    details: Mapping[str, Any]
+    """Those of its `Network`."""
+    model: Any
+    """A copy of the model as it was loaded."""
+    origins: Mapping[Label, Label]
+    """The name in the file of each node that has been renamed."""
+
+    def renamed(self, names: Mapping[Label, Label]) -> Source:
+        """The source of the model in which the keys of `names` have become its values."""
+        taken = set(self.origins.values())
+        origins = {new: old for new, old in self.origins.items() if new not in names}
+        for old, new in names.items():
+            origins[new] = self.origins.get(old, f"new {new}" if old in taken else old)
+        return self._replace(origins=origins)
+
+    def text(self) -> str:
+        return as_text(self.data, self.encoding)
+
+    def encoded(self, text: str) -> bytes:
+        """A revised text with the file's encoding, byte order mark and line ends."""
+        encoding = self.encoding or "utf-8"
+        start = self.data[:_CHUNK_BYTES].decode(encoding, "ignore")
+        if (newline := re.search(r"\r\n?|\n", start)) and newline[0] != "\n":
+            text = text.replace("\n", newline[0])
+        try:
+            return ("\ufeff" * start.startswith("\ufeff") + text).encode(
+                encoding, "surrogateescape"
+            )
+        except UnicodeEncodeError as error:
+            raise FormatError(
+                f"the model's file is in {encoding}, which cannot hold "
+                f"{error.object[error.start : error.end]!r}; to write it anew, in UTF-8, "
+                "set model.source = None"
+            ) from None
+
+    def __repr__(self) -> str:
+        return f"<Source: {len(self.data):,} bytes of {self.format}>"
 
 
 @contextmanager

@@ -14,7 +14,6 @@ import numpy as np
 
 from jtree.errors import FormatError, ModelError, TooLargeError
 from jtree.formats.numbers import is_number, may_pass_range, parse_numbers
-from jtree.formats.source import as_text
 from jtree.limits import MAX_FILE_WORDS
 
 # Each pattern also matches when the file ends inside it, so no text is ever scanned twice.
@@ -41,9 +40,15 @@ def unquoted(word: str) -> str:
     return word[1:-1] if word[0] == '"' else word
 
 
-def unescaped(word: str) -> str:
-    """As `unquoted`, where a backslash protects a quote or a backslash. Any other one stays."""
-    return re.sub(r'\\(["\\])', r"\1", unquoted(word)) if "\\" in word else unquoted(word)
+def unescaped(word: str, newlines: bool = False) -> str:
+    """As `unquoted`, where a backslash protects a quote or a backslash. Any other one stays.
+
+    With `newlines`, a backslash and "n" stand for the end of a line.
+    """
+    if "\\" not in word:
+        return unquoted(word)
+    escape = r'\\(["\\n])' if newlines else r'\\(["\\])'
+    return re.sub(escape, lambda found: found[1].replace("n", "\n"), unquoted(word))
 
 
 class Tokens:
@@ -52,8 +57,8 @@ class Tokens:
     Used as a context manager, it gives a `ModelError` the line of the last word taken.
     """
 
-    def __init__(self, text: str | bytes, syntax: Syntax) -> None:
-        self.text = text = text if isinstance(text, str) else as_text(text)
+    def __init__(self, text: str, syntax: Syntax) -> None:
+        self.text = text
         self.wide = may_pass_range(text)
         self.syntax = syntax
         self.at = 0

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from math import prod
 
 import numpy as np
 
 from jtree.domain.labels import Label
-from jtree.errors import ModelError
-from jtree.formats.builder import amount, check_states, shaped
-from jtree.formats.numbers import as_weights
+from jtree.errors import FormatError, ModelError
+from jtree.formats.network import Network, check_states
+from jtree.formats.numbers import amount, as_weights, shaped
 from jtree.formats.output import dense_weights, rows_text
 from jtree.formats.tokens import Syntax, Tokens
-from jtree.models import BayesNet, MarkovNet, Model
+from jtree.models import BayesNet, InfluenceDiagram, MarkovNet, Model
 
 SYNTAX = Syntax("", "", r"#[^\n]*|c(?<!\Sc)(?!\S)[^\n]*", "#c")
 
 _ROUNDING = 1e-12
 """How far from one the rows of a BAYES file may sum for it to be read as a `BayesNet`."""
 
+_PLURALS = {"title": "titles", "comment": "comments", "position": "positions"}
+_PLURALS |= {"state_titles": "state titles", "experience": "experience counts"}
 
-def read(text: str) -> BayesNet | MarkovNet:
+
+def read(text: str) -> Network:
     """The tables as written. BAYES files that have evidence folded in give a `MarkovNet`."""
     net = MarkovNet()
     with Tokens(text, SYNTAX) as tokens:
@@ -46,10 +48,12 @@ def read(text: str) -> BayesNet | MarkovNet:
             net.add_factor(scope, *as_weights(table, f"table {index}"))
         if tokens.peek():
             raise tokens.unexpected(f"the end of the file after {len(scopes)} tables")
-    return (directed and _as_bayes_net(net)) or net
+    return Network((directed and _as_bayes_net(net)) or net)
 
 
-def write(model: Model) -> Iterator[str]:
+def write(model: Model, lost: dict[str, None]) -> Iterator[str]:
+    if isinstance(model, InfluenceDiagram):
+        raise FormatError("UAI holds no decisions or utilities; save as .xdsl, .net or .dne")
     number = {name: index for index, name in enumerate(model.variables)}
     sizes = [len(states) for states in model.variables.values()]
     if isinstance(model, BayesNet):
@@ -67,10 +71,12 @@ def write(model: Model) -> Iterator[str]:
         for row in rows_text(values.reshape(-1, values.shape[-1] if values.ndim else 1), " "):
             yield f" {row}\n"
     if not (_is_numbered(tuple(number)) and all(map(_is_numbered, set(model.variables.values())))):
-        warnings.warn(
-            "UAI holds no names: variables and states are numbered from 0 in declared order",
-            stacklevel=4,
-        )
+        lost["names: variables and states are numbered from 0 in declared order"] = None
+    for scale in model.scales.values():
+        lost["bins" if scale.bins else "state values"] = None
+    for entry in model.metadata.model, *model.metadata.filled().values():
+        for key in sorted(entry.keys() - {"deterministic"}, key=str):
+            lost[_PLURALS.get(key, f"metadata {key!r}")] = None
 
 
 def counted_list(tokens: Tokens, items: str, item: str) -> list[int]:

@@ -77,3 +77,37 @@ def assert_same_graph(found, expected):
         assert factor._replace(values=None) == wanted._replace(values=None)
         assert factor.is_sparse == wanted.is_sparse
         assert (factor.values == wanted.values).all()
+
+
+def described(model):
+    """`model`, with every kind of metadata on its first variable, in awkward words."""
+    name, states = next(iter(model.variables.items()))
+    model.metadata.model.update(title="A <b>&amp; B", comment="Variable = probability; {}")
+    model.metadata[name].update(
+        title='Say "é" | 雨 // C:\\new',
+        comment="variable one;\nprobability = 50% \\n /* \\",
+        position=(120, -35),
+        state_titles=[f"{state}, (or) |" if place else "" for place, state in enumerate(states)],
+    )
+    return model
+
+
+def assert_same_model(found, expected, tolerance=1e-15):
+    """The same nodes, scales and tables, and all the metadata of `expected`."""
+    assert type(found) is type(expected)
+    assert (dict(found.variables), found.scales) == (dict(expected.variables), expected.scales)
+    decisions, utilities = getattr(expected, "decisions", {}), getattr(expected, "utilities", {})
+    assert getattr(found, "decisions", {}) == decisions
+    assert getattr(found, "utilities", {}).keys() == utilities.keys()
+    for name in [*expected.variables, *utilities]:
+        assert found.parents(name) == expected.parents(name)
+        if name not in decisions:
+            tables = [(m.utility if name in utilities else m.cpt)(name) for m in (found, expected)]
+            np.testing.assert_allclose(*[t.values for t in tables], rtol=1e-15, atol=tolerance)
+        for key, value in expected.metadata[name].items():
+            if key != "deterministic":
+                np.testing.assert_array_equal(
+                    *np.broadcast_arrays(found.metadata[name][key], value)
+                )
+    for key, value in expected.metadata.model.items():
+        assert found.metadata.model[key] == value

@@ -38,7 +38,10 @@ def test_mutations(tmp_path, path):
         except jtree.Error:
             refused += 1
             continue
-        graph = model.to_factor_graph()
+        if getattr(model, "undefined_rows", None) or hasattr(model, "static"):
+            continue
+        graph = model.to_bayes_net() if hasattr(model, "decisions") else model
+        graph = graph.to_factor_graph()
         for factor in graph.factors:
             assert factor.values.shape == tuple(len(graph.variables[v]) for v in factor.variables)
     assert refused > 50
@@ -47,7 +50,7 @@ def test_mutations(tmp_path, path):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_a_cut_off_file_is_refused(tmp_path, path):
     data = path.read_bytes()
-    for size in range(0, len(data) - 8, 7):
+    for size in range(0, len(data.rstrip().removesuffix(b"% Harvest")) - 8, 7):
         with pytest.raises(jtree.FormatError):
             load_text(tmp_path, path.suffix[1:], data[:size])
     with pytest.raises(jtree.FormatError, match="cut off"):
@@ -59,7 +62,7 @@ def test_empty_and_mislabelled_files(tmp_path, format):
     with pytest.raises(jtree.FormatError, match="the file is empty"):
         load_text(tmp_path, format, "")
     for path in FILES:
-        if format_of(path) != format:
+        if {format_of(path), format} not in ({format}, {"net", "oobn"}):
             with pytest.raises(jtree.FormatError, match=path.name):
                 jtree.load(path, format)
 

@@ -10,16 +10,13 @@ from tests.formats.models import assert_same_net
 from tests.published import DATA, data_files, needs_data
 
 REFUSED = {
-    "rnetica__CostOfTesting.dne": "node 'Test' is of the kind 'decision'",
     "amidst__Example.net": "node 'E' is of the kind 'continuous'",
     "amidst__exampleDBN.net": "node 'Income' is of the kind 'continuous'",
     "amidst__huginNetworkFromAMIDST.net": "node 'C' is of the kind 'continuous'",
-    "unbbayes__car_buyer.net": "node 'D1' is of the kind 'decision'",
-    "agrum__Pinball.xdsl": "node 'BusinessDecision' is of the kind 'decision'",
     # These define no distribution: each has a CPT with missing or all-zero rows.
     "agrum__BIFReader_file3.bif": "line 58: the CPT of 'n6' lists 10 numbers, but needs 12",
     "agrum__dBN.bif": "line 347: the CPT of 'lasubt_1' is given twice",
-    "agrum__carpo.bifxml": "line 453: the CPT of 'N5' sums to 0",
+    "agrum__carpo.bifxml": "the CPT of 'N5' is undefined in the row",
 }
 
 COPIES = [
@@ -50,7 +47,7 @@ def test_every_file_loads_or_names_its_fault(path):
         read = jtree.load_evidence if path.suffix == ".evid" else jtree.load_query
         assert read(path, jtree.load(source))
     else:
-        assert jtree.load(path).to_factor_graph().factors
+        assert jtree.load(path).variables
 
 
 @needs_data
@@ -89,3 +86,9 @@ def test_marginals_match_the_beliefs_that_netica_saved(name):
     assert saved
     for variable, belief in saved.items():
         np.testing.assert_allclose(marginals[variable].values, belief, atol=1e-5)
+
+
+@pytest.mark.parametrize("path", [*data_files("decisions/*"), *data_files("dialects/*")])
+def test_diagrams_and_dialects_load_and_are_saved_as_they_were(tmp_path, path):
+    jtree.save(jtree.load(path), tmp_path / path.name)
+    assert (tmp_path / path.name).read_bytes() == path.read_bytes()

@@ -8,9 +8,10 @@ import sparse
 
 import jtree
 from jtree.models import NoisyMax
-from tests.formats.models import SAMPLES, assert_same_net, garden, random_net
+from tests.formats.models import SAMPLES, assert_same_net, described, garden, random_net
 
-NAMED = ["bif", "xmlbif", "net", "xdsl"]
+PGMPY = ["bif", "xmlbif", "net", "xdsl"]
+NAMED = [*PGMPY, "dne", "oobn"]
 AWKWARD = ["a b", 'say "hi"', "<b>&amp;", "naïve", "雨", "=1+1", "a\\", "x//y", "/*", "}", ";"]
 AWKWARD += ["50%", "", " a", "a\nb", "a,b", "table", "property", "1e5", "\ud800", "]]>", "a\u2028b"]
 
@@ -136,23 +137,25 @@ def test_a_refusal_leaves_the_old_file(tmp_path):
         jtree.save(net, path)
     with pytest.raises(jtree.FormatError, match="only Bayes nets"):
         jtree.save(net.to_factor_graph(), path)
-    with pytest.raises(jtree.FormatError, match="only reads dne"):
-        jtree.save(net, path, format="dne")
+    with pytest.raises(jtree.FormatError, match="only reads dsc"):
+        jtree.save(net, path, format="dsc")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 
 @pytest.mark.parametrize("suffix", ["bif", "bifxml", "net"])
 def test_pyagrum_reads_our_files(tmp_path, suffix):
     pyagrum = pytest.importorskip("pyagrum")
-    net = random_net(1, smallest=2)
+    net = described(random_net(1, smallest=2))
+    for entry in net.metadata.filled().values() if suffix == "net" else ():
+        entry["title"] = "A quote in a NET string is too much for pyAgrum"
     jtree.save(net, tmp_path / f"m.{suffix}")
     assert_same_net(jtree.from_pyagrum(pyagrum.loadBN(str(tmp_path / f"m.{suffix}"))), net, 1e-6)
 
 
-@pytest.mark.parametrize("suffix", NAMED)
+@pytest.mark.parametrize("suffix", PGMPY)
 def test_pgmpy_reads_our_files(tmp_path, suffix):
     readers = pytest.importorskip("pgmpy.readwrite")
-    net = random_net(1, smallest=2)
+    net = described(random_net(1, smallest=2))
     jtree.save(net, tmp_path / f"m.{suffix}")
     reader = getattr(readers, f"{suffix.upper()}Reader")(str(tmp_path / f"m.{suffix}"))
     assert_same_net(jtree.from_pgmpy(reader.get_model()), net, 1e-15)
@@ -166,7 +169,7 @@ def test_we_read_pyagrums_files(tmp_path, suffix):
     assert_same_net(jtree.load(tmp_path / f"m.{suffix}"), jtree.from_pyagrum(model), 1e-5)
 
 
-@pytest.mark.parametrize("suffix", NAMED)
+@pytest.mark.parametrize("suffix", PGMPY)
 def test_we_read_pgmpys_files(tmp_path, suffix):
     writers = pytest.importorskip("pgmpy.readwrite")
     model = writers.BIFReader(str(SAMPLES / "garden.bif")).get_model()

@@ -1,0 +1,1 @@
+"""Netica's DNET text format."""

@@ -1,0 +1,268 @@
+"""What every reader gives and every writer takes, and the checks that the readers share."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from math import isfinite, prod
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree.domain.labels import Label, nearest
+from jtree.domain.scales import Scale
+from jtree.errors import ModelError, TooLargeError
+from jtree.formats.numbers import amount, as_weights, shaped
+from jtree.formats.source import ENCODING_HINT
+from jtree.limits import MAX_IMPLIED_ENTRIES, MAX_STATES, MAX_TOTAL_STATES
+from jtree.models import BayesNet, InfluenceDiagram
+
+_UNDECODED = re.compile(r"[\udc80-\udcff\ufffd]")
+
+_ADVICE = {
+    "continuous": "give it intervals in the tool that made the file, and save it with its table",
+    "equation": "in GeNIe, discretize it and change it to a chance node",
+    "noisyadder": "in GeNIe, change it to a general chance node",
+    "instance": "in Hugin, save the network unfolded, as one flat .net file",
+    "time-delayed": "in Netica, expand the net in time and save that",
+}
+
+
+class Plate(NamedTuple):
+    """The part of a dynamic net that repeats. The network's own CPTs are those of step 0."""
+
+    variables: frozenset[Label]
+    anchors: frozenset[Label]
+    """Variables outside the plate that are parents in step 0 alone."""
+    later: BayesNet
+    tabled: tuple[Label, ...]
+    """The variables with a CPT in `later`, whose parents in the step before come last."""
+    previous: Mapping[Label, Label]
+    """The variable that each of those parents repeats."""
+
+
+class Network(NamedTuple):
+    """The content of a model file."""
+
+    model: Any
+    plate: Plate | None = None
+    details: Mapping[str, Any] = MappingProxyType({})
+    """What the format's writer must know of the file to revise it."""
+
+
+class NetBuilder:
+    """A Bayes net under construction. A decision or a utility makes it an influence diagram."""
+
+    def __init__(self, name: str = "") -> None:
+        self.net: Any = BayesNet(name)
+        self.states: Mapping[Label, tuple[Any, ...]] = self.net.variables
+        self.details: dict[str, Any] = {}
+        self.unfinished = False
+        """Whether the file says that rows are yet to be filled in, so that they may occur."""
+        self.kinds: dict[str, str] = {}
+        """Of the nodes that are a "decision" or a "utility"."""
+        self.given: dict[str, None] = {}
+        """The nodes whose parents have been given, in that order."""
+        self._metadata: dict[str | None, dict[str, Any]] = {}
+        self._implied = 0
+
+    def add_node(
+        self,
+        name: str,
+        states: Sequence[str],
+        kind: str = "chance",
+        scale: Scale | None = None,
+    ) -> None:
+        """Declare a chance, decision or utility node. A utility's states are ignored."""
+        if not (text := " ".join([name, *states])).isascii() and _UNDECODED.search(text):
+            raise ModelError(
+                f"the names in {text[:80]!r} are not UTF-8; {ENCODING_HINT} 'cp1252' or 'gbk'"
+            )
+        if name in self.kinds or (kind == "utility" and name in self.states):
+            raise ModelError(f"node {name!r} is declared twice")
+        if kind != "chance":
+            self._become_diagram()
+            self.kinds[name] = kind
+        if kind != "utility":
+            self.net.add_variable(name, states, **(_arguments(scale) if scale else {}))
+
+    def describe(self, name: str | None, **entries: Any) -> None:
+        """Keep what is not empty of a node's metadata, or with None of the network's.
+
+        A position and experience are given as lists of numbers.
+        """
+        if entries := {key: value for key, value in entries.items() if value}:
+            self._metadata.setdefault(name, {}).update(entries)
+
+    def start_table(self, name: str, parents: Sequence[str]) -> tuple[int, ...]:
+        """The shape of the table of `name`, which a file must give only once."""
+        if name in self.given:
+            raise ModelError(f"the CPT of {name!r} is given twice")
+        self.given[name] = None
+        if self.kinds.get(name) == "utility":
+            return self.net.shape(tuple(parents), f"the utility {name!r}")
+        return self.net.shape((*parents, name), f"the CPT of {name!r}")
+
+    def blank(self, name: Label, shape: Sequence[int]) -> np.ndarray:
+        """Rows of zeros for a table whose entries the file implies without listing them all."""
+        self._implied += prod(shape)
+        if self._implied > MAX_IMPLIED_ENTRIES:
+            raise TooLargeError(
+                f"with the CPT of {name!r}, the file passes the limit of "
+                f"{MAX_IMPLIED_ENTRIES:,} table entries that are implied but not listed"
+            )
+        return np.zeros((prod(shape[:-1]), shape[-1]))
+
+    def add_table(
+        self,
+        name: str,
+        parents: Sequence[str],
+        shape: Sequence[int],
+        values: np.ndarray,
+        log: bool = False,
+    ) -> None:
+        """Add utilities, or a CPT with the child changing fastest. A row of zeros is undefined."""
+        if name in self.kinds:
+            table = shaped(values.astype(np.float64), shape, f"the utility {name!r}")
+            self.net.add_utility(name, table, parents)
+            return
+        owner = f"the CPT of {name!r}"
+        table = shaped(values, shape, owner)
+        if not log:
+            table, log = as_weights(table, owner)
+        try:
+            self.net.add_cpt(name, table, parents, log)
+        except ModelError:  # Looking for rows of zeros in every table would slow every file.
+            self.net.add_cpt(name, table, parents, log, allow_undefined=True)
+
+    def add_no_table(
+        self, name: str, parents: Sequence[str], shape: Sequence[int], uniform: bool = False
+    ) -> None:
+        """Add a decision, a utility of zero, or a CPT that is `uniform` or yet to be filled in."""
+        if self.kinds.get(name) == "decision":
+            self.net.add_decision(name, None, parents)
+            return
+        rows = self.blank(name, shape or [1])
+        if name not in self.kinds:
+            rows[:] = uniform / shape[-1]
+            self.unfinished |= not uniform
+        self.add_table(name, parents, shape, rows)
+
+    def add_outcomes(
+        self, name: str, parents: Sequence[str], shape: Sequence[int], outcomes: Sequence[Any]
+    ) -> None:
+        """Add a deterministic CPT from the state in each row, or None where it is undefined."""
+        if len(outcomes) != prod(shape[:-1]):
+            raise ModelError(
+                f"{name!r} lists {len(outcomes):,} outcomes, but needs {amount(shape[:-1])}"
+            )
+        column = {state: index for index, state in enumerate(self.states[name])}
+        for outcome in outcomes:
+            if outcome not in column and outcome is not None:
+                raise ModelError(f"{name!r} has no state {outcome!r}; {nearest(outcome, column)}")
+        columns = np.array([column.get(outcome, -1) for outcome in outcomes])
+        rows = self.blank(name, shape)
+        rows[np.arange(len(rows)), columns] = columns >= 0
+        self.add_table(name, parents, shape, rows)
+        self.describe(name, deterministic=True)
+
+    def finish(self) -> Network:
+        if not self.states:
+            raise ModelError("the file declares no variables")
+        for name in [*self.states, *self.kinds]:
+            if self.kinds.get(str(name)) == "decision" and name not in self.given:
+                self.net.add_decision(name)
+            elif name not in self.given:
+                raise ModelError(f"variable {name!r} has no CPT; is the file cut off?")
+        self.net.check_arcs()
+        if self.net.undefined_rows and not self.unfinished:
+            try:
+                self.net.validate()
+            except ModelError as error:
+                raise ModelError(str(error).replace("with set_row", "in the file")) from None
+        self._add_metadata()
+        return Network(self.net, None, self.details)
+
+    def _become_diagram(self) -> None:
+        if not isinstance(self.net, InfluenceDiagram):
+            self.net = InfluenceDiagram.over(self.net)
+            self.states = self.net.variables
+
+    def _add_metadata(self) -> None:
+        """Leave out whatever does not fit its node: no probability depends on it."""
+        metadata, undecoded = self.net.metadata, False
+        for name, entry in self._metadata.items():
+            if name is not None and name not in self.given and name not in self.kinds:
+                continue
+            if position := entry.pop("position", None):
+                with suppress(ValueError, OverflowError):
+                    x, y = [int(number) if number == int(number) else number for number in position]
+                    entry["position"] = x, y
+            if (counts := entry.pop("experience", None)) and name in self.states:
+                shape = self.net.shape(self.net.parents(name), "the experience")
+                if len(counts) in (1, prod(shape)) and isfinite(sum(counts)):
+                    table = np.maximum(counts, 0.0)
+                    entry["experience"] = (
+                        shaped(table, shape, "") if table[1:].size else table.item()
+                    )
+            titles = entry.get("state_titles", [])
+            if not any(titles) or len(titles) != len(self.states.get(name, ())):  # type: ignore[arg-type]
+                entry.pop("state_titles", None)
+            texts = "".join([entry.get("title", ""), entry.get("comment", ""), *titles])
+            if not texts.isascii() and _UNDECODED.search(texts):
+                entry, undecoded = {key: _decoded(value) for key, value in entry.items()}, True
+            (metadata.model if name is None else metadata[name]).update(entry)
+        if undecoded:
+            notice = "Some titles or comments are not UTF-8; %s 'cp1252'."
+            logging.getLogger("jtree").info(notice, ENCODING_HINT)
+
+
+def earlier(name: Label) -> str:
+    """The name of a variable's copy in the step before."""
+    return f"{name}[t-1]"
+
+
+def unsupported(name: str, kind: str) -> ModelError:
+    """The refusal of a node that has no discrete table, with what to do about it."""
+    advice = _ADVICE.get(kind, "change it to a discrete node with a table in the tool that made it")
+    return ModelError(f"node {name!r} is of the kind {kind!r}, which jtree cannot read; {advice}")
+
+
+def scale_of(numbers: Sequence[float], states: int) -> Scale | None:
+    """Bins or values for so many states, whichever the count of `numbers` makes them, if valid."""
+    try:
+        if len(numbers) == states + 1:
+            return Scale.checked("", numbers, None)
+        return Scale.checked("", None, numbers) if len(numbers) == states else None
+    except ModelError:
+        return None
+
+
+def check_states(counts: Iterable[int]) -> None:
+    """Refuse a short file whose state counts alone would fill the memory with labels."""
+    counts = list(counts)
+    total = sum(set(counts))
+    if total > 2 * MAX_STATES:
+        raise TooLargeError(
+            f"the file declares {total:,} states; the limit is {MAX_STATES:,} for one variable, "
+            "and twice that for variables of different sizes together"
+        )
+    if sum(counts) > MAX_TOTAL_STATES:
+        raise TooLargeError(
+            f"the file declares {sum(counts):,} states; the limit is {MAX_TOTAL_STATES:,} "
+            "for all the variables together"
+        )
+
+
+def _arguments(scale: Scale) -> dict[str, Any]:
+    return {"bins": scale.bins, "values": scale.values}
+
+
+def _decoded(value: Any) -> Any:
+    """Text, or a list of texts, with a replacement character for each byte that did not decode."""
+    if isinstance(value, list):
+        return list(map(_decoded, value))
+    return _UNDECODED.sub("\ufffd", value) if isinstance(value, str) else value

@@ -1,0 +1,114 @@
+"""Loading and saving anything that jtree can keep in a file."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from jtree.errors import Error, FormatError
+from jtree.formats import (
+    Document,
+    Network,
+    format_of,
+    read_document,
+    read_network,
+    write_document,
+    write_network,
+)
+from jtree.formats.document import MALFORMED
+from jtree.formats.source import FilePath, naming
+from jtree.models import Model
+
+_CLASSES = {
+    "compiled": "jtree.query.compiled:CompiledModel",
+    "crf": "jtree.learn.crf:CRF",
+    "dbn": "jtree.sequences.dynamic:DynamicBayesNet",
+    "hmm": "jtree.sequences.hmm:HMM",
+}
+"""The class whose `from_document` restores each kind of document. A file can name no other."""
+
+
+def load(path: FilePath, format: str | None = None, encoding: str | None = None) -> Any:
+    """Read a model, or whatever else a `.jtree` file holds. Any file may be gzipped.
+
+    Args:
+        path: The file. Its suffix names the format, in any letter case.
+        format: The format, if the suffix does not name it.
+        encoding: Of a text file. By default it is UTF-8, or what an XML file declares.
+
+    See `save` for an example.
+    """
+    with naming(path):
+        format = format_of(path, format)
+        if format == "jtree":
+            return _restored(read_document(path))
+        network, source = read_network(path, format, encoding)
+        model, plate, _ = network
+        if plate:
+            model = _plates().as_dynamic_net(model, plate)
+        model.source = source and source._replace(model=model.copy())
+        return model
+
+
+def save(model: Any, path: FilePath, format: str | None = None) -> None:
+    """Write a model. If that fails, a file that was there stays as it was.
+
+    In the format that the model was loaded from, only what has changed is written anew.
+    A warning names whatever the format cannot hold.
+
+    Args:
+        model: Any model. A `.jtree` file can also hold a compiled model, an HMM or a CRF.
+        path: The file. Its suffix names the format, and `.gz` after that compresses.
+        format: The format, if the suffix does not name it.
+
+    >>> import pathlib, tempfile, jtree
+    >>> net = jtree.BayesNet()
+    >>> net.add_variable("rain", ["no", "yes"])
+    >>> net.add_cpt("rain", [0.8, 0.2])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(net, path := pathlib.Path(folder, "rain.dne"))
+    ...     load(path).cpt("rain")["yes"]
+    0.2
+    """
+    with naming(path):
+        format = format_of(path, format)
+        if hasattr(model, "to_document"):
+            document = model.to_document()
+        elif isinstance(model, Model):
+            document = Document("model", model=model)
+        else:
+            raise FormatError(f"a {type(model).__name__} cannot be saved; call save(model, path)")
+        if format == "jtree":
+            write_document(document, path)
+            return
+        if document.kind == "compiled":
+            model = document.model
+        elif not isinstance(model, Model):
+            raise FormatError(f"only a .jtree file can hold a {type(model).__name__}")
+        source = model.source
+        original = _network(source.model) if source and source.format == format else None
+        write_network(_network(model), path, format, original)
+
+
+def _restored(document: Document) -> Any:
+    if document.kind == "model" and document.model is not None:
+        return document.model
+    if document.kind not in _CLASSES:
+        raise FormatError(f"this jtree cannot read a file of the kind {document.kind!r}")
+    module, name = _CLASSES[document.kind].split(":")
+    restore = getattr(import_module(module), name).from_document
+    try:
+        return restore(document)
+    except Error:
+        raise
+    except MALFORMED as error:
+        raise FormatError(f"the file is damaged: {error!r}") from None
+
+
+def _network(model: Model) -> Network:
+    return _plates().as_network(model) if hasattr(model, "static") else Network(model)
+
+
+def _plates() -> Any:
+    """Imported on demand, since it brings in the whole of inference."""
+    return import_module("jtree.storage.plates")
