@@ -1,13 +1,15 @@
 """CRF training and tagging beside python-crfsuite, on English parts of speech and on handwriting.
 
-Both get the same feature dicts, the same L2 penalty and 100 iterations of L-BFGS, and the times
-include the handling of the features. CRFsuite has no second order.
+Both get the same feature dicts, the same penalties and 100 iterations of L-BFGS, and the times
+include the handling of the features. CRFsuite has no second order. `sentence` is the mean time to
+tag one test sentence in a call of its own, and `marginals` that for a dict of them for each token.
 """
 
 from __future__ import annotations
 
 import gzip
 import tempfile
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -74,9 +76,17 @@ def accuracy(predicted: list[list[Any]], wanted: list[list[str]]) -> str:
     return f"{sum(a == b for a, b in pairs) / len(pairs):.2%}"
 
 
-def crfsuite(train: Data, test: Data) -> dict[str, Any]:
-    trainer = pycrfsuite.Trainer("lbfgs", {"c2": L2, "max_iterations": ITERATIONS}, verbose=False)
-    tagger = pycrfsuite.Tagger()
+def each_sentence(tag: Callable[[Any], object], test: Data) -> float:
+    def tag_all() -> None:
+        for x in test[0]:
+            tag(x)
+
+    return common.median_seconds(tag_all) / len(test[0])
+
+
+def crfsuite(l1: float, train: Data, test: Data) -> dict[str, Any]:
+    settings = {"c1": l1, "c2": L2, "max_iterations": ITERATIONS}
+    trainer, tagger = pycrfsuite.Trainer("lbfgs", settings, verbose=False), pycrfsuite.Tagger()
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "model"))
 
@@ -87,24 +97,36 @@ def crfsuite(train: Data, test: Data) -> dict[str, Any]:
 
         seconds = common.seconds(fit)
         tagger.open(path)
+    labels = tagger.labels()
+
+    def marginals(x: Any) -> list[dict[str, float]]:
+        """As sklearn-crfsuite finds them."""
+        tagger.set(x)
+        return [{label: tagger.marginal(label, at) for label in labels} for at in range(len(x))]
+
     return {
-        "fit_seconds": seconds,
-        "iterations": len(trainer.logparser.iterations),
         "objective": f"{trainer.logparser.last_iteration['loss']:,.1f}",
-        "predict_seconds": common.median_seconds(lambda: [tagger.tag(x) for x in test[0]]),
+        "weights": f"{len(tagger.info().state_features):,}",
         "accuracy": accuracy([tagger.tag(x) for x in test[0]], test[1]),
+        "fit_seconds": seconds,
+        "predict_seconds": common.median_seconds(lambda: [tagger.tag(x) for x in test[0]]),
+        "sentence_seconds": each_sentence(tagger.tag, test),
+        "marginals_seconds": each_sentence(marginals, test),
     }
 
 
-def ours(order: int, train: Data, test: Data) -> dict[str, Any]:
-    crf = jtree.CRF(order, l2=L2, max_iter=ITERATIONS, tol=0)
+def ours(l1: float, order: int, threads: int | None, train: Data, test: Data) -> dict[str, Any]:
+    crf = jtree.CRF(order, l1=l1, l2=L2, max_iter=ITERATIONS, tol=0, threads=threads)
     jtree.CRF(order, max_iter=1).fit(train[0][:9], train[1][:9])  # Loads SciPy and the kernels.
+    seconds = common.seconds(lambda: crf.fit(*train))
     return {
-        "fit_seconds": common.seconds(lambda: crf.fit(*train)),
-        "iterations": len(crf.history),
         "objective": f"{crf.history[-1]:,.1f}",
-        "predict_seconds": common.median_seconds(lambda: crf.predict(test[0])),
+        "weights": f"{len(crf.state_features_):,}",
         "accuracy": accuracy(crf.predict(test[0]), test[1]),
+        "fit_seconds": seconds,
+        "predict_seconds": common.median_seconds(lambda: crf.predict(test[0])),
+        "sentence_seconds": each_sentence(crf.predict_single, test),
+        "marginals_seconds": each_sentence(crf.predict_marginals_single, test),
     }
 
 
@@ -112,16 +134,19 @@ def main() -> None:
     options = common.parser(__doc__)
     options.add_argument("--data", choices=["ewt", "ocr"], nargs="+", default=["ewt", "ocr"])
     options.add_argument("--orders", type=int, choices=[1, 2], nargs="+", default=[1, 2])
+    options.add_argument("--l1", type=float, nargs="+", default=[0, 0.1])
+    options.add_argument("--threads", type=int, help="for jtree's fit; by default, all")
     arguments, rows = options.parse_args(), []
     for name in arguments.data:
         train, test = {"ewt": ewt, "ocr": ocr}[name]()
-        peer = crfsuite(train, test)
-        rows.append({"data": name, "tagger": "CRFsuite", **peer})
-        for order in arguments.orders:
-            row = ours(order, train, test)
-            for job in "fit", "predict":
-                row[f"{job}_ratio"] = peer[f"{job}_seconds"] / row[f"{job}_seconds"]
-            rows.append({"data": name, "tagger": f"jtree, order {order}", **row})
+        for l1 in arguments.l1:
+            peer = crfsuite(l1, train, test)
+            rows.append({"data": name, "l1": l1, "tagger": "CRFsuite", **peer})
+            for order in [1] if l1 else arguments.orders:
+                row = ours(l1, order, arguments.threads, train, test)
+                for job in "fit", "predict", "sentence", "marginals":
+                    row[f"{job}_ratio"] = peer[f"{job}_seconds"] / row[f"{job}_seconds"]
+                rows.append({"data": name, "l1": l1, "tagger": f"jtree, order {order}", **row})
     common.report(rows, arguments.json)
 
 

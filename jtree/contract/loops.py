@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -54,6 +55,30 @@ class Sequences(NamedTuple):
                 )
 
 
+class OneSequence(Sequences):
+    """Step t takes row t of one table, which leaves little to check. Make one with `of`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, log_weights: np.ndarray) -> OneSequence:
+        steps = len(log_weights)
+        starts, lines = (_count_short if steps < _SHORT_STEPS else _count)(steps)
+        return cls(starts, (Feed(log_weights, lines),))
+
+    def check(self, loop: Loop) -> None:
+        widths = loop.feed_widths
+        if not (len(widths) == 1 and _is_array(self.feeds[0].log_weights, _FLOAT, widths)):
+            super().check(loop)
+
+
+def _count(steps: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([0, steps]), np.arange(steps)
+
+
+_SHORT_STEPS, _count_short = 256, cache(_count)
+
+
 def _is_array(array: np.ndarray, dtype: np.dtype, row: tuple[int, ...]) -> bool:
     shaped = array.ndim > 0 and array.shape[1:] == row
     return shaped and array.dtype == dtype and array.flags.c_contiguous
@@ -81,15 +106,17 @@ class LoopResult:
     @classmethod
     def blank(cls, loop: Loop, factors: Sequence[Factor], sequences: Sequences) -> LoopResult:
         """The arrays for a run to fill, all zero."""
-        kind, steps = loop.kind, sequences.starts.item(-1)
-        watches, counts = [], []
-        for width in () if kind is Kind.TOTAL else loop.widths:
-            watches.append(
-                np.zeros(steps, _INTEGER) if kind is Kind.BEST else np.zeros((steps, width))
-            )
-        if kind is Kind.FACTOR_BELIEFS:
-            counts = [np.zeros(f.values.nnz if f.is_sparse else f.values.size) for f in factors]
-        return cls(np.zeros(len(sequences.starts) - 1), watches, counts)
+        kind, starts = loop.kind, sequences.starts
+        result, steps = cls(np.zeros(len(starts) - 1), [], []), starts.item(-1)
+        if kind is Kind.BEST:
+            for _ in loop.widths:
+                result.watches.append(np.zeros(steps, _INTEGER))
+        elif kind is not Kind.TOTAL:
+            result.watches = [np.zeros((steps, width)) for width in loop.widths]
+            if kind is Kind.FACTOR_BELIEFS:
+                sizes = (f.values.nnz if f.is_sparse else f.values.size for f in factors)
+                result.counts = list(map(np.zeros, sizes))
+        return result
 
 
 def stored_logs(factor: Factor) -> tuple[np.ndarray | None, np.ndarray]:

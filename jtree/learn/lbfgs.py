@@ -1,4 +1,8 @@
-"""Limited-memory BFGS (Nocedal and Wright 2006, section 7.2), for CRFs and Markov nets."""
+"""Limited-memory BFGS (Nocedal and Wright 2006, section 7.2), for CRFs and Markov nets.
+
+With an L1 penalty it is OWL-QN (Andrew and Gao 2007): a weight that would change its sign stops at
+exactly zero. SciPy has no such method, and its bounds take twice the weights and more steps.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +34,9 @@ class Point(NamedTuple):
     weights: np.ndarray
     value: float
     gradient: np.ndarray
+    """Of the objective alone."""
+    slope: np.ndarray
+    """With the L1 penalty: the shortest subgradient, which is zero at the optimum."""
 
 
 def minimise(
@@ -39,24 +46,28 @@ def minimise(
     max_iter: int,
     is_converged: Callable[[Point, float], bool],
     record: Callable[[float], None],
+    l1: float = 0.0,
 ) -> tuple[np.ndarray, bool]:
     """The best weights found, and whether they met the test of convergence.
 
+    The value is that of the objective, plus `l1` times the sum of the absolute weights.
     `curvatures` estimates the Hessian's diagonal. After each iteration, `record` gets the value,
     and `is_converged` gets the point and how far the value fell.
     """
     # Idle BLAS threads would spin on the cores that inference needs.
     with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
-        point = Point(start, *objective(start))
-        hessian = _InverseHessian(curvatures, point.gradient)
+        point = _evaluate(objective, start, l1)
+        hessian = _InverseHessian(curvatures, point.slope)
         for _ in range(max_iter):
-            earlier, point = point, _search(objective, point, -hessian.times(point.gradient))
+            earlier, point = point, _search(objective, point, -hessian.times(point.slope), l1)
             record(point.value)
             if is_converged(point, earlier.value - point.value):
                 return point.weights, True
             if point is earlier:
                 break
-            hessian.update(point.weights - earlier.weights, point.gradient - earlier.gradient)
+            step, change = point.weights - earlier.weights, point.gradient - earlier.gradient
+            # The weights that rest at zero have no part in the curvature that matters.
+            hessian.update(step, change * (step != 0) if l1 else change)
     return point.weights, False
 
 
@@ -85,18 +96,31 @@ class _InverseHessian:
         return vector
 
 
-def _search(objective: Objective, origin: Point, direction: np.ndarray) -> Point:
+def _evaluate(objective: Objective, weights: np.ndarray, l1: float) -> Point:
+    value, gradient = objective(weights)
+    if not l1:
+        return Point(weights, value, gradient, gradient)
+    pull = np.where(weights == 0, -gradient.clip(-l1, l1), np.copysign(l1, weights))
+    return Point(weights, value + l1 * np.abs(weights).sum(), gradient, gradient + pull)
+
+
+def _search(objective: Objective, origin: Point, direction: np.ndarray, l1: float) -> Point:
     """A point along a direction that meets the Wolfe conditions, or else the last better one."""
-    best, slope = origin, origin.gradient @ direction
+    if l1:
+        orthant = np.where(origin.weights == 0, -origin.slope, origin.weights)
+        direction = direction * ((origin.weights != 0) | (direction * orthant > 0))
+    best, descent = origin, origin.slope @ direction
     length, too_short, too_long = 1.0, 0.0, inf
     for _ in range(_TRIALS):
-        if not origin.value + length * slope < origin.value:  # Rounding would hide any gain.
+        if not origin.value + length * descent < origin.value:  # Rounding would hide any gain.
             break
         weights = origin.weights + length * direction
-        trial = Point(weights, *objective(weights))
-        if not trial.value < origin.value + _DECREASE * length * slope:
+        trial = _evaluate(objective, weights * (weights * orthant > 0) if l1 else weights, l1)
+        step = trial.weights - origin.weights
+        expected = min(origin.slope @ step, 0)
+        if not trial.value < origin.value + _DECREASE * expected:
             too_long = length
-        elif trial.gradient @ direction < _CURVATURE * slope:
+        elif trial.slope @ step < _CURVATURE * expected:
             best, too_short = trial, length
         else:
             return trial

@@ -88,7 +88,8 @@ def test_every_structure_agrees_with_enumeration(parameters):
     X, _ = random_data(1, (4, 1, 4, 2))
     for x, best, marginals in zip(X, crf.predict(X), crf.predict_marginals(X), strict=True):
         logs = enumerated(crf, x)
-        assert "".join(best) == max(logs, key=logs.get)
+        assert "".join(best) == "".join(crf.predict_single(x)) == max(logs, key=logs.get)
+        assert crf.predict_marginals_single(x) == [pytest.approx(row) for row in marginals]
         for token, label in itertools.product(range(len(x)), LABELS):
             expected = sum(np.exp(log) for y, log in logs.items() if y[token] == label)
             assert marginals[token][label] == pytest.approx(expected)
@@ -157,24 +158,31 @@ def test_known_weights_are_recovered_from_samples():
     np.testing.assert_allclose(found, transitions - transitions.mean(), atol=0.2)
 
 
-def test_the_optimum_is_that_of_crfsuite(tmp_path):
+@pytest.mark.parametrize("l1", [0, 0.5])
+def test_the_optimum_is_that_of_crfsuite(l1, tmp_path):
     crfsuite = pytest.importorskip("pycrfsuite")
     rng = np.random.default_rng(0)
     X = [
         [{"w": str(rng.integers(30)), "up": bool(rng.integers(2)), "n": {"a": ["b", "c"]}}] * 2
-        + [["p", str(rng.integers(9))], {"size": rng.random()}]
+        + [
+            ["p", str(rng.integers(9))],
+            {b"size": float(rng.integers(2)), "raw": b"%d" % rng.integers(3)},
+        ]
         for _ in range(60)
     ]
     y = rng.choice(list("ABCDEFGHIJ"), (60, 4)).tolist()
     settings = {"c2": 0.1, "feature.possible_transitions": True, "delta": 1e-9, "epsilon": 1e-7}
+    settings |= {"c1": l1, "max_linesearch": 100}
     trainer, tagger = crfsuite.Trainer("lbfgs", settings, verbose=False), crfsuite.Tagger()
     for x, labels in zip(X, y, strict=True):
         trainer.append(x, labels)
     trainer.train(str(tmp_path / "model"))
     tagger.open(str(tmp_path / "model"))
-    crf = jtree.CRF(max_iter=500, tol=1e-13).fit(X, y)
+    crf = jtree.CRF(l1=l1, max_iter=500, tol=1e-13).fit(X, y)
+    assert crf.converged
     assert crf.history[-1] == pytest.approx(trainer.logparser.last_iteration["loss"], rel=1e-6)
-    assert crf.predict(X) == [tagger.tag(x) for x in X]
+    assert crf.state_features_ == pytest.approx(tagger.info().state_features, abs=1e-3)
+    assert [crf.predict_single(x) for x in X] == crf.predict(X) == [tagger.tag(x) for x in X]
 
 
 def test_arrays_sparse_matrices_and_dicts_are_alike():
@@ -235,7 +243,13 @@ def test_huge_scores_lose_nothing():
         ({}, [{"a": 1}], ["A"], "a list of its own"),
         ({}, [["word"]], [["A"]], "position 0 holds 'word'"),
         ({}, [[{}, {"a": np.nan}]], [["A", "B"]], "position 1: the feature 'a' is nan"),
-        ({}, [[{"a": [1, 2]}]], [["A"]], "the feature 'a' is"),
+        ({}, [[{"a": [[1, 2]]}]], [["A"]], "the feature 'a' is"),
+        ({}, [[{"a": ["b", 2]}]], [["A"]], "the feature 'a' is"),
+        ({}, [[{"a": {"b": 10**400}}]], [["A"]], "position 0: the feature 'a:b' is 1000"),
+        ({}, [[{}] * 1500 + [{"a": [1, np.inf]}]], [["A"]], "position 1500: the feature 'a:1' is"),
+        ({}, [[{"a": [1]}], [{"a": [1, 2]}]], [["A"]] * 2, "sequence 1: .* 2 numbers, not 1"),
+        ({"l1": -1}, [[{}]], [["A"]], "l1 must be"),
+        ({"min_count": 1.5}, [[{}]], [["A"]], "min_count must be"),
         ({}, [[{}]], [[["A"]]], "a label must be"),
         ({}, [np.ones((1, 2)), np.ones((1, 3))], [["A"], ["B"]], "all as wide"),
         ({"forbidden": [("A", "B")]}, [[{}], [{}, {}]], [["A"], ["A", "B"]], "sequence 1 are imp"),
@@ -314,7 +328,7 @@ def test_pickles_and_files_keep_the_model(name, tmp_path):
         loaded.set_params(edges=skip_chain, edge_features=gap)
     for twin in loaded, pickle.loads(pickle.dumps(crf)):
         assert twin.predict_marginals(X) == expected
-        assert twin.history == crf.history
+        assert (twin.history, twin.converged) == (crf.history, False)
 
 
 @pytest.mark.parametrize(
@@ -322,6 +336,7 @@ def test_pickles_and_files_keep_the_model(name, tmp_path):
     [
         ("tokens.columns", lambda array: array + 1),
         ("tokens.columns", lambda array: -array.astype(int)),
+        ("tokens.columns", lambda array: array * 0),
         ("tokens.starts", lambda array: array[::-1]),
         ("tokens.starts", lambda array: np.delete(array, 1)),
         ("edges.starts", lambda array: np.where(array == array[1], 999, array)),

@@ -20,6 +20,8 @@ from jtree.learn.crf.rows import Rows
 _TOKEN_ENTRIES, _EDGE_ENTRIES = 2**18, 2**21
 """The scores of a shard: enough to repay a call, and few enough to stay near the processor."""
 
+_position = "position {}".format
+
 
 class Edges(NamedTuple):
     """The edges of all sequences."""
@@ -36,18 +38,25 @@ class Corpus(NamedTuple):
     starts: np.ndarray
     """(sequences + 1,): the first token of each."""
     tokens: Rows | Split
-    edges: Edges
-    edge_features: Rows | Split | None
+    listed_edges: Edges | None = None
+    """None for chains whose edges have no features, which a loop runs without a list."""
+    edge_features: Rows | Split | None = None
     allowed: np.ndarray | None = None
     """bool (tokens, labels): the labels that each token may take, if any are known."""
     first: int = 0
     """The number of the first sequence, in a shard."""
 
-    def shards(self, labels: int, scores_edges: bool, tokens: int | None) -> list[Corpus]:
+    @property
+    def edges(self) -> Edges:
+        return self.listed_edges or _chains(self.starts)
+
+    def shards(self, labels: int, tokens: int | None) -> list[Corpus]:
         """Runs of whole sequences, of about so many `tokens`; by default, of a few MB of scores."""
+        if len(self.starts) == 2:
+            return [self]
         if tokens:
             loads = self.starts // tokens
-        elif scores_edges:
+        elif self.listed_edges:
             loads = (self.starts * labels + self.edges.starts * labels**2) // _EDGE_ENTRIES
         else:
             loads = self.starts * labels // _TOKEN_ENTRIES
@@ -55,16 +64,16 @@ class Corpus(NamedTuple):
         return [self._between(*ends) for ends in pairwise([*cuts, len(self.starts) - 1])]
 
     def _between(self, first: int, stop: int) -> Corpus:
-        starts, edge_starts = self.starts[first : stop + 1], self.edges.starts[first : stop + 1]
-        tokens, edges = slice(starts[0], starts[-1]), slice(edge_starts[0], edge_starts[-1])
-        return Corpus(
-            starts - tokens.start,
-            self.tokens.between(tokens.start, tokens.stop),
-            Edges(edge_starts - edges.start, self.edges.ends[edges], self.edges.kinds[edges]),
-            self.edge_features and self.edge_features.between(edges.start, edges.stop),
-            None if self.allowed is None else self.allowed[tokens],
-            first,
-        )
+        starts, edges, described = self.starts[first : stop + 1], self.listed_edges, None
+        tokens = slice(starts[0], starts[-1])
+        if edges is not None:
+            edge_starts = edges.starts[first : stop + 1]
+            some = slice(edge_starts[0], edge_starts[-1])
+            edges = Edges(edge_starts - some.start, edges.ends[some], edges.kinds[some])
+            described = self.edge_features and self.edge_features.between(some.start, some.stop)
+        features = self.tokens.between(tokens.start, tokens.stop)
+        allowed = None if self.allowed is None else self.allowed[tokens]
+        return Corpus(starts - tokens.start, features, edges, described, allowed, first)
 
     def edge_tokens(self) -> np.ndarray:
         """(edges, 2): the ends of each edge, counted over all sequences."""
@@ -87,11 +96,13 @@ class Reader:
         sequences = listed(inputs, "X")
         starts, learning = starts_of(map(length_of, sequences)), self.tokens is None
         self.tokens, tokens = _rows(self.tokens, sequences, partial(place, starts))
+        if structure is None and edge_features is None:
+            return Corpus(starts, tokens)
         edges = (
             _chains(starts) if structure is None else self._edges(sequences, structure, learning)
         )
         if edge_features is None:
-            return Corpus(starts, tokens, edges, None)
+            return Corpus(starts, tokens, edges)
         described = [
             _describe(sequence, edges.ends[first:stop].tolist(), edge_features)
             for sequence, (first, stop) in zip(sequences, pairwise(edges.starts), strict=True)
@@ -103,6 +114,11 @@ class Reader:
         columns = rows.columns + rows.width * edges.kinds[rows.row_of_each()]
         rows = Rows.of(rows.starts, columns, rows.values, rows.width * len(self.kinds))
         return Corpus(starts, tokens, edges, rows)
+
+    def read_one(self, tokens: list[Any]) -> Rows:
+        """The features of one sequence's tokens, once some have been learnt."""
+        assert self.tokens is not None
+        return self.tokens.read([tokens], _position)
 
     def _edges(self, sequences: list[Any], structure: Any, learning: bool) -> Edges:
         counts, ends, kinds = [], [], []

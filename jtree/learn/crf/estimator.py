@@ -17,7 +17,7 @@ from jtree.floats import standard_arithmetic
 from jtree.formats import Document
 from jtree.learn.crf.corpus import Corpus, Reader
 from jtree.learn.crf.features import length_of
-from jtree.learn.crf.field import Field
+from jtree.learn.crf.field import Field, from_version_1
 from jtree.learn.crf.inference import Inference
 from jtree.learn.crf.labels import allowed_labels, distinct_labels, read_labels
 from jtree.learn.crf.parameters import Parameters, values_of
@@ -37,7 +37,9 @@ class CRF(Parameters):
         order: 1 or 2: how many earlier labels a chain joins each label to.
         edges: In place of the chain: a list of edges (i, j) or (i, j, kind), or a function that
             gives those of a sequence. Each kind has transitions of its own.
-        l2: `fit` minimises -log likelihood + l2 * the sum of the squared weights.
+        l1, l2: `fit` minimises -log likelihood + l1 * sum(|w|) + l2 * sum(w ** 2). With `l1`, many
+            weights are exactly zero, and the model drops them.
+        min_count: A feature has a weight for a label if it is seen with it so many times.
         max_iter: The most iterations.
         tol: Fitting stops when an iteration gains less than this share of the objective.
         edge_features: Features that weigh pairs of labels: some keys or columns of an edge's
@@ -116,6 +118,11 @@ class CRF(Parameters):
         return list(self._field.history)
 
     @property
+    def converged(self) -> bool:
+        """Whether `fit` stopped by meeting `tol`, and not at `max_iter`."""
+        return self._field.converged
+
+    @property
     def transition_features_(self) -> dict[tuple[Label, Label], float]:
         """The weight of each pair of labels, on edges without a kind."""
         labels, table = self._field.labels, self._field.weights.transitions[0].tolist()
@@ -123,7 +130,7 @@ class CRF(Parameters):
 
     @property
     def state_features_(self) -> dict[tuple[Label, Label], float]:
-        """The weight of each pair (feature, label) that has one."""
+        """The weight of each pair (feature, label) whose weight is not zero."""
         field = self._field
         assert field.reader.tokens is not None
         known, rows = field.reader.tokens.known, field.weights.tokens
@@ -139,6 +146,15 @@ class CRF(Parameters):
         items = read_labels(labels, corpus.starts, name)
         return corpus._replace(allowed=allowed_labels(items, field.labels, corpus.starts))
 
+    def _of_tokens(self, kind: Kind, X: Any, known: Any) -> list[np.ndarray]:
+        """For each sequence, the best label of every token, or its beliefs."""
+        inference = self._inference()
+        is_lone = type(X) is list and len(X) == 1 and type(X[0]) is list
+        if is_lone and known is None and self.edges is None and self.edge_features is None:
+            return [inference.of_chain(kind, self.field_.reader.read_one(X[0]))]
+        corpus = self._read(X, known)
+        return split(inference.of_tokens(kind, corpus), corpus.starts)
+
     def predict(self, X: Any, known: Any = None) -> list[list[Label]]:
         """The most probable labels of each sequence in `X`, given those that are `known`.
 
@@ -146,9 +162,8 @@ class CRF(Parameters):
         >>> crf.predict([[["dogs"], ["run"]], [["bark"]]])
         [['N', 'V'], ['V']]
         """
-        inference, corpus = self._inference(), self._read(X, known)
-        best = inference.of_tokens(Kind.BEST, corpus)
-        return split(np.array(self.field_.labels, object)[best].tolist(), corpus.starts)
+        found, label = self._of_tokens(Kind.BEST, X, known), self.field_.labels.__getitem__
+        return [list(map(label, best.tolist())) for best in found]
 
     def predict_single(self, x: Any, known: Any = None) -> list[Label]:
         """The most probable labels of the sequence `x`, given those that are `known`.
@@ -166,8 +181,7 @@ class CRF(Parameters):
         >>> crf.predict_proba([[["run"]]])
         [array([[0.5, 0.5]])]
         """
-        inference, corpus = self._inference(), self._read(X, known)
-        return split(inference.of_tokens(Kind.MARGINALS, corpus), corpus.starts)
+        return self._of_tokens(Kind.MARGINALS, X, known)
 
     def predict_marginals(self, X: Any, known: Any = None) -> list[list[dict[Label, float]]]:
         """For each token of each sequence in `X`, each label's posterior given `known` labels.
@@ -272,7 +286,10 @@ class CRF(Parameters):
         """The saved CRF. Nothing saved reaches a kernel unchecked."""
         crf = CRF(**document.meta["parameters"])
         crf._checked_options()
-        crf.field_ = Field.unpack(document.meta, document.arrays)
+        meta, arrays = document.meta, document.arrays
+        crf.field_ = Field.unpack(
+            from_version_1(meta, arrays) if document.version == 1 else meta, arrays
+        )
         crf._fitted_with = crf._as_json() | {"order": 1 + bool(len(crf.field_.weights.triples))}
         return crf
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Field(NamedTuple):
     weights: Weights
     is_chain: bool
     history: Sequence[float] = ()
+    converged: bool = False
 
     def inference(self, forbidden: Any, options: Options) -> Inference:
         labels, kinds = self.labels, self.reader.kinds
@@ -37,6 +39,8 @@ class Field(NamedTuple):
         reader = self.reader
         meta = {"labels": self.labels, "kinds": reader.kinds[1:], "is_chain": self.is_chain}
         meta["features"] = [known and known.known for known in (reader.tokens, reader.edges)]
+        meta["vectors"] = [known and known.vectors for known in (reader.tokens, reader.edges)]
+        meta["converged"] = self.converged
         return meta, self.weights.to_arrays() | {"history": np.array(self.history, np.float64)}
 
     @staticmethod
@@ -44,14 +48,33 @@ class Field(NamedTuple):
         holder = Model()
         holder.add_variable("labels", list(meta["labels"]))
         labels, kinds = list(holder.variables["labels"]), [None, *meta["kinds"]]
-        tokens, edges = (None if known is None else Vocabulary(known) for known in meta["features"])
+        tokens, edges = (
+            None if known is None else Vocabulary(known, vectors)
+            for known, vectors in zip(meta["features"], meta["vectors"], strict=True)
+        )
         if tokens is None or min(tokens.width, edge_width := edges.width if edges else 0) < 0:
             raise FormatError("the file is damaged: it does not list its features")
         weights = Weights.from_arrays(arrays, len(labels), len(kinds), tokens.width, edge_width)
         if len(weights.triples) and not meta["is_chain"]:
             raise FormatError("the file is damaged: its transitions do not fit its structure")
         reader, history = Reader(tokens, edges, kinds), arrays["history"].ravel().tolist()
-        return Field(labels, reader, weights, bool(meta["is_chain"]), history)
+        return Field(
+            labels, reader, weights, bool(meta["is_chain"]), history, bool(meta["converged"])
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Field.unpack, self.pack()
+
+
+def from_version_1(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """What a file of version 1 would hold today. It spelt a key in bytes as Python prints it."""
+
+    def decoded(name: str) -> str:
+        return re.sub(r"^b'([^'\\]*)'(?=:|$)", r"\1", name)
+
+    features = [
+        list(map(decoded, known)) if isinstance(known, list) else known
+        for known in meta["features"]
+    ]
+    converged = 0 < arrays["history"].size < meta["parameters"]["max_iter"]
+    return {**meta, "features": features, "vectors": [None, None], "converged": converged}

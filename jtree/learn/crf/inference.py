@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
+from typing import Any
 
 import numpy as np
 
 from jtree.contract import Feed, Sequences
+from jtree.contract.loops import OneSequence
 from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.graphs import Answer, Graphs
+from jtree.learn.crf.products import scores
+from jtree.learn.crf.rows import Rows
 from jtree.learn.crf.weights import Potentials, Weights
 from jtree.models import Factor, FactorGraph
 from jtree.program import Kind
@@ -44,23 +49,31 @@ class Inference:
         return Inference(weights, self._forbidden, self._graphs, self.options)
 
     def shards(self, corpus: Corpus) -> list[Corpus]:
-        scores_edges = corpus.edge_features is not None or self._graphs is not None
-        return corpus.shards(self._labels, scores_edges, self.options.strategy.block_rows)
+        return corpus.shards(self._labels, self.options.strategy.block_rows)
 
     def of_tokens(self, kind: Kind, corpus: Corpus) -> np.ndarray:
         """The best label of every token, or its beliefs."""
-        parts = [np.empty(0, np.int64) if kind is Kind.BEST else np.empty((0, self._labels))]
+        parts = []
         for shard in self.shards(corpus):
             totals, tokens, *_ = self.run(kind, shard)
-            if totals.min() == -np.inf:
-                raise ImpossibleEvidenceError(
-                    f"sequence {shard.first + totals.argmin()} has no possible labelling: each one "
-                    "that agrees with the known labels needs a forbidden transition"
-                )
+            if totals.min() == -inf:
+                raise _impossible(shard.first + totals.argmin())
             if self._graphs is not None:  # A loop checks its own.
                 _check_precision(totals, shard)
             parts.append(tokens)
-        return np.concatenate(parts)
+        return np.concatenate(parts or [np.empty(0)])
+
+    def of_chain(self, kind: Kind, features: Rows) -> np.ndarray:
+        """The same for one chain with no known label and no edge features, as a service asks.
+
+        A sentence takes less time to answer than to make a corpus of.
+        """
+        sequence = OneSequence.of(table := scores(features, self.weights.tokens))
+        self._potentials.forbid_ends(table, sequence.starts)
+        result = self._loops[0].run(kind, sequence)
+        if result.totals.item() == -inf:
+            raise _impossible(0)
+        return result.watches[0]
 
     def log_probability(self, corpus: Corpus) -> np.ndarray:
         """For each sequence, that of the labels which it allows."""
@@ -89,7 +102,8 @@ class Inference:
 
         Only for factor beliefs are the totals the log partition functions, and not shifted.
         """
-        tokens, edges = self._potentials.of_tokens(shard), self._potentials.of_edge_features(shard)
+        tokens = self._potentials.of_tokens(shard)
+        edges = self._potentials.of_edge_features(shard)
         if kind is Kind.TOTAL:  # Before clamping, so that both totals lose the same.
             _subtract_peaks(tokens, edges)
         if clamped and shard.allowed is not None:
@@ -120,6 +134,13 @@ class Inference:
             pairs + sum(triples.sum(axis=0) for triples in higher),
             *higher,
         )
+
+
+def _impossible(sequence: Any) -> ImpossibleEvidenceError:
+    return ImpossibleEvidenceError(
+        f"sequence {sequence} has no possible labelling: each one that agrees with the known "
+        "labels needs a forbidden transition"
+    )
 
 
 def _subtract_peaks(*tables: np.ndarray | None) -> None:

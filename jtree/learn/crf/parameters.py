@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence, Set
 from copy import deepcopy
 from dataclasses import dataclass, fields
+from inspect import signature
 from numbers import Integral
 from operator import attrgetter
 from typing import Any, Self
@@ -15,8 +16,28 @@ from jtree.domain.sequences import check_amount, check_count, is_series
 from jtree.errors import ModelError
 from jtree.runtime.options import Options
 
-_TRAINING = "l2", "max_iter", "tol", "all_possible_states"
+_TRAINING = "l1", "l2", "min_count", "max_iter", "tol", "all_possible_states"
 """They steer `fit`, and nothing after it."""
+
+_ONE_ALGORITHM = "leave it out: training is always by L-BFGS"
+_CRFSUITE = {
+    "c1": "call it l1",
+    "c2": "call it l2",
+    "max_iterations": "call it max_iter",
+    "min_freq": "call it min_count",
+    **dict.fromkeys(["epsilon", "delta", "period"], "tol says when to stop"),
+    "all_possible_transitions": "leave it out: every pair of labels has a weight",
+    "verbose": "leave it out: a slow fit shows its progress, and `history` keeps it",
+    **dict.fromkeys(["model_filename", "keep_tempfiles"], "use jtree.save and jtree.load"),
+    **dict.fromkeys(["algorithm", "num_memories", "linesearch", "max_linesearch"], _ONE_ALGORITHM),
+    **dict.fromkeys(["pa_type", "c", "error_sensitive", "averaging"], _ONE_ALGORITHM),
+    **dict.fromkeys(["variance", "gamma", "trainer_cls"], _ONE_ALGORITHM),
+    **{
+        f"calibration_{name}": _ONE_ALGORITHM
+        for name in ("eta", "rate", "samples", "candidates", "max_trials")
+    },
+}
+"""What to do with each argument of sklearn-crfsuite."""
 
 
 @dataclass(eq=False, repr=False)
@@ -35,6 +56,13 @@ class Parameters:
     threads: int | None = None
     max_memory: float | None = None
     max_seconds: float | None = None
+    l1: float = 0.0
+    min_count: int = 1
+
+    def __new__(cls, *_: Any, **parameters: Any) -> Self:
+        if parameters.keys() & _CRFSUITE.keys():  # A subclass may have those names itself.
+            _check_names(parameters, signature(cls.__init__).parameters)
+        return super().__new__(cls)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Every parameter by name. `deep` is for scikit-learn, and changes nothing.
@@ -52,8 +80,7 @@ class Parameters:
         >>> CRF().set_params(l2=2.0)
         CRF(l2=2.0)
         """
-        for name in parameters.keys() - (names := self.get_params()).keys():
-            raise ModelError(f"a CRF has no parameter {name!r}; {nearest(name, names)}")
+        _check_names(parameters, self.get_params())
         vars(self).update(parameters)
         return self
 
@@ -72,9 +99,10 @@ class Parameters:
                 raise ModelError(
                     f"{name} must be a list{' or a function' * (name[0] == 'e')}, not {value!r}"
                 )
-        check_amount(self.l2, "l2")
-        check_amount(self.tol, "tol")
-        check_count(self.max_iter, "max_iter")
+        for name in "l1", "l2", "tol":
+            check_amount(getattr(self, name), name)
+        for name in "max_iter", "min_count":
+            check_count(getattr(self, name), name)
         return Options(
             self.backend, "auto", self.max_memory, self.threads, max_seconds=self.max_seconds
         )
@@ -110,6 +138,17 @@ class Parameters:
 
 
 values_of = attrgetter(*(parameter.name for parameter in fields(Parameters)))
+
+
+def _check_names(given: Iterable[str], names: Collection[str]) -> None:
+    """Name every stranger at once, since a script for CRFsuite has several."""
+    advice = [
+        f"{name!r} ({_CRFSUITE.get(name) or nearest(name, names)})"
+        for name in given
+        if name not in names
+    ]
+    if advice:
+        raise ModelError(f"a CRF has no parameter {', '.join(advice)}")
 
 
 def _plain(value: Any) -> Any:

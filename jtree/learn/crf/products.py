@@ -5,6 +5,8 @@ A common feature has weights for many labels. It is quickest as a dense row, pad
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -54,11 +56,18 @@ class Padded:
 def scores(features: Rows | Split, weights: Rows) -> np.ndarray:
     """`features @ weights`, dense. Padded weights need split features."""
     rare = features.rare if isinstance(features, Split) else features
-    out = np.zeros((rare.height, weights.width))
+    out = np.zeros((len(rare.starts) - 1, weights.width))
     if isinstance(features, Split):
         _add_dense_scores(features.common, _dense_rows(features, weights), out)
-    _add_sparse_scores(rare, weights, out)
+    _sparse_scorer()(rare, weights, out)
     return out
+
+
+@cache
+def _sparse_scorer() -> Callable[[Rows, Rows, np.ndarray], None]:
+    """numba takes longer to find the code for tuples than this kernel takes on a sentence."""
+    rows = Rows.of([], [], [], 0)
+    return _add_sparse_scores.machine_code(rows, rows, np.empty((0, 0)))
 
 
 def add_counts(features: Split, beliefs: np.ndarray, counts: Rows) -> None:
@@ -103,11 +112,15 @@ def _add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None
 
 @kernel(_nrt=False)
 def _add_sparse_scores(features: Rows, weights: Rows, out: np.ndarray) -> None:
-    for row in range(len(out)):
+    for row, sums in enumerate(out):
         for at in range(features.starts[row], features.starts[row + 1]):
             feature, value = features.columns[at], features.values[at]
-            for entry in range(weights.starts[feature], weights.starts[feature + 1]):
-                out[row, weights.columns[entry]] += value * weights.values[entry]
+            first, stop = weights.starts[feature], weights.starts[feature + 1]
+            if stop - first == len(sums):  # The columns of a row are distinct, and in order.
+                _add_multiple(sums, value, weights.values[first:stop])
+            elif value:
+                for entry in range(first, stop):
+                    sums[weights.columns[entry]] += value * weights.values[entry]
 
 
 @kernel(_nrt=False)

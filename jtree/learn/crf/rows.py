@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,15 +30,26 @@ class Rows(NamedTuple):
         matrix.sum_duplicates()
         return cls.of(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
 
+    @classmethod
+    def stacked(cls, blocks: Sequence[Rows]) -> Rows:
+        """One below another, as wide as the last."""
+        counts = np.concatenate([np.zeros(1, np.uint64), *(np.diff(b.starts) for b in blocks)])
+        columns, values = (np.concatenate([block[at] for block in blocks]) for at in (1, 2))
+        return cls(counts.cumsum(), columns, values, blocks[-1].width)
+
     @property
     def height(self) -> int:
         return len(self.starts) - 1
 
     def pattern(self) -> Any:
-        """A SciPy matrix that is True at every entry, even one that holds zero."""
+        """A SciPy matrix that is one at every entry, even one that holds zero."""
         from scipy.sparse import csr_array
 
-        given = np.ones(len(self.columns), bool), self.columns.astype(int), self.starts.astype(int)
+        given = (
+            np.ones(len(self.columns), np.int32),
+            self.columns.astype(int),
+            self.starts.astype(int),
+        )
         return csr_array(given, shape=(self.height, self.width))
 
     def row_of_each(self) -> np.ndarray:

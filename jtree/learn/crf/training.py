@@ -41,22 +41,36 @@ def fit_field(
     with progress_bar("fitting", total=max_iter) as bar:
         history, curvatures = History(bar), _curvatures(blank, corpus) + l2
         start = np.zeros(objective.size)
-        vector, _ = minimise(objective, start, curvatures, max_iter, is_converged, history.add)
-    return field._replace(weights=blank.over(vector), history=history.objectives)
+        vector, converged = minimise(
+            objective, start, curvatures, max_iter, is_converged, history.add, parameters.l1
+        )
+    assert reader.tokens is not None
+    weights = blank.over(vector).pruned()
+    vocabulary, tokens = reader.tokens.pruned(weights.tokens)
+    return field._replace(
+        reader=Reader(vocabulary, reader.edges, reader.kinds),
+        weights=weights._replace(tokens=tokens),
+        history=history.objectives,
+        converged=converged,
+    )
 
 
 def _blank_weights(corpus: Corpus, kinds: int, parameters: Parameters) -> Weights:
-    """A weight of zero for each feature with each label that it is seen with, or with all."""
+    """A weight of zero for each feature with each label that it is seen with enough, or all."""
     allowed = corpus.allowed
     assert allowed is not None
     labels = allowed.shape[1]
 
     def blank(features: Any, outcomes: Callable[[], Any], width: int) -> Rows:
+        least = parameters.min_count
+        features = features.only(features.values != 0) if least > 1 else features
         if parameters.all_possible_states:
-            seen = csr_array(np.ones((features.width, width), bool))
+            is_common = np.bincount(features.columns, minlength=features.width) >= least
+            seen = csr_array(np.repeat(is_common[:, None], width, axis=1))
         else:
             seen = (features.pattern().T @ outcomes()).tocsr()
         rows = Rows.from_scipy(seen)
+        rows = rows if parameters.all_possible_states else rows.only(rows.values >= least)
         return rows._replace(values=np.zeros_like(rows.values))
 
     def allowed_pairs() -> Any:

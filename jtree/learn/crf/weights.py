@@ -11,6 +11,7 @@ import numpy as np
 from jtree.domain.labels import Label
 from jtree.domain.sequences import is_series
 from jtree.errors import FormatError, ModelError
+from jtree.jit import kernel
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import Rows
@@ -42,6 +43,11 @@ class Weights(NamedTuple):
             transitions.reshape(self.transitions.shape),
             triples.reshape(self.triples.shape),
         )
+
+    def pruned(self) -> Weights:
+        """Without the weights of features that are exactly zero."""
+        tokens, edges = (rows.only(rows.values != 0) for rows in (self.tokens, self.edges))
+        return Weights(tokens, edges, self.transitions.copy(), self.triples.copy())
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"transitions": self.transitions, "triples": self.triples}
@@ -79,7 +85,10 @@ def _checked_rows(arrays: Mapping[str, np.ndarray], name: str, height: int, widt
         and (columns < width).all()
     ):
         raise FormatError(f"the file is damaged: a weight of its {name} lies outside its table")
-    return Rows.of(starts, columns, values, width)
+    rows = Rows.of(starts, columns, values, width)
+    if (np.diff(rows.row_of_each() * width + columns) <= 0).any():
+        raise FormatError(f"the file is damaged: the weights of its {name} are out of order")
+    return rows
 
 
 def read_forbidden(pairs: Any, labels: Sequence[Label]) -> np.ndarray:
@@ -104,17 +113,21 @@ class Potentials:
 
     def __init__(self, weights: Weights, forbidden: np.ndarray) -> None:
         self.weights, self.labels = weights, weights.tokens.width
-        self._opening, self._closing = forbidden[-1, :-1], forbidden[:-1, -1]
+        self._opening, self._closing = forbidden[-1, :-1], forbidden[:-1, -1].copy()
+        self._has_forbidden_ends = bool(self._opening.any() or self._closing.any())
         self.transitions = weights.transitions.copy()
         self.transitions[0] += forbidden[:-1, :-1]
 
     def of_tokens(self, corpus: Corpus) -> np.ndarray:
         """(tokens, K), whatever labels are known."""
-        table, filled = scores(corpus.tokens, self.weights.tokens), np.diff(corpus.starts) > 0
-        if self._opening.any() or self._closing.any():
-            table[corpus.starts[:-1][filled]] += self._opening
-            table[corpus.starts[1:][filled] - 1] += self._closing
+        table = scores(corpus.tokens, self.weights.tokens)
+        self.forbid_ends(table, corpus.starts)
         return table
+
+    def forbid_ends(self, table: np.ndarray, starts: np.ndarray) -> None:
+        """In the scores of some sequences, rule out the labels that cannot open or close one."""
+        if self._has_forbidden_ends:
+            _add_to_ends(table, starts, self._opening, self._closing)
 
     def of_edge_features(self, corpus: Corpus) -> np.ndarray | None:
         """(edges, K * K), without the transitions."""
@@ -124,3 +137,14 @@ class Potentials:
         """(edges, K * K), with the transitions."""
         table = self.transitions.reshape(len(self.transitions), -1)[corpus.edges.kinds]
         return table if features is None else table + features
+
+
+@kernel(_nrt=False)
+def _add_to_ends(
+    scores: np.ndarray, starts: np.ndarray, opening: np.ndarray, closing: np.ndarray
+) -> None:
+    for sequence in range(len(starts) - 1):
+        first, stop = starts[sequence], starts[sequence + 1]
+        for label in range(len(opening) if stop > first else 0):
+            scores[first, label] += opening[label]
+            scores[stop - 1, label] += closing[label]

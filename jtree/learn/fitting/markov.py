@@ -153,7 +153,7 @@ def _maximise(
         start,
         np.maximum(parameters.sums(counts) / total, _LEAST_SHARE) + 2 * penalties,
         settings.max_iter,
-        lambda point, _: np.abs(point.gradient).max(initial=0) <= settings.tol,
+        lambda point, _: np.abs(point.slope).max(initial=0) <= settings.tol,
         lambda value: history.add(-value * total),
     )
     return parameters.added(centre, values), converged

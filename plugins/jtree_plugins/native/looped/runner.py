@@ -20,6 +20,7 @@ from jtree_plugins.native.threads import share
 
 _MAX_BLOCKS = 64
 
+_FIRST = np.arange(1)
 _NEVER = np.zeros(1, np.int64)
 """The signal to stop, for a run that is too short to need one."""
 
@@ -72,7 +73,8 @@ class NativeLoopRunner:
         starts, block_ns = sequences.starts, self._strategy.sequence_block_ns
         nanoseconds = self._nanoseconds_per_step * starts.item(-1)
         if nanoseconds < LONG_NS and (nanoseconds < 2 * block_ns or len(starts) <= 2):
-            if found := self._run_block(sequences, np.arange(len(starts) - 1), result, _NEVER):
+            every = _FIRST if len(starts) == 2 else np.arange(len(starts) - 1)
+            if found := self._run_block(sequences, every, result, _NEVER):
                 self._pool(found, result)
             return result
         # Blocks do not depend on the threads, so neither does the order in which counts add up.
