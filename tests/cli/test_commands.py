@@ -19,7 +19,7 @@ from jtree.cli.printing import exponential
 from jtree.contract.registry import PluginStatus, registry
 from jtree.data.files import scoring
 from jtree.testing import Oracle
-from tests.data.files.models import garden
+from tests.data.files.models import garden, well
 
 CASES = "id,rain,taps,lawn\n=a,None,1,\nb,,,wet\nc,NA,0,wet\n"
 
@@ -49,6 +49,31 @@ def test_query_with_every_kind_of_evidence(folder):
     assert answer["log_probability"] == pytest.approx(oracle.log_partition)
     expected = dict(zip("012", oracle.posterior(["taps"]), strict=True))
     assert answer["marginals"] == {"taps": pytest.approx(expected)}
+
+
+def test_measured_values_and_titles():
+    model = well()
+    model.metadata["water"].update(title="Is it wet?", state_titles=["Not at all", "Very"])
+    jtree.save(model, "w.jtree")
+    assert printed("query w.jtree water -e depth=1,5")["marginals"]["water"]["yes"] == 0.4
+    assert "1.234 or 1234" in run("query w.jtree -e depth=1,234", 1).stderr
+    moments = printed("query w.jtree -e depth={0.1,1}")["moments"]
+    assert list(moments) == ["depth"]
+    assert moments["depth"]["mean"] == pytest.approx((4 * 0.35 + 3 * 1.35) / 7)
+    text = run("query w.jtree -e water=very -l depth=1,1,0,0").stdout
+    assert "Is it wet? (water) Not at all (no) 0.0000" in " ".join(text.split())
+    assert "mean std depth 1.35 0.375278" in " ".join(text.split())
+    assert "Is it wet? (water)  Not at all (no)" in run("mpe w.jtree").stdout
+    cases = "depth,Is it wet?\n1,x\n"
+    assert "did you mean 'water'" in run("score w.jtree - --backend dense", input=cases).stderr
+
+
+def test_a_bin_with_no_bound_has_no_mean():
+    model = jtree.MarkovNet()
+    model.add_variable("age", bins=[0, 18, math.inf])
+    jtree.save(model, "age.jtree")
+    assert printed("query age.jtree")["moments"] == {"age": None}
+    assert "mean" not in run("query age.jtree").stdout
 
 
 def test_small_probabilities_keep_three_digits():
