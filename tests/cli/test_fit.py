@@ -96,7 +96,7 @@ def test_a_scheduler_gives_the_same_history(client):
     [
         ("-o out.txt", "names no format"),
         ("-o - --to bif", "name a file"),
-        ("-o out.dne", "out.dne: "),
+        ("-o out.dsc", "out.dsc: "),
         ("-o nowhere/out.bif", "folder does not exist"),
         ("-o cases.csv --to bif", "would replace the cases"),
         ("-o out.bif --weights day", "no column 'day'"),

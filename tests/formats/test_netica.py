@@ -21,6 +21,7 @@ def load(folder, nodes):
         ("discrete = TRUE; levels = (3, 3);", ("3", "3 (2)")),
         ('numstates = 3; statetitles = (, "b, c", );', ("state0", "b, c", "state2")),
         ('statetitles = ("same", "same");', ("state0", "state1")),
+        (r'statetitles = ("\FF\FEa\00\1C \E8\96");', ("a\u201c雨",)),
         (r'statetitles = ("caf\E9", "C:\dir\\");', ("café", "C:\\dir\\")),
     ],
 )

@@ -15,7 +15,8 @@ SYNTAX = Syntax("{}();=", ",", f"{C_COMMENT}|{ESCAPED_STRING}", '/"')
 _TABLES = {"probs", "functable"}
 _MEANINGFUL = {"kind", "discrete", "states", "numstates", "levels", "parents", *_TABLES}
 _NUMBER_LISTS = {"levels", "belief", "center", "numcases", "likelihood", "states", "delays"}
-_ESCAPE = re.compile(r'\\(?:\n[ \t]*(?:\\\|)?|([nt"\\])|([89A-F][0-9A-F]))')
+_ESCAPE = re.compile(r'\\(?:\n[ \t]*(?:\\\|)?|([nrt"\\])|([0-9A-F]{2}))')
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 _TITLES = re.compile(r'(statetitles\s*=\s*\()((?:[\s,]++|"(?:[^"\\]++|\\[\s\S])*+")*+)(?=\))')
 
 
@@ -131,10 +132,18 @@ def marking_empty_titles(text: str) -> str:
 
 
 def quoted(text: str) -> str:
-    """A string in Netica's ASCII, as far as Windows-1252 reaches."""
-    for plain, escape in zip('\\"\n\t', '\\"nt', strict=True):
-        text = text.replace(plain, f"\\{escape}")
-    return '"' + re.sub(r"[^\x00-\x7f]", _hexadecimal, text) + '"'
+    """A string as Netica writes it: the bytes of Windows-1252 or else of UTF-16, in ASCII."""
+    try:
+        data = text.encode("cp1252")
+    except UnicodeEncodeError:
+        data = f"\ufeff{text}".encode("utf-16-le")
+    escapes = {plain: f"\\{letter}" for letter, plain in _ESCAPES.items()}
+    spelt = re.sub(
+        r'[^ -~]|["\\]',
+        lambda found: escapes.get(found[0]) or f"\\{ord(found[0]):02X}",
+        data.decode("latin-1"),
+    )
+    return f'"{spelt}"'
 
 
 def _read_class(tokens: Tokens, classes: dict[str, Block]) -> bool:
@@ -146,15 +155,18 @@ def _read_class(tokens: Tokens, classes: dict[str, Block]) -> bool:
     return True
 
 
-def _hexadecimal(found: re.Match[str]) -> str:
-    code = found[0].encode("cp1252", "ignore")
-    return f"\\{code.hex().upper()}" if code else found[0]
-
-
 def _unescaped(word: str) -> str:
-    def meaning(found: re.Match[str]) -> str:
-        if found[2]:
-            return bytes.fromhex(found[2]).decode("cp1252", "replace")
-        return {"n": "\n", "t": "\t", None: ""}.get(found[1], found[1])
+    """Any backslash that starts no escape stays."""
+    if "\\" not in word:
+        return unquoted(word)
+    is_utf16 = word.startswith('"\\FF\\FE')
 
-    return _ESCAPE.sub(meaning, unquoted(word)) if "\\" in word else unquoted(word)
+    def meaning(found: re.Match[str]) -> str:
+        if not found[2]:
+            return _ESCAPES.get(found[1], "")
+        if is_utf16:
+            return chr(int(found[2], 16))
+        return bytes.fromhex(found[2]).decode("cp1252", "replace") if found[2] >= "80" else found[0]
+
+    text = _ESCAPE.sub(meaning, unquoted(word))
+    return text.encode("latin-1", "replace").decode("utf-16", "replace") if is_utf16 else text
