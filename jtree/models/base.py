@@ -211,8 +211,6 @@ class Model:
             raise ModelError(f"{owner} lists the variable {repeated(scope)!r} twice")
         return shape
 
-    _shape = shape
-
     def _nodes(self) -> Mapping[Label, object]:
         """Everything that has a name, as keys."""
         return self._states

@@ -11,7 +11,6 @@ import numpy as np
 from jtree.domain.labels import Label
 from jtree.floats import log_of, standard_arithmetic
 from jtree.models.checks import ROUNDING, has_mask, read_only, shaped
-from jtree.models.checks import checked_distributions as checked_distributions
 
 LOG_RANGE = 708.39
 """The size of the largest log weight whose weight a float64 holds at full precision."""
