@@ -32,6 +32,7 @@ from jtree.table import Table
 
 if TYPE_CHECKING:
     from jtree.data.files import read_cases
+    from jtree.decisions import solve, value_of_information
     from jtree.drawing import draw
     from jtree.learn.crf import CRF
     from jtree.learn.fitting import Fit, fit
@@ -51,6 +52,8 @@ _SLOW_TO_IMPORT = {
     "Gaussian": "jtree.sequences.emissions.gaussian",
     "HMM": "jtree.sequences.hmm",
     "Poisson": "jtree.sequences.emissions.poisson",
+    "solve": "jtree.decisions",
+    "value_of_information": "jtree.decisions",
     "fit": "jtree.learn.fitting",
     "read_cases": "jtree.data.files",
     "draw": "jtree.drawing",
@@ -108,6 +111,8 @@ __all__ = [
     "register",
     "save",
     "semirings",
+    "solve",
     "triangulate",
     "unregister",
+    "value_of_information",
 ]

@@ -25,7 +25,7 @@ LAYERS = [
     "data plugin",
     "query",
     "drawing learn testing",
-    "sequences",
+    "decisions sequences",
     "storage",
     "cli",
     "__main__",

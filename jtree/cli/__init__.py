@@ -20,6 +20,7 @@ COMMANDS = (
     "rank",
     "sensitivity",
     "sample",
+    "solve",
     "score",
     "fit",
     "info",

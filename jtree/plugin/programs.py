@@ -33,7 +33,7 @@ def program_for(
     2
     """
     factors = tuple(map(tuple, scopes))
-    if kind in (Kind.JOINT, Kind.MARGINAL_MAP):
+    if kind in (Kind.JOINT, Kind.MARGINAL_MAP, Kind.OPTIONS):
         raise ModelError(f"a {kind.name} program depends on a query; compile the model instead")
     if min(sizes, default=1) < 1:
         raise ModelError(f"every variable needs a state, and the sizes include {min(sizes)}")

@@ -46,6 +46,9 @@ class Kind(IntEnum):
     """Assignments of greatest weight, in a semiring whose addition is max."""
     MARGINAL_MAP = auto()
     """Best states of the goal's variables, the rest summed. The tree must eliminate them last."""
+    OPTIONS = auto()
+    """The goal's variables are maximised, each in a clique of its own. For each one, the product
+    over that clique just before its maximum is taken."""
     MESSAGES = auto()
     """Each clique's message to its parent. The goal's variables are maximised, and not summed."""
 
@@ -58,6 +61,7 @@ class Goal(NamedTuple):
     log: bool = False
 
 
+_MAXIMISING = (Kind.MARGINAL_MAP, Kind.OPTIONS, Kind.MESSAGES)
 _PRUNABLE = (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
 
 
@@ -82,7 +86,7 @@ def lower(skeleton: Skeleton, goal: Goal, fixed: frozenset[int] = frozenset()) -
     """
     sizes = tuple(skeleton.tree.sizes)
     factors = skeleton.scopes
-    maximise = frozenset(goal.variables if goal.kind in (Kind.MARGINAL_MAP, Kind.MESSAGES) else ())
+    maximise = frozenset(goal.variables if goal.kind in _MAXIMISING else ())
     propagation = Propagation(skeleton.tree, factors, fixed, maximise)
     outputs = [
         Output(table, axes(scope, sizes)) for table, scope in _finish(propagation, goal, factors)
@@ -127,6 +131,12 @@ def _finish(
             return list(zip([*beliefs, *upward, *downward], scopes, strict=True))
         case Kind.MESSAGES:
             return list(zip(propagation.messages, separators(propagation.tree), strict=False))
+        case Kind.OPTIONS:
+            cliques, homes = propagation.tree.cliques, propagation.tree.home
+            return [
+                (propagation.product(homes[v]), tuple(sorted(cliques[homes[v]])))
+                for v in goal.variables
+            ]
         case Kind.SAMPLE:
             propagation.choose(Op.DRAW)
         case Kind.BEST:

@@ -198,10 +198,10 @@ class Propagation:
         """For each clique: its belief, its message to its parent, and the message back."""
         upward = self.messages[:-1]
         downward = self.distribute([(message, None) for message in upward])
-        beliefs = [
-            self.builder.eliminate([*self._groups(clique, {}), [message]], variables)
-            for clique, (variables, message) in enumerate(
-                zip(self.tree.cliques, downward, strict=True)
-            )
-        ]
+        beliefs = [self.product(clique, message) for clique, message in enumerate(downward)]
         return beliefs, upward, downward
+
+    def product(self, clique: int, *others: int) -> int:
+        """The product of a clique's own tables, its children's messages and any `others`."""
+        groups = [*self._groups(clique, {}), *([other] for other in others)]
+        return self.builder.eliminate(groups, self.tree.cliques[clique])

@@ -14,7 +14,7 @@ from jtree.structure.tree import positions
 
 CHOICE_OF_SLICE = {Kind.SAMPLE: Op.DRAW, Kind.BEST: Op.BEST, Kind.MARGINAL_MAP: Op.BEST}
 
-_ABOUT_THE_TREE = (Kind.CALIBRATION, Kind.MESSAGES)
+_ABOUT_THE_TREE = (Kind.CALIBRATION, Kind.OPTIONS, Kind.MESSAGES)
 """Their outputs belong to the cliques of one tree, which slicing would change."""
 
 _NEGLIGIBLE_LOSS = 0.01

@@ -9,7 +9,7 @@ A failure is an `AssertionError` that names the check and the seed.
 """
 
 from jtree.testing.backends import CHECKS, check_backend
-from jtree.testing.models import Problem, garden, random_problem
+from jtree.testing.models import Problem, garden, random_problem, umbrella
 from jtree.testing.oracle import Oracle
 from jtree.testing.semirings import check_semiring
 
@@ -21,4 +21,5 @@ __all__ = [
     "check_semiring",
     "garden",
     "random_problem",
+    "umbrella",
 ]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.domain.labels import Label
-from jtree.models import BayesNet, MarkovNet, Model
+from jtree.models import BayesNet, InfluenceDiagram, MarkovNet, Model
 from jtree.query import CompiledModel, compile
 
 STYLES = ("plain", "zeros", "ties", "extreme", "bayes", "wide", "long")
@@ -36,6 +36,18 @@ def garden() -> CompiledModel:
     net.add_cpt("hose", [0.7, 0.3])
     net.add_cpt("wet", [[[1, 0], [0.1, 0.9]], [[0.2, 0.8], [0.02, 0.98]]], ["rain", "hose"])
     return compile(net)
+
+
+def umbrella() -> InfluenceDiagram:
+    """The diagram of the examples: take the `umbrella`, given a `forecast` of `rain`?"""
+    diagram = InfluenceDiagram()
+    diagram.add_variable("rain", ["no", "yes"])
+    diagram.add_variable("forecast", ["dry", "wet"])
+    diagram.add_cpt("rain", [0.7, 0.3])
+    diagram.add_cpt("forecast", [[0.8, 0.2], [0.3, 0.7]], ["rain"])
+    diagram.add_decision("umbrella", ["leave", "take"], ["forecast"])
+    diagram.add_utility("comfort", [[100, 80], [0, 70]], ["rain", "umbrella"])
+    return diagram
 
 
 def random_problem(seed: int) -> Problem:

@@ -1,0 +1,165 @@
+"""The worth of each option under given policies, and the searches that build on it.
+
+Policies are tables that each case supplies. The derivative of the total by one of them is, for each
+setting and option, its probability times its expected utility.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree.contract import Result
+from jtree.decisions.problem import Problem
+from jtree.decisions.relevance import Needs, downstream
+from jtree.decisions.selectors import with_selectors
+from jtree.decisions.strong import TIE, Choices
+from jtree.domain.cases import Cases
+from jtree.program import Goal, Kind
+from jtree.runtime.engine import Engine
+from jtree.runtime.graph import NumberedGraph
+from jtree.structure import find_order
+
+GRADIENTS = Goal(Kind.GRADIENTS, log=True)
+
+_LOG_SLIP = -2000.0
+"""The log probability of an option that a policy does not take. It changes no float64, and yet
+gives an answer in the settings that the strategy never reaches."""
+
+_SEARCH_OPERATIONS = 10**9
+"""All strategies are tried if that takes no more multiplications."""
+
+_BLOCK_CELLS = 2**21
+
+
+class _Weights(NamedTuple):
+    """Logs, (strategies, settings, options): p, and p times the expected gain and loss."""
+
+    chance: np.ndarray
+    gain: np.ndarray
+    loss: np.ndarray
+
+    @np.errstate(all="ignore")
+    def worths(self) -> np.ndarray:
+        """The expected utilities; NaN in an impossible setting."""
+        return np.exp(self.gain - self.chance) - np.exp(self.loss - self.chance)
+
+    @np.errstate(all="ignore")
+    def best(self, present: np.ndarray | None = None) -> np.ndarray:
+        """The best option in each setting. Among ties, the `present` one or else the first."""
+        worths = np.nan_to_num(self.worths())
+        peak = worths.max(axis=2, keepdims=True)
+        size = np.nan_to_num(np.exp(np.logaddexp(self.gain, self.loss) - self.chance))
+        ties = (worths >= peak - TIE * size.min(axis=2, keepdims=True)).astype(int)
+        if present is not None:
+            ties[:, np.arange(len(present)), present] *= 2
+        return ties.argmax(axis=2)
+
+    @np.errstate(all="ignore")
+    def total(self, options: np.ndarray) -> np.ndarray:
+        """The expected utility of each strategy, if it takes `options` (strategies, settings)."""
+        taken = (np.take_along_axis(logs, options[..., None], 2) for logs in self)
+        return _Weights(*(np.logaddexp.reduce(logs, axis=1) for logs in taken)).worths()[:, 0]
+
+
+class Evaluator:
+    """Gains and losses are kept apart, so that a huge penalty costs the rest no precision."""
+
+    def __init__(self, problem: Problem, needs: Needs) -> None:
+        self._problem, self._needs, self._affects = problem, needs, downstream(problem, needs)
+        self._policies = tuple((*scope, decision) for decision, scope in needs.items())
+        factors = problem.weights(variable for scope in self._policies for variable in scope)
+        scopes = (*(factor.variables for factor in factors), *self._policies)
+        sizes, names = tuple(problem.sizes), problem.domain.names
+        graph = NumberedGraph(sizes, scopes, factors, len(needs), names)  # type: ignore[arg-type]
+        utilities = [(scope, np.stack([u, -u], axis=-1).clip(0)) for scope, u in problem.utilities]
+        every_scope = [*graph.scopes, *(scope for scope, _ in utilities)]
+        order = partial(find_order, sizes, every_scope)
+        self._selected = with_selectors(graph, utilities, order, problem.options.effort)
+        self._engine = Engine(self._selected.graph, problem.options, self._selected.tree)
+        self._operations = self._engine.plan(GRADIENTS).operations
+        self._settings = {d: prod(sizes[v] for v in scope) for d, scope in needs.items()}
+        self._outputs = {
+            decision: len(self._selected.graph.factors) + i for i, decision in enumerate(needs)
+        }
+
+    def worths(self, decision: int, choices: Choices) -> np.ndarray:
+        """(settings, options): the expected sum of all utilities."""
+        return self._weigh(decision, choices).worths()[0]
+
+    def value(self, choices: Choices) -> float:
+        """The expected utility of a strategy."""
+        return _Weights(*self._run(choices, [], slip=-np.inf).totals).worths().item()
+
+    def sweep(self, choices: Choices) -> bool:
+        """Give each decision in turn its best policy, in place. Returns whether any changed."""
+        changed = False
+        for decision in self._needs:
+            weights = self._weigh(decision, choices, counted=self._affects(decision))
+            best = weights.best(choices.get(decision))[0]
+            changed |= not np.array_equal(best, choices.get(decision, ()))
+            choices[decision] = best
+        return changed
+
+    def search(self) -> Choices | None:
+        """The best of all strategies, or None if there are too many.
+
+        The decision with the most policies is not enumerated: it gives its best reply.
+        """
+        sizes, settings = self._problem.sizes, self._settings
+        *others, replier = sorted(self._needs, key=lambda d: settings[d] * np.log(sizes[d]))
+        if sum(settings[d] * np.log(sizes[d]) for d in others) > np.log(
+            _SEARCH_OPERATIONS / (3 * self._operations + 100)
+        ):
+            return None
+        radices = [sizes[decision] for decision in others for _ in range(settings[decision])]
+        ends = np.cumsum([settings[decision] for decision in others])
+        block = max(1, _BLOCK_CELLS // self._engine.plan(GRADIENTS).program.peak_entries)
+        best, found = -np.inf, {}
+        for start in range(0, count := prod(radices), block):
+            numbers = np.arange(start, min(start + block, count))
+            digits = numbers[:, None] // np.cumprod([1, *radices])[:-1] % np.array(radices, int)
+            tried = dict(zip(others, np.hsplit(digits, ends), strict=False))
+            weights = self._weigh(replier, tried, strategies=len(numbers), slip=-np.inf)
+            tried[replier] = weights.best()
+            values = weights.total(tried[replier])
+            if values.max() > best:
+                best, found = values.max(), {d: tried[d][values.argmax()] for d in tried}
+        return found
+
+    def _weigh(self, decision: int, choices: Choices, **how: Any) -> _Weights:
+        values = self._run(choices, [self._outputs[decision]], **how).values
+        values = values if isinstance(values, np.ndarray) else values.todense()
+        shape = self._settings[decision], self._problem.sizes[decision]
+        return _Weights(*values.reshape(3, -1, *shape))
+
+    def _run(
+        self,
+        choices: Choices,
+        wanted: list[int],
+        strategies: int = 1,
+        counted: list[bool] | None = None,
+        slip: float = _LOG_SLIP,
+    ) -> Result:
+        """A row for each state of the root selector and each strategy.
+
+        A decision with no `choices` is taken at random. Only the `counted` utilities count.
+        """
+        graph, _, first, root = self._selected
+        policies = []
+        for other, count in self._settings.items():
+            logs = np.full((strategies, count, size := graph.sizes[other]), -np.log(size))
+            if other in choices:
+                logs[:] = np.where(choices[other][..., None] == np.arange(size), 0.0, slip)
+            policies.append(logs.reshape(strategies, -1))
+        inputs = np.hstack([*policies, np.zeros((strategies, sum(graph.sizes)))])
+        states = np.full((3, strategies, len(graph.sizes)), -1, np.int32)
+        states[..., first + np.flatnonzero(np.logical_not(counted or []))] = 0
+        states[..., root] = np.arange(3)[:, None]
+        rows = states.reshape(3 * strategies, -1), np.tile(inputs, (3, 1))
+        result = self._engine.runner(GRADIENTS).run(Cases(*rows, np.array(wanted, np.int64)))
+        self._problem.check_possible(result.totals[0])
+        return result

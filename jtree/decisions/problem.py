@@ -1,0 +1,111 @@
+"""An influence diagram with its evidence, as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from graphlib import TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from jtree.domain.evidence import Evidence
+from jtree.errors import EvidenceError, ModelError
+from jtree.models import Factor, InfluenceDiagram
+from jtree.program.passing import axes
+from jtree.program.steps import Scope
+from jtree.runtime.options import Options
+from jtree.runtime.solver import Solver
+
+
+class Problem:
+    """An observed variable, such as a decision already taken, is left with one state."""
+
+    def __init__(
+        self, diagram: InfluenceDiagram, evidence: Evidence, likelihood: Evidence, options: Options
+    ) -> None:
+        diagram.validate()
+        self.options = options
+        self.solver = solver = Solver(diagram.to_bayes_net().to_factor_graph(), options)
+        self.case = solver.encoder.encode(evidence, likelihood)
+        self.domain, number = solver.domain, solver.domain.numbers.__getitem__
+        findings = solver.encoder.findings(self.case)
+        self.states: list[int] = self.case.states[0].tolist()
+        self.sizes = [
+            size if s < 0 else 1 for size, s in zip(self.domain.sizes, self.states, strict=True)
+        ]
+        self.weighed = {v: logs for v, logs in findings.items() if self.states[v] < 0}
+        """The likelihoods, and the findings of several states."""
+        self.parents = {scope[-1]: scope[:-1] for scope in solver.scopes}
+        """In the CPTs, where a decision has none."""
+        self.known = {number(d): tuple(map(number, ps)) for d, ps in diagram.decisions.items()}
+        """The parents of each decision."""
+        self.utilities = [
+            self._restricted(tuple(map(number, parents)), values)
+            for parents, values in diagram.utilities.values()
+        ] or [((), np.zeros(()))]
+        self.order = list(TopologicalSorter(self.parents | self.known).static_order())
+        self.decisions = [v for v in self.order if v in self.known and self.states[v] < 0]
+        """Those not yet taken, none before its ancestors."""
+        self._latest = self._latest_decisions()
+        self._check_findings(findings)
+        self._is_impossible = any(logs.max() == -np.inf for logs in findings.values())
+
+    def _latest_decisions(self) -> dict[int, tuple[int, int]]:
+        """For each variable, the most open decisions on one path to it, and the last of those."""
+        latest: dict[int, tuple[int, int]] = {}
+        for variable in self.order:
+            parents = self.known.get(variable, self.parents[variable])
+            count, last = max((latest[parent] for parent in parents), default=(0, -1))
+            is_open = variable in self.known and self.states[variable] < 0
+            latest[variable] = (count + 1, variable) if is_open else (count, last)
+        return latest
+
+    def _check_findings(self, findings: Collection[int]) -> None:
+        names = self.domain.names
+        for variable in findings:
+            count, decision = self._latest[variable]
+            if decision == variable:
+                raise EvidenceError(f"give the decision {names[variable]!r} one option, or none")
+            if count:
+                raise EvidenceError(
+                    f"{names[variable]!r} depends on the decision {names[decision]!r}, which is "
+                    "not yet taken; give that decision as evidence too, or remove the finding"
+                )
+
+    def check_total_order(self) -> None:
+        """Refuse two decisions of which the arcs put neither first."""
+        ranks: dict[int, int] = {}
+        for decision in self.decisions:
+            if (other := ranks.setdefault(self._latest[decision][0], decision)) != decision:
+                first, second = self.domain.names[other], self.domain.names[decision]
+                raise ModelError(
+                    f"the arcs leave open whether {first!r} or {second!r} is decided first; add "
+                    "an arc from the earlier to the later, or solve with forgetting=True"
+                )
+
+    def check_possible(self, log_weight: float) -> None:
+        if log_weight == -np.inf or self._is_impossible:
+            raise self.solver.impossible(self.case)
+
+    def weights(self, wanted: Iterable[int]) -> list[Factor]:
+        """The findings, and the CPTs that bear on them, on a utility or on `wanted`."""
+        pending = [*wanted, *self.weighed, *(v for scope, _ in self.utilities for v in scope)]
+        needed = {*pending, *(v for v, state in enumerate(self.states) if state >= 0)}
+        for variable in (pending := list(needed)):
+            pending += set(self.parents[variable]) - needed
+            needed.update(self.parents[variable])
+        factors = [Factor(axes([v], self.sizes), logs, True) for v, logs in self.weighed.items()]
+        for factor, scope in zip(self.solver.factors, self.solver.scopes, strict=True):
+            if scope[-1] in needed:
+                factors.append(Factor(*self._restricted(scope, factor.values), factor.log))
+        return factors
+
+    def _restricted(self, scope: Scope, values: Any) -> tuple[Scope, Any]:
+        """A table at the observed states, with no axis of one state."""
+        free = axes(scope, self.sizes)
+        if len(free) == len(scope):
+            return scope, values
+        scope, states = axes(scope, self.domain.sizes), self.states
+        values = values.reshape([self.domain.sizes[variable] for variable in scope])
+        values = values[tuple(slice(None) if states[v] < 0 else states[v] for v in scope)]
+        return free, values if hasattr(values, "nnz") else np.array(values, order="C")

@@ -1,0 +1,91 @@
+"""A sum of utilities as a product of weights, so that an ordinary program finds its expectation.
+
+Each utility gets a *selector* variable. In state 0 its factor is one, and in a later state a
+non-negative part of the utility. Where two selectors meet during elimination, a constant factor
+lets at most one of them be on, and passes its state to a new one. Every message then holds a
+probability p in state 0, and p times the sum of the utilities behind it in the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree.models import Factor
+from jtree.program.steps import Scope
+from jtree.runtime.graph import NumberedGraph
+from jtree.structure import Effort, Tree
+from jtree.structure.tree import eliminations, positions
+
+Parts = Sequence[tuple[Scope, np.ndarray]]
+"""The scope of each utility, and its table, whose last axis lists its non-negative parts."""
+
+_WORTH_SEARCHING_ENTRIES = 10**8
+"""A smaller tree runs once in less time than a search for a better order would take."""
+
+
+class Selected(NamedTuple):
+    """A graph with selectors, and a tree that has one clique for each variable."""
+
+    graph: NumberedGraph
+    tree: Tree
+    first: int
+    """The selector of the first utility. Those of the others follow it."""
+    root: int
+    """The selector of the sum of all utilities. It is eliminated last."""
+
+
+def with_selectors(
+    graph: NumberedGraph, utilities: Parts, order: Callable[[Effort], Sequence[int]], effort: Effort
+) -> Selected:
+    """Add utilities to a graph. `order` finds an elimination order for both, at some effort."""
+    if effort == "auto":
+        greedy = _in_order(graph, utilities, order(0))
+        if greedy.tree.table_entries < _WORTH_SEARCHING_ENTRIES:
+            return greedy
+    return _in_order(graph, utilities, order(effort))
+
+
+def _in_order(graph: NumberedGraph, utilities: Parts, order: Sequence[int]) -> Selected:
+    states, first = 1 + utilities[0][1].shape[-1], len(graph.sizes)
+    either = np.zeros((states,) * 3)
+    for state in range(states):
+        either[state, 0, state] = either[0, state, state] = 1
+
+    step_of, added = positions(order), []
+    waiting: list[list[int]] = [[] for _ in range(len(order) + 1)]
+    for selector, (scope, parts) in enumerate(utilities, first):
+        table = np.concatenate([np.ones_like(parts[..., :1]), parts], axis=-1)
+        added.append(Factor((*scope, selector), table))
+        waiting[min((step_of[variable] for variable in scope), default=-1)].append(selector)
+
+    whole, count = [], first + len(utilities)
+    cliques = eliminations([*graph.scopes, *(scope for scope, _ in utilities)], order)
+    later = [members[1] if len(members) > 1 else -1 for members, _ in cliques]
+    for step, selectors in enumerate(waiting):
+        while len(selectors) > 1:
+            whole += (pair := (selectors.pop(), selectors.pop()))
+            added.append(Factor((*pair, count), either))
+            selectors.append(count)
+            count += 1
+        if step < len(order):
+            whole.append(order[step])
+            waiting[later[step]] += selectors
+    whole += waiting[-1]
+
+    cut = len(graph.factors)
+    scopes = (*graph.scopes[:cut], *(factor.variables for factor in added), *graph.scopes[cut:])
+    sizes = (*graph.sizes, *[states] * (count - first))
+    names = (*graph.names, *["a sum of utilities"] * (count - first))
+    grown = NumberedGraph(sizes, scopes, [*graph.factors, *added], graph.varying, names)  # type: ignore[arg-type]
+    return Selected(grown, _elimination_tree(grown, whole), first, whole[-1])
+
+
+def _elimination_tree(graph: NumberedGraph, order: Sequence[int]) -> Tree:
+    """No two cliques are merged, so sums and maxima keep their order."""
+    cliques = [members for members, _ in eliminations(graph.scopes, order)]
+    variables = tuple(tuple([order[step] for step in members]) for members in cliques)
+    parents = tuple(members[1] if len(members) > 1 else -1 for members in cliques)
+    return Tree(graph.sizes, tuple(order), variables, parents, tuple(positions(order)))

@@ -1,0 +1,122 @@
+"""Choosing the method that solves a diagram."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jtree.contract import BaseBackend
+from jtree.decisions.evaluation import Evaluator
+from jtree.decisions.problem import Problem
+from jtree.decisions.relevance import Needs, ordered_needs, reduced_needs
+from jtree.decisions.strategy import Strategy
+from jtree.decisions.strong import solve_in_order
+from jtree.domain.evidence import Evidence
+from jtree.domain.labels import Label
+from jtree.domain.variables import Names
+from jtree.errors import EvidenceError, ModelError
+from jtree.models import InfluenceDiagram
+from jtree.runtime.options import Options
+from jtree.structure import Effort
+
+_CANCELLATION = 1e4
+"""If the least utilities outweigh the answer by more, adding them back has cost it digits."""
+
+_MOST_SWEEPS = 1000
+"""Each sweep gains something, so this only guards against rounding going round in a circle."""
+
+
+def solve(
+    diagram: InfluenceDiagram,
+    evidence: Evidence = None,
+    forgetting: bool = False,
+    *,
+    likelihood: Evidence = None,
+    backend: str | BaseBackend = "auto",
+    effort: Effort = "auto",
+    max_memory: float | None = None,
+    max_seconds: float | None = None,
+    threads: int | None = None,
+) -> Strategy:
+    """The strategy of greatest expected utility.
+
+    `evidence` and `likelihood` hold what is known from the start, and decisions already taken.
+    Each decision knows all that earlier ones did; with `forgetting`, only its own parents. The
+    other arguments are those of `compile`.
+
+    >>> from jtree.testing import umbrella
+    >>> round(solve(umbrella()).expected_utility, 1)
+    81.9
+    """
+    _check_diagram(diagram)
+    options = Options(backend, effort, max_memory, threads, once=True, max_seconds=max_seconds)
+    diagram = diagram.copy()
+    problem = Problem(diagram, evidence, likelihood, options)
+    if not forgetting:
+        problem.check_total_order()
+    needs = ordered_needs(problem, problem.known, forgetting)
+    if needs is None:
+        reduced = reduced_needs(problem)
+        needs = ordered_needs(problem, reduced, forgetting)
+    if needs is None:
+        return _solve_limited(diagram, problem, reduced)
+
+    value, choices = solve_in_order(problem, needs)
+    if sum(abs(values.min()) for _, values in problem.utilities) > _CANCELLATION * abs(value):
+        evaluator, choices = Evaluator(problem, needs), {}
+        evaluator.sweep(choices)  # From the last decision to the first, one sweep is exact.
+        value = evaluator.value(choices)
+    return Strategy(diagram, problem, needs, choices, value, optimal=True)
+
+
+def _solve_limited(diagram: InfluenceDiagram, problem: Problem, needs: Needs) -> Strategy:
+    """Try all strategies if they are few, and else improve one policy at a time."""
+    evaluator = Evaluator(problem, needs)
+    best = evaluator.search()
+    choices = best or {}
+    for _ in range(_MOST_SWEEPS):
+        if not evaluator.sweep(choices):
+            break
+    return Strategy(diagram, problem, needs, choices, evaluator.value(choices), best is not None)
+
+
+def value_of_information(
+    diagram: InfluenceDiagram,
+    variables: Names,
+    decision: Label,
+    evidence: Evidence = None,
+    forgetting: bool = False,
+    **options: Any,
+) -> float:
+    """The expected utility gained by knowing one or more `variables` before `decision`.
+
+    The other arguments are those of `solve`.
+
+    >>> from jtree.testing import umbrella
+    >>> round(value_of_information(umbrella(), "rain", "umbrella"), 1)
+    9.1
+    """
+    _check_diagram(diagram)
+    domain, informed = diagram.domain(), diagram.copy()
+    if (name := domain.names[domain.variable(decision)]) not in diagram.decisions:
+        raise EvidenceError(f"{decision!r} is a chance variable, not a decision")
+    for known in (domain.names[variable] for variable in domain.variables(variables)):
+        try:
+            if known not in diagram.parents(name):
+                informed.add_arc(known, name)
+        except ModelError as error:
+            raise EvidenceError(f"{known!r} cannot be known before {name!r}: {error}") from None
+    before, after = (solve(each, evidence, forgetting, **options) for each in (diagram, informed))
+    if not (before.optimal and after.optimal):
+        raise ModelError(
+            "with forgetting, this diagram has too many strategies to prove one the best, so the "
+            "gain is not known; compare the results of solve with and without the arc"
+        )
+    return max(0.0, after.expected_utility - before.expected_utility)
+
+
+def _check_diagram(diagram: object) -> None:
+    if not isinstance(diagram, InfluenceDiagram):
+        raise ModelError(
+            f"expected an InfluenceDiagram, not {type(diagram).__name__}; a model with no decision "
+            "and no utility is queried through jtree.compile"
+        )
