@@ -1,10 +1,13 @@
+import json
 from itertools import pairwise
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
 import jtree
+from jtree.cli import main
 from jtree.testing import Oracle
 from tests.decisions.diagrams import (
     best_with_forgetting,
@@ -15,6 +18,7 @@ from tests.decisions.diagrams import (
     random_diagram,
     total_utility,
 )
+from tests.published import DATA, needs_data
 
 BACKENDS = ["native", "dense", "sparse", "log"]
 
@@ -162,3 +166,22 @@ def test_errors_name_the_cause():
         jtree.solve(oil)
     with pytest.raises(jtree.TooLargeError, match="limit"):
         jtree.solve(pig_farm(40))
+
+
+def test_the_command(tmp_path):
+    jtree.save(oil_wildcatter(), path := str(tmp_path / "oil.jtree"))
+    printed = CliRunner().invoke(main, ["solve", path]).stdout
+    assert printed.strip() == str(jtree.solve(oil_wildcatter())).strip()
+    found = json.loads(CliRunner().invoke(main, ["solve", path, "-e", "test=no", "--json"]).stdout)
+    assert found["expected_utility"] == pytest.approx(20)
+    assert {rule["choice"] for rule in found["policies"]["drill"]} == {"yes"}
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "forgetting", "published"),
+    [("agrum__OilWildcatter.xml", False, 22.5), ("pig4.bifxml", True, 726.8121)],
+)
+def test_published_optima(name, forgetting, published):
+    strategy = jtree.solve(jtree.load(DATA / "decisions" / name), forgetting=forgetting)
+    assert strategy.expected_utility == pytest.approx(published, abs=5e-5)
