@@ -1,4 +1,6 @@
-"""What a fit of an undirected model must leave alone."""
+"""What a fit of an undirected model must leave alone, and what it must share."""
+
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -109,3 +111,62 @@ def test_latent_states_that_stay_alike_have_not_converged():
     assert jtree.fit(field, PAIRS).converged
     with pytest.warns(UserWarning, match="the states of 'x' started alike"):
         assert not jtree.fit(field, PAIRS, l2=10).converged
+
+
+RING = [("a", "b"), ("b", "c"), ("c", "d"), ("d", "a")]
+ISING = [["same", "other"], ["other", "same"]]
+
+
+def ring(coupling):
+    return jtree.MarkovNet.from_ising({}, dict.fromkeys(RING, coupling))
+
+
+@pytest.mark.parametrize("observed", ["abcd", "abc", "ab"])
+def test_one_ising_coupling_is_learnt(observed):
+    shares = Oracle(ring(-0.4)).posterior(observed).ravel()
+    cases = pd.DataFrame(itertools.product([-1, 1], repeat=len(observed)), columns=list(observed))
+    result = jtree.fit(ring(0.1), cases, weights=shares, tied=dict.fromkeys(RING, ISING))
+    assert result.converged
+    for factor in result.model.factors:
+        logs = factor.log_values()
+        assert logs - logs.mean() == pytest.approx(0.4 * np.array([[1, -1], [-1, 1]]), abs=1e-4)
+
+
+@pytest.mark.parametrize("tied", [[0, 1], [range(2)], [[("a", "b"), 1]], {0: "pair", 1: "pair"}])
+def test_tied_tables_match_the_sum_of_their_frequencies(tied):
+    field, random = field_of(["ab", "bc", "ca"]), np.random.default_rng(0)
+    field.replace_factor(1, field.factors[1].values * [[1, 0], [1, 1]])
+    cases = jtree.compile(field).sample(200, seed=random)
+    fitted = jtree.fit(field, cases, tied=tied).model
+    first, second, _ = (factor.values for factor in fitted.factors)
+    assert second == pytest.approx(first * [[1, 0], [1, 1]])
+    counted = sum(
+        pd.crosstab(cases[a], cases[b], normalize=True).to_numpy() for a, b in ["ab", "bc"]
+    )
+    oracle = Oracle(fitted)
+    assert oracle.posterior("ab") + oracle.posterior("bc") == pytest.approx(counted, abs=1e-5)
+
+
+def test_a_tie_carries_what_is_learnt_to_a_table_that_no_case_informs():
+    field = field_of(["ab", "xy", "yz", "zw"])
+    fitted = jtree.fit(field, PAIRS, tied=[[0, 1], [2, 3]]).model
+    assert fitted.factors[1].values == pytest.approx(fitted.factors[0].values)
+    assert Oracle(fitted).posterior("ab")[0, 0] == pytest.approx(3 / 8, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"tied": [0, 2]}, r"factor 2 has the shape \(2,\), but its tie has \(2, 2\)"),
+        ({"tied": {2: ISING}}, "factor 2 has the shape"),
+        ({"tied": [[0, 1], [1]]}, "factor 1 is tied twice"),
+        ({"tied": [0, 1], "fixed": [1]}, "factor 1 is tied and fixed"),
+        ({"tied": [[0], 1]}, "not both"),
+        ({"tied": [7]}, "no factor 7"),
+        ({"tied": True}, "tied must be"),
+        ({"tied": {2: [["x"], ["x", "y"]]}}, "tied must name"),
+    ],
+)
+def test_a_bad_tie_is_named(arguments, message):
+    with pytest.raises(jtree.ModelError, match=message):
+        jtree.fit(field_of(["ab", "ba", "a"]), PAIRS, **arguments)

@@ -154,7 +154,7 @@ def _first_out_of_range(tokens: list[Any], where: Where) -> EvidenceError:
     wrong = [abs(np.asarray(number).item()) <= MAX_COUNT for number in numbers].index(False)
     read = np.frombuffer(b"".join(codes), _CODE)
     at = np.flatnonzero(read["value"] == _NEXT_NUMBER)[wrong]
-    place = where(np.count_nonzero(read["column"][:at] == _NO_FEATURE))
+    place = where(read["column"][:at].tolist().count(_NO_FEATURE))
     name = list(columns)[read["column"][at]]
     return EvidenceError(f"{place}: {out_of_range(name, numbers[wrong])}")
 

@@ -21,6 +21,7 @@ from jtree.learn.fitting.history import Fit, History, Settings
 from jtree.learn.fitting.layout import Engines, Layout, flattened
 from jtree.learn.fitting.parameters import Barren, Parameters, owners_of
 from jtree.learn.fitting.symmetry import have_parted, latents_in_field
+from jtree.learn.fitting.ties import Ties
 from jtree.learn.lbfgs import minimise
 from jtree.models import FactorGraph
 from jtree.models.factor import LOG_RANGE
@@ -71,26 +72,25 @@ def fit_factor_graph(
     if counts.log_weight == -inf:
         raise cases.impossible(likelihood.counter.first_impossible(level), "the model's zeros")
     held = {factor_position(key, graph) for key in fixed}
+    ties, used = Ties(settings.tied, graph, layout, own, held), counts.entries > 0
     free = [table for table in range(len(layout.scopes)) if table not in held]
-    barren, used = Barren(layout, cases.columns, free), counts.entries > 0
-    tables = [table for table in free if table not in barren.tables]
-    parameters = Parameters(owners_of(layout, tables, barren.variables, used), own)
+    barren = Barren(layout, cases.columns, [table for table in free if table not in ties.tables])
+    informed = [table for table in free if table not in barren.tables]
+    tables = sorted({*informed, *ties.keep_informed(informed)})
+    parameters = Parameters(ties.joined(owners_of(layout, informed, barren.variables, used)), own)
     if not settings.max_iter:
         return Fit(graph.copy(), [], likelihood(own)[0], False)
 
     seen = cases.columns.keys() | barren.variables
     names = {v: name for v, name in enumerate(cases.domain.names) if v not in seen}
     acting = [table for table in range(len(layout.scopes)) if table not in barren.tables]
-    centre = _moderated(own, layout, tables, parameters, used, likelihood)
+    centre = _moderated(ties.averaged(own), layout, tables, parameters, used, likelihood)
+    centre = ties.averaged(centre)  # Moderating may shift one table and not another.
     twins = [v for v in latents_in_field(layout, centre, names, acting) if v.has_twins()]
     to_level = -parameters.peaks(centre).clip(-_DEEPEST, _DEEPEST)
     noise = seeded(settings.seed).normal(size=len(to_level))
-    if settings.random_start:
-        starts = [to_level + noise]
-    else:
-        starts = [
-            noise * parameters.sums(layout.mask(t for v in twins for t in v.tables)).clip(max=1)
-        ]
+    is_alike = parameters.sums(layout.mask(t for twin in twins for t in twin.tables)) > 0
+    starts = [to_level + noise if settings.random_start else noise * is_alike]
     if likelihood.counter.is_complete:  # There is one optimum, so any start will do.
         starts.append(to_level)
     logs, converged = _maximise(likelihood, parameters, centre, starts, settings, history)

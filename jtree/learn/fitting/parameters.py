@@ -58,10 +58,10 @@ class Barren:
         self.variables: set[int] = set()
         remaining: dict[int, set[int]] = {}
         for table in free:
-            scope = set(layout.scopes[table])
-            if scope.isdisjoint(self.variables) and (found := self._cut_off(scope)):
+            own = set(layout.scopes[table])
+            if own.isdisjoint(self.variables) and (found := self._cut_off(own)):
                 self.variables |= found
-                remaining[table] = scope - found
+                remaining[table] = own - found
         informed = {t for t, rest in remaining.items() if rest and rest.isdisjoint(self.variables)}
         touched = {t for t, scope in enumerate(layout.scopes) if self.variables.intersection(scope)}
         self.tables = touched - informed
@@ -106,7 +106,7 @@ def owners_of(
         own[...] = layout.table(positions, table)
         if summed := tuple(axis for axis, variable in enumerate(scope) if variable in barren):
             own[...] = own.min(axis=summed, keepdims=True)
-        seen = layout.table(used, table).any(axis=summed, keepdims=True)
+        seen = np.logical_or.reduce(layout.table(used, table), axis=summed, keepdims=True)
         if not seen.all():
             unseen = np.zeros(own.shape, bool)
             for axis in set(range(len(scope))).difference(summed):

@@ -100,7 +100,7 @@ def run(
 
 
 @entry
-def address_of(array: np.ndarray) -> int:
+def address_of(array: np.ndarray) -> np.int64:
     """A tenth of the time that `array.ctypes.data` takes in Python."""
     return np.int64(array.ctypes.data)
 

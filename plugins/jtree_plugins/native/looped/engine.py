@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from math import isqrt
+from typing import Any
 
 import numpy as np
 
@@ -96,7 +97,7 @@ class LoopEngine:
         (starts, feeds), address_of = sequences, self._address_of
         addresses, tallies = self._addresses.copy(), []
         for place, number, field in self._feeds:
-            array = feeds[number][field]
+            array: Any = feeds[number][field]
             addresses[place] = address_of[array.ndim](array)
         for place, number in self._watches:
             array = result.watches[number]
