@@ -61,7 +61,8 @@ def _in_order(graph: NumberedGraph, utilities: Parts, order: Sequence[int]) -> S
         added.append(Factor((*scope, selector), table))
         waiting[min((step_of[variable] for variable in scope), default=-1)].append(selector)
 
-    whole, count = [], first + len(utilities)
+    whole: list[int] = []
+    count = first + len(utilities)
     cliques = eliminations([*graph.scopes, *(scope for scope, _ in utilities)], order)
     later = [members[1] if len(members) > 1 else -1 for members, _ in cliques]
     for step, selectors in enumerate(waiting):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import islice, product
+from itertools import compress, islice, product
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -141,31 +142,16 @@ class Strategy:
 
 def _sheet(policy: Policy, worths: Table | None) -> Sheet:
     """A row for each setting that can occur: the choice, and any worth of each option."""
-    names, legend, choices = policy.variables, policy.legend, policy.choices()
+    names, legend, rows = policy.variables, policy.legend, []
     options = [] if worths is None else legend.states(names[-1], policy.states[-1])
-    numbers = (
-        np.empty((len(choices), 0)) if worths is None else worths.values.reshape(len(choices), -1)
-    )
-    possible = [
-        (*setting, choice, row)
-        for (setting, choice), row in zip(choices.items(), numbers, strict=True)
-        if not (len(row) and np.isnan(row).all())
-    ]
-    rows = [
-        [
-            *(legend.finding(*pair)[1] for pair in zip(names, states, strict=True)),
-            *("" if np.isnan(worth) else f"{round(worth, 12) + 0:.6g}" for worth in row),
-        ]
-        for *states, row in islice(possible, MAX_ROWS)
-    ]
-    header = [
-        *map(legend.name, names[:-1]),
-        f"-> {legend.name(names[-1])}",
-        *(f"if {o}" for o in options),
-    ]
-    return Sheet(
-        [header],
-        rows,
-        range(len(names), len(header)),
-        left_out(len(rows), len(possible), "settings"),
-    )
+    numbers = (policy if worths is None else worths).values.reshape(-1, len(policy.states[-1]))
+    possible = ~np.isnan(numbers).all(axis=1)
+    rules = compress(zip(policy.choices().items(), numbers.tolist(), strict=True), possible)
+    for (setting, choice), row in islice(rules, MAX_ROWS):
+        cells = [legend.finding(*pair)[1] for pair in zip(names, (*setting, choice), strict=True)]
+        cells += ("" if isnan(u) else f"{round(u, 12) + 0:.6g}" for u in row[: len(options)])
+        rows.append(cells)
+    header = [*map(legend.name, names[:-1]), f"-> {legend.name(names[-1])}"]
+    header += (f"if {option}" for option in options)
+    notes = left_out(len(rows), int(possible.sum()), "settings")
+    return Sheet([header], rows, range(len(names), len(header)), notes)

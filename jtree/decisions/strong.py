@@ -108,7 +108,7 @@ def _staged_order(
     for stage, bucket in zip(stages, buckets, strict=True):
         variables = list(dict.fromkeys([*stage, *(v for scope in bucket for v in scope)]))
         local, count = {variable: i for i, variable in enumerate(variables)}, len(stage)
-        tables = [[local[variable] for variable in scope] for scope in bucket]
+        tables = [tuple([local[variable] for variable in scope]) for scope in bucket]
         found: Sequence[int] = range(len(variables))
         if count > 1:
             found = find_order([sizes[v] for v in variables], tables, effort, last=found[count:])
