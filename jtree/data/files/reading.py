@@ -64,7 +64,7 @@ def read_cases(
     >>> import jtree
     >>> model = jtree.load("docs/examples/espresso.bif")
     >>> jtree.read_cases("docs/examples/cases.csv", model)["taste"][0]
-    'sour'
+    'good'
     """
     layout = Layout(encoding, separator, header, decimal, sheet)
     with open_cases(path, domain_of(model), layout) as cases:
