@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Iterable
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -32,7 +33,7 @@ from jtree.storage import save
 @click.option("--to", metavar="NAME", help=f"Its format: {', '.join(WRITABLE)}.")
 @click.option("--prior", default=1.0, help="What a CPT row is worth, in cases for each state.")
 @click.option("--experience", type=float, metavar="N", help="Or the cases that every row is worth.")
-@click.option("--l2", default=0.0, help="An undirected model's penalty on squared log weights.")
+@click.option("--l2", default=0.0, help="An undirected model's penalty on changes in log weight.")
 @click.option("--max-iter", default=100, metavar="N", help="The most iterations.")
 @click.option("--tol", default=1e-6, help="Stop when an iteration gains less for each case.")
 @click.option("--seed", default=0, metavar="N", help="For the start, where it is random.")
@@ -44,6 +45,12 @@ from jtree.storage import save
     metavar="TABLE",
     help="Leave a table alone: a CPT by its child, a factor by its position. May be repeated.",
 )
+@click.option(
+    "--tied",
+    multiple=True,
+    metavar="I,J,...",
+    help="Factors that share one table, by their positions. May be repeated.",
+)
 @scheduler_option
 @json_option
 def command(
@@ -52,6 +59,7 @@ def command(
     output: str,
     to: str | None,
     fixed: tuple[str, ...],
+    tied: tuple[str, ...],
     scheduler: str | None,
     as_json: bool,
     **steering: Any,
@@ -69,11 +77,11 @@ def command(
     settings.pop("order", None)
     with cases.open(model.domain()) as file:
         frame = file.to_pandas()
-    by_position = not isinstance(model, BayesNet)
-    tables = [int(key) if by_position and key.isdecimal() else key for key in fixed]
+    steering["fixed"] = _tables(model, fixed)
+    steering["tied"] = [_tables(model, group.split(",")) for group in tied] or None
     with executor_at(scheduler) as executor:
         try:
-            result = fit(model, frame, fixed=tables, executor=executor, **steering, **settings)
+            result = fit(model, frame, executor=executor, **steering, **settings)
         except EvidenceError as error:
             raise type(error)(f"{cases.path}: {error}") from None
     save(result.model, output, to)
@@ -89,6 +97,11 @@ def command(
         print_text(f"latent          {printable(', '.join(map(str, latent)))}")
     print_text(f"iterations      {len(result.history):,}")
     print_text(f"log likelihood  {result.log_likelihood:.8g}")
+
+
+def _tables(model: Model, keys: Iterable[str]) -> list[int | str]:
+    by_position = not isinstance(model, BayesNet)
+    return [int(key) if by_position and key.strip().isdecimal() else key for key in keys]
 
 
 def _check_output(model: Model, output: str, to: str | None) -> None:

@@ -84,6 +84,17 @@ def test_it_reports_latent_variables_and_an_early_stop():
     assert "not converged" in result.stderr
 
 
+def test_tied_factors_share_a_table():
+    field = jtree.MarkovNet()
+    for name in "rain", "wet":
+        field.add_variable(name, ["no", "yes"])
+        field.add_factor([name], [1, 1])
+    jtree.save(field, "field.jtree")
+    assert fit("field.jtree cases.csv -o out.jtree --weights days --tied 0,1").exit_code == 0
+    for factor in jtree.load("out.jtree").factors:
+        assert factor.values[1] / factor.values.sum() == pytest.approx(7 / 16, abs=1e-5)
+
+
 def test_a_scheduler_gives_the_same_history(client):
     line, cases = "net.bif - -o out.bif --max-iter 2 --json", "wet\nyes\nyes\nno\n"
     shared = fit(f"{line} --scheduler {client.scheduler.address}", input=cases)

@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import pickle
 
@@ -225,6 +226,11 @@ def test_a_feature_with_large_values_does_not_stall_the_fit(size):
     assert jtree.CRF(edge_features=["size"]).fit(X, y).history[-1] <= without.history[-1]
 
 
+def test_a_feature_with_tiny_values_is_learnt():
+    X = [[{"bias": 1, "size": 1e-9}], [{"bias": 1, "size": -1e-9}]]
+    assert jtree.CRF(l2=0).fit(X, [["A"], ["B"]]).predict_proba(X)[1][0, 1] > 0.999
+
+
 def test_huge_scores_lose_nothing():
     X, y = random_data(0)
     crf = jtree.CRF(forbidden=[("A", "A")]).fit(X, y)
@@ -313,6 +319,7 @@ def test_scikit_learn_can_search_its_parameters():
     assert search.predict(X) == y
     assert repr(search.best_estimator_) == "CRF(l2=0.01, max_iter=20)"
     assert not hasattr(jtree.CRF(), "classes_")
+    assert inspect.signature(jtree.CRF).parameters.keys() == jtree.CRF().get_params().keys()
 
 
 @pytest.mark.parametrize("name", ["forbidden", "edge features", "skip chain"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from dataclasses import dataclass
 from math import exp
 from numbers import Integral
 from typing import Any, Self
@@ -26,6 +27,7 @@ from jtree.program import Kind
 from jtree.query import Explanation, compile
 
 
+@dataclass(eq=False, repr=False)  # Again, so that `help` shows the arguments.
 class CRF(Parameters):
     """A conditional random field (Lafferty, McCallum and Pereira 2001).
 
@@ -172,7 +174,8 @@ class CRF(Parameters):
         >>> crf.predict_single([["dogs"], ["bark"]], known=[None, "N"])
         ['N', 'N']
         """
-        return self.predict([x], None if known is None else [known])[0]
+        (best,) = self._of_tokens(Kind.BEST, [x], None if known is None else [known])
+        return list(map(self.field_.labels.__getitem__, best.tolist()))
 
     def predict_proba(self, X: Any, known: Any = None) -> list[np.ndarray]:
         """For each sequence in `X`, the posteriors (tokens, `classes_`) given `known` labels.

@@ -21,6 +21,7 @@ from jtree.learn.crf.rows import Rows
 from jtree.learn.crf.weights import Weights
 from jtree.learn.fitting.history import History
 from jtree.learn.lbfgs import Point, minimise
+from jtree.limits import MAX_COUNT
 from jtree.program import Kind
 from jtree.progress import progress_bar
 from jtree.runtime.options import Options
@@ -180,6 +181,6 @@ def _curvatures(blank: Weights, corpus: Corpus) -> np.ndarray:
         if isinstance(features, Rows):
             counts = np.bincount(features.columns, features.values != 0, features.width)
             squares = np.bincount(features.columns, features.values**2, features.width)
-            each = (squares / counts.clip(1)).clip(1) * np.sqrt(1 + counts)
+            each = np.where(counts, squares / counts, 1).clip(1 / MAX_COUNT) * np.sqrt(1 + counts)
             weights.values[:] = each[weights.row_of_each()]
     return vector
