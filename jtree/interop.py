@@ -23,6 +23,10 @@ def from_pgmpy(model: Any) -> BayesNet | FactorGraph:
     """Convert a discrete pgmpy Bayesian network, Markov network, factor graph or junction tree.
 
     A name or state that is not a str or an int is replaced by its text.
+
+    >>> import pytest; models = pytest.importorskip("pgmpy.models")
+    >>> len(from_pgmpy(models.DiscreteBayesianNetwork.get_random(n_nodes=3)).variables)
+    3
     """
     result: BayesNet | FactorGraph
     kinds = {base.__name__ for base in type(model).__mro__ if base.__module__.startswith("pgmpy")}

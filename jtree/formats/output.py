@@ -160,8 +160,10 @@ def rows_text(rows: np.ndarray, separator: str) -> Iterator[str]:
             yield separator.join(map(_all_digits, row)) if "e-3" in line else line
 
 
-def bracketed(items: Iterable[str], sizes: Sequence[int], separator: str = "") -> Iterator[str]:
-    """One item to a line, within a pair of brackets for each axis of these sizes."""
+def nested_field(
+    start: str, items: Iterable[str], sizes: Sequence[int], separator: str = ""
+) -> Iterator[str]:
+    """A field of one item to a line, within a pair of brackets for each axis of these sizes."""
     opened = [0]
     for size in reversed(sizes):
         opened *= size
@@ -169,8 +171,10 @@ def bracketed(items: Iterable[str], sizes: Sequence[int], separator: str = "") -
     depth = len(sizes)
     starts = [f"\n    {'(' * count:>{depth}}" for count in range(depth + 1)]
     ends = [")" * count + separator * (count < depth) for count in range(depth + 1)]
+    yield f"{start} ="
     for item, before, after in zip(items, opened, reversed(opened), strict=True):
         yield starts[before] + item + ends[after]
+    yield ";"
 
 
 def _all_digits(weight: float) -> str:

@@ -91,6 +91,12 @@ def test_what_cannot_be_read_says_what_to_do(tmp_path, nodes, message):
         load(tmp_path, nodes)
 
 
+def test_inheritance_cannot_multiply_a_small_file(tmp_path):
+    nodes = "".join(f"node x{number} (wide) {{ }};" for number in range(500))
+    with pytest.raises(jtree.TooLargeError, match="inherit more than the limit"):
+        load(tmp_path, f"define node wide {{ probs = ({'0 ' * 100_000}); }}; {nodes}")
+
+
 def test_the_binary_format_says_what_to_do(tmp_path):
     with pytest.raises(jtree.FormatError, match=r"Save As to save it as \.dne"):
         load_text(tmp_path, "neta", b"\x00\x01")

@@ -92,3 +92,20 @@ def test_marginals_match_the_beliefs_that_netica_saved(name):
 def test_diagrams_and_dialects_load_and_are_saved_as_they_were(tmp_path, path):
     jtree.save(jtree.load(path), tmp_path / path.name)
     assert (tmp_path / path.name).read_bytes() == path.read_bytes()
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "best"),
+    [
+        ("decisions/agrum__OilWildcatter.xml", 22.5),
+        ("decisions/agrum__Pinball.xml", 276.25),
+        ("formats/xdsl/agrum__Pinball.xdsl", 276.25),
+    ],
+)
+def test_a_published_optimum_survives_every_format(tmp_path, name, best):
+    diagram = jtree.load(DATA / name)
+    for suffix in "net", "dne", "xdsl", "xmlbif", "jtree":
+        jtree.save(diagram, tmp_path / f"m.{suffix}")
+        diagram = jtree.load(tmp_path / f"m.{suffix}")
+    assert jtree.solve(diagram).expected_utility == pytest.approx(best, abs=1e-3)

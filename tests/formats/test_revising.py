@@ -75,6 +75,14 @@ def test_a_removed_node_leaves_no_trace(tmp_path, sample):
     assert "Forecast" not in new
 
 
+@pytest.mark.parametrize("sample", HARVESTS[:4])
+def test_the_net_of_a_diagram_revises_the_diagram_s_file(tmp_path, sample):
+    net = jtree.load(SAMPLES / sample).to_bayes_net()
+    jtree.save(net, tmp_path / sample)
+    assert_same_model(jtree.load(tmp_path / sample), net)
+    assert "When to cut" in (tmp_path / sample).read_text()
+
+
 def test_xdsl_keeps_roles_boxes_and_weights(tmp_path):
     def edit(model):
         model.rename_states("Rain", {"heavy": "storm"})

@@ -6,9 +6,10 @@ import re
 
 import numpy as np
 
-from jtree.errors import FormatError
+from jtree.errors import FormatError, TooLargeError
 from jtree.formats.numbers import optional_numbers
 from jtree.formats.tokens import C_COMMENT, ESCAPED_STRING, Syntax, Tokens, unquoted
+from jtree.limits import MAX_FILE_WORDS
 
 SYNTAX = Syntax("{}();=", ",", f"{C_COMMENT}|{ESCAPED_STRING}", '/"')
 
@@ -20,10 +21,25 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 _TITLES = re.compile(r'(statetitles\s*=\s*\()((?:[\s,]++|"(?:[^"\\]++|\\[\s\S])*+")*+)(?=\))')
 
 
+class Classes(dict[str, "Block"]):
+    """The classes defined so far, and how many words have been inherited from them."""
+
+    inherited = 0
+
+    def fields_of(self, name: str) -> dict[str, int]:
+        fields, words = self[name].fields, self[name].tokens.words
+        self.inherited += sum(words.index(";", start) - start + 3 for start in fields.values())
+        if self.inherited > MAX_FILE_WORDS:
+            raise TooLargeError(
+                f"its nodes inherit more than the limit of {MAX_FILE_WORDS:,} words"
+            )
+        return fields
+
+
 class Block:
     """The network, a node or a class: where the value of each of its fields starts."""
 
-    def __init__(self, tokens: Tokens, classes: dict[str, Block]) -> None:
+    def __init__(self, tokens: Tokens, classes: Classes) -> None:
         self.tokens = tokens
         self.name = tokens.name("a name")
         self.start = tokens.at
@@ -34,7 +50,7 @@ class Block:
         for name in tokens.until(")") if tokens.accept("(") else ():
             if name not in classes:
                 raise self.error(f"inherits from {name!r}, which is not defined above it")
-            for field, start in classes[name].fields.items():
+            for field, start in classes.fields_of(name).items():
                 if self._inherited.setdefault(field, start) != start and field in _MEANINGFUL:
                     self._inherited[field] = -1
         tokens.expect("{")
@@ -54,7 +70,7 @@ class Block:
         tokens.at = start
         tokens.skip_block()
         words = tokens.words[start : tokens.at]
-        if tables := _TABLES.intersection(words):
+        if name != "user" and (tables := _TABLES.intersection(words)):
             raise tokens.error(f"only a 'node' block may hold {min(tables)}, not {name!r}", start)
         if name == "visual" and not self.visual:
             self.visual = words[0]
@@ -104,7 +120,7 @@ class Block:
 
 def read_blocks(tokens: Tokens) -> tuple[Block, list[Block]]:
     """The network, and its nodes. A `param` is the stub of a link to a node of another net."""
-    classes: dict[str, Block] = {}
+    classes = Classes()
     while _read_class(tokens, classes):
         pass
     if not tokens.accept("bnet"):
@@ -146,7 +162,7 @@ def quoted(text: str) -> str:
     return f'"{spelt}"'
 
 
-def _read_class(tokens: Tokens, classes: dict[str, Block]) -> bool:
+def _read_class(tokens: Tokens, classes: Classes) -> bool:
     if not tokens.accept("define"):
         return False
     tokens.name("the kind of a class")

@@ -10,10 +10,12 @@ from math import prod
 import numpy as np
 
 from jtree.domain.scales import Scale
+from jtree.errors import TooLargeError
 from jtree.formats.dne.blocks import SYNTAX, Block, marking_empty_titles, read_blocks
-from jtree.formats.network import NetBuilder, Network, check_states, scale_of, unsupported
+from jtree.formats.network import NetBuilder, Network, scale_of, unsupported
 from jtree.formats.numbers import is_number, optional_numbers
 from jtree.formats.tokens import Tokens
+from jtree.limits import MAX_STATES
 
 _KINDS = {"decision": "decision", "utility": "utility"}
 _KINDS |= dict.fromkeys(["", "nature", "constant", "disconnected"], "chance")
@@ -30,7 +32,8 @@ def read(text: str) -> Network:
         parents = {parent for node in nodes for parent in node.words("parents")}
         nodes = [n for n in nodes if n.keyword("kind") != "constant" or n.name in parents]
         builder.details["constants"] = {n.name for n in nodes if n.keyword("kind") == "constant"}
-        check_states(node.count("numstates") for node in nodes)
+        if (unnamed := sum(node.count("numstates") for node in nodes)) > MAX_STATES:
+            raise TooLargeError(f"the file counts {unnamed:,} states; the limit is {MAX_STATES:,}")
         for node in nodes:
             _add_node(node, builder)
         for node in nodes:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 
 from jtree.domain.scales import number_text
 from jtree.formats.dne.blocks import quoted
 from jtree.formats.dne.reading import default_states
 from jtree.formats.nodes import Draft, Node, Notes, parents_first
-from jtree.formats.output import NameRule, bracketed
+from jtree.formats.output import NameRule, nested_field
 from jtree.formats.parts import Part, Span
 from jtree.formats.statements import statement_spans
 from jtree.formats.tokens import C_COMMENT, ESCAPED_STRING
@@ -20,6 +20,8 @@ _NAME = NameRule(
 )
 _TITLE = NameRule("DNE", r".+", "a state cannot be empty")
 _HEAD = re.compile(r"([^\s=]*)\s*(=|[^\s({]*)")
+
+_field = partial(nested_field, separator=",")
 
 
 def spans(text: str) -> Span:
@@ -80,7 +82,7 @@ def _fields(draft: Draft, node: Node, visual: str, stale: bool) -> Iterator[Part
     yield Part("parents", f"\tparents = ({', '.join(node.parents)});")
     yield _table(draft, node, outcomes)
     if counts := node.notes.experience:
-        lines = _field("numcases", map(number_text, counts), node.sizes if counts[1:] else [])
+        lines = _field("\tnumcases", map(number_text, counts), node.sizes if counts[1:] else [])
         yield Part("numcases", lines, basis=(counts[1:] and node.sizes, counts))
     yield Part(
         "equation", "", None, "", (keys, draft.renames), partial(_equation, draft, node, keys)
@@ -138,22 +140,16 @@ def _table(draft: Draft, node: Node, outcomes: list[int] | None) -> Part:
         if (node.scale and node.scale.bins) or not all(map(_NAME.allows, names)):
             names = tuple(f"#{number}" for number in range(len(names)))
         words = map((*names, mark).__getitem__, outcomes)
-        return Part("table", _field("functable", words, node.sizes or [1]), basis=(*basis, names))
+        return Part("table", _field("\tfunctable", words, node.sizes or [1]), basis=(*basis, names))
     return Part("table", _numbers(node, mark), None, "", basis, partial(_revised, node, mark))
 
 
 def _numbers(node: Node, mark: str) -> Iterator[str]:
     lines = node.rows.lines(", ", mark)
     if node.kind == "utility":
-        yield from _field("functable", lines, node.sizes or [1])
+        yield from _field("\tfunctable", lines, node.sizes or [1])
     else:
-        yield from _field("probs", map("({})".format, lines), node.sizes)
-
-
-def _field(name: str, items: Iterable[str], sizes: list[int]) -> Iterator[str]:
-    yield f"\t{name} ="
-    yield from bracketed(items, sizes, ",")
-    yield ";"
+        yield from _field("\tprobs", map("({})".format, lines), node.sizes)
 
 
 def _revised(node: Node, mark: str, text: str, old: Part) -> str | None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 from math import prod
 
 from jtree.domain.scales import number_text
 from jtree.formats.net.reading import COMMENT, KINDS, OTHER_NODES, SYNTAX
 from jtree.formats.nodes import Draft, Node, Notes
-from jtree.formats.output import NameRule, Rows, bracketed
+from jtree.formats.output import NameRule, Rows, nested_field
 from jtree.formats.parts import Part, Span
 from jtree.formats.statements import statement_spans
 from jtree.formats.tokens import ESCAPED_STRING
@@ -105,7 +105,7 @@ def _potential(draft: Draft, node: Node) -> Iterator[Part]:
         yield Part("data", "", basis=basis[:2])
     if counts := node.notes.experience:
         counts *= prod(node.sizes) // len(counts)
-        lines = _field("experience", map(number_text, counts), node.sizes or [1])
+        lines = nested_field("  experience", map(number_text, counts), node.sizes or [1])
         yield Part("experience", lines, basis=(node.sizes, counts))
     yield Part("fading", "", basis=node.sizes)
 
@@ -113,15 +113,9 @@ def _potential(draft: Draft, node: Node) -> Iterator[Part]:
 def _data(draft: Draft, node: Node) -> Iterator[str]:
     lines = node.rows.lines(" ", draft.filler(node, "0"))
     if node.kind == "utility":
-        yield from _field("data", lines, node.sizes or [1])
+        yield from nested_field("  data", lines, node.sizes or [1])
     else:
-        yield from _field("data", map("( {} )".format, lines), node.sizes)
-
-
-def _field(name: str, items: Iterable[str], sizes: list[int]) -> Iterator[str]:
-    yield f"  {name} ="
-    yield from bracketed(items, sizes)
-    yield ";"
+        yield from nested_field("  data", map("( {} )".format, lines), node.sizes)
 
 
 def _revised(draft: Draft, node: Node, text: str, old: Part) -> str | None:

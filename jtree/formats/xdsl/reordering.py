@@ -61,6 +61,8 @@ def reordered(model: Any, orders: Mapping[Label, Sequence[Label]]) -> Any:
 
     result.metadata.model.update(model.metadata.model)
     for name, entry in model.metadata.filled().items():
+        if name not in result.metadata:
+            continue
         result.metadata[name] = entry
         if name in places and (titles := state_titles(entry, model.variables[name])):
             result.metadata[name]["state_titles"] = [titles[place] for place in places[name]]
