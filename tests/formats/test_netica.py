@@ -48,6 +48,12 @@ def test_a_table_names_states_by_value_or_number(tmp_path, fields, state):
     assert (found.cpt("x"), found.scales) == (net.cpt("x"), net.scales)
 
 
+def test_a_value_outside_every_interval_is_harmless_where_it_cannot_occur(tmp_path):
+    nodes = """node x { numstates = 2; probs = (1, 0); };
+        node y { discrete = FALSE; levels = (0, 1, 2); parents = (x); functable = (1.5, 7); };"""
+    assert jtree.compile(load(tmp_path, nodes)).marginals()["y"]["1 to 2"] == 1
+
+
 def test_stubs_and_constants_as_parents(tmp_path):
     net = load(
         tmp_path,
@@ -72,7 +78,7 @@ def test_a_structure_with_no_tables_loads_for_fitting(tmp_path):
     [
         ("node x { discrete = FALSE; };", "'continuous'.* give it intervals"),
         ("node x { numstates = 2; delays = (1); };", "expand the net in time"),
-        ("node x { discrete = FALSE; levels = (0, 1); functable = (2); };", "value 2 .* 0 to 1"),
+        ("node x { discrete = FALSE; levels = (0, 1); functable = (2); };", "'x' is undefined"),
         (
             "node x { numstates = 2; parents = (coin); functable = (#0, @imposs); };",
             "undefined.*tails",

@@ -143,7 +143,10 @@ def _with_last_column(rows: np.ndarray) -> np.ndarray:
 
 
 def _outcomes(node: Block, field: str, builder: NetBuilder) -> list[str | None]:
-    """Each word is a state's name, its number after "#", or a value that it holds."""
+    """Each word is a state's name, its number after "#", or a value that it holds.
+
+    A value that no state holds leaves its row undefined.
+    """
     states, scale = builder.states[node.name], builder.net.scales.get(node.name)
     words = node.texts(field)
     builder.unfinished |= any(word in _UNDEFINED for word in words)
@@ -158,8 +161,5 @@ def _outcomes(node: Block, field: str, builder: NetBuilder) -> list[str | None]:
         numbers := list(filter(is_number, dict.fromkeys(words).keys() - meanings.keys()))
     ):
         places = scale.find(np.array(list(map(float, numbers)))).tolist()
-        if -1 in places:
-            outside = min(word for word, place in zip(numbers, places, strict=True) if place < 0)
-            raise node.error(f"has the value {outside} in its table, but {scale}")
-        meanings |= {word: states[place] for word, place in zip(numbers, places, strict=True)}
+        meanings |= dict(zip(numbers, map((*states, None).__getitem__, places), strict=True))
     return [meanings.get(word, word) for word in words]
