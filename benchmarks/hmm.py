@@ -1,7 +1,9 @@
-"""HMM posteriors and Viterbi beside hmmlearn, per step of one long sequence.
+"""HMMs beside hmmlearn, a filter's step beside numpy, and a dynamic net beside its unrolled form.
 
-Both get the same dense random model and the same array of symbols, and each call includes the
-checking of its input. hmmlearn runs with `implementation="scaling"`, its faster form.
+`queries`: posteriors and Viterbi, per step of one long sequence. `gaussian`: a fit of ten EM
+iterations from the same start, per iteration. Each call includes the checking of its input, and
+hmmlearn runs with `implementation="scaling"`, its faster form. `filter`: one update. `windows`: the
+posteriors of 300 sliding windows in which sensors come and go, first on a new net and then again.
 """
 
 from __future__ import annotations
@@ -10,13 +12,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from hmmlearn.hmm import CategoricalHMM
+from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 
 import jtree
 from benchmarks import common
 
 STATES = (4, 5, 8, 12, 16, 17, 32, 64, 128, 256)
 SYMBOLS = 32
+ITERATIONS = 10
+GAUSSIANS = [
+    (3, 1, "diag", 3),
+    (4, 3, "diag", 3),
+    (4, 3, "full", 3),
+    (8, 12, "full", 1),
+    (3, 1, "diag", 60),
+]
+"""States, dimensions, the form of the covariances, and the spread of the means."""
 
 
 def compare(states: int) -> dict[str, Any]:
@@ -45,11 +56,105 @@ def compare(states: int) -> dict[str, Any]:
     return row
 
 
+def gaussian(steps: int, states: int, size: int, form: str, spread: float) -> dict[str, Any]:
+    generator = np.random.default_rng(states)
+    start, transition = np.ones(states) / states, 0.9 * np.eye(states) + 0.1 / states
+    means = spread * generator.normal(size=(states, size))
+    variances = np.tile(np.eye(size), (states, 1, 1)) if form == "full" else np.ones_like(means)
+    _, values = jtree.HMM(start, transition, jtree.Gaussian(means, variances)).sample(steps, seed=0)
+    means = means + generator.normal(size=means.shape) / 2
+
+    def ours() -> Any:
+        guess = jtree.HMM(start, transition, jtree.Gaussian(means, 2 * variances))
+        return guess.fit(values, max_iter=ITERATIONS, tol=0).model
+
+    def theirs() -> Any:
+        peer = GaussianHMM(states, form, covars_prior=0, init_params="", n_iter=ITERATIONS)
+        peer.set_params(implementation="scaling")
+        peer.monitor_.tol = -np.inf
+        peer.startprob_, peer.transmat_ = start, transition
+        peer.means_, peer.covars_ = means, 2 * variances
+        return peer.fit(values)
+
+    np.testing.assert_allclose(ours().emission.means, theirs().means_, atol=1e-6)
+    seconds, peer_seconds = (common.median_seconds(call) / ITERATIONS for call in (ours, theirs))
+    row = {"steps": steps, "states": states, "dimensions": size, "form": form, "spread": spread}
+    return row | {
+        "jtree_seconds": seconds,
+        "hmmlearn_seconds": peer_seconds,
+        "ratio": peer_seconds / seconds,
+    }
+
+
+def filter_step(states: int) -> dict[str, Any]:
+    generator = np.random.default_rng(states)
+    start, *rows = generator.dirichlet(np.ones(states), states + 1)
+    hmm = jtree.HMM(start, rows, generator.dirichlet(np.ones(SYMBOLS), states))
+    symbols = generator.integers(SYMBOLS, size=2000).tolist()
+    transition, by_symbol = hmm.transition, np.ascontiguousarray(hmm.emission.T)
+
+    def ours() -> Any:
+        live = hmm.filter()
+        for symbol in symbols:
+            belief = live.update(symbol)
+        return belief
+
+    def theirs() -> Any:
+        belief = start
+        for symbol in symbols:
+            belief = (belief @ transition) * by_symbol[symbol]
+            belief /= belief.sum()
+        return belief
+
+    np.testing.assert_allclose(ours(), theirs())
+    seconds, peer_seconds = (common.median_seconds(call) / len(symbols) for call in (ours, theirs))
+    times = {"jtree_seconds": seconds, "numpy_seconds": peer_seconds}
+    return {"states": states, **times, "times_numpy": seconds / peer_seconds}
+
+
+def windows(sensors: int = 8, width: int = 10, count: int = 300) -> dict[str, Any]:
+    generator, net = np.random.default_rng(0), jtree.DynamicBayesNet()
+    net.add_variable("state", 4)
+    net.add_initial_cpt("state")
+    net.add_cpt("state", generator.dirichlet(np.ones(4), 4), previous="state")
+    columns = {}
+    for name in map("sensor {}".format, range(sensors)):
+        net.add_variable(name, 3)
+        net.add_cpt(name, generator.dirichlet(np.ones(3), 4), parents="state")
+        columns[name] = generator.choice(
+            [0, 1, 2, None], count + width, p=[0.3] * 3 + [0.1]
+        ).tolist()
+    parts = [{n: c[first : first + width] for n, c in columns.items()} for first in range(count)]
+    unrolled, asked = jtree.compile(net.unroll(width)), [f"state[{t}]" for t in range(width)]
+
+    def ours() -> Any:
+        return [net.posteriors(part, "state")["state"] for part in parts]
+
+    def theirs() -> Any:
+        each = ({f"{n}[{t}]": s for n, c in p.items() for t, s in enumerate(c)} for p in parts)
+        return [unrolled.marginals(asked, evidence).to_numpy() for evidence in each]
+
+    peer_seconds, first = common.median_seconds(theirs), common.seconds(ours)
+    np.testing.assert_allclose(np.ravel(ours()), np.ravel(theirs()))
+    times = {"first_seconds": first, "again_seconds": common.median_seconds(ours)}
+    return {"windows": count, **times, "unrolled_seconds": peer_seconds}
+
+
 def main() -> None:
     options = common.parser(__doc__)
     options.add_argument("states", type=int, nargs="*", default=STATES)
+    options.add_argument("--only", choices=["queries", "gaussian", "filter", "windows"])
     arguments = options.parse_args()
-    common.report([compare(states) for states in arguments.states], arguments.json)
+    parts = {
+        "queries": lambda: [compare(states) for states in arguments.states],
+        "gaussian": lambda: [gaussian(n, *case) for n in (500, 50_000) for case in GAUSSIANS],
+        "filter": lambda: [filter_step(states) for states in (2, 8, 64)],
+        "windows": lambda: [windows()],
+    }
+    for name in [arguments.only] if arguments.only else parts:
+        path = arguments.json
+        common.report(parts[name](), path and (path if name == "queries" else path.with_stem(name)))
+        print()
 
 
 if __name__ == "__main__":

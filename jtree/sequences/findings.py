@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Set
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jtree.contract import Feed
-from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, state_of, states_of
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, find_states
 from jtree.domain.labels import LabelIndex
-from jtree.domain.sequences import split
+from jtree.domain.sequences import is_series, split
 from jtree.errors import Error
 from jtree.models.factor import LOG_RANGE
 from jtree.query import Explanation
@@ -45,12 +46,14 @@ class Batch(NamedTuple):
 
     def explanations(self, paths: list[Any], best: np.ndarray, totals: Callable[[], Any]) -> Any:
         """The best paths. `totals` finds the log likelihoods, if a path's probability is wanted."""
-        found = cache(totals)
+        found: list[float] = []
 
         def total(sequence: int) -> float:
-            return float(found()[sequence])
+            if not found:
+                found[:] = totals().tolist()
+            return found[sequence]
 
-        later = (partial(total, sequence) for sequence in range(len(paths)))
+        later = map(partial, repeat(total), range(len(paths)))
         return self.answer(list(map(Explanation, paths, best.tolist(), later)))
 
 
@@ -65,31 +68,23 @@ class FindingReader:
 
     def read(self, values: Any, refuse: Callable[[int, Any], Error]) -> np.ndarray:
         """int64: the number of each item. `refuse` words the error for a position and its item."""
-        items = as_list(values)
-        if self._unknown is None and not any(issubclass(t, Set) for t in set(map(type, items))):
-            numbers = states_of(self._index, items, refuse)
-            return np.where(numbers == UNOBSERVED, self.size, numbers)
-        seen: dict[Any, int] = {}
+        numbers = find_states(self._index, values).astype(np.int64, copy=False)
+        if not len(numbers) or numbers.item(numbers.argmin()) >= 0:
+            return numbers
+        others = np.flatnonzero(numbers == UNKNOWN).tolist()
+        items = as_list(values) if others else []
+        for position in others:
+            numbers[position] = self._other(items[position], partial(refuse, position))
+        return np.where(numbers == UNOBSERVED, self.size, numbers)
 
-        def number(position: int, item: Any) -> int:
-            if type(item) not in (str, int):
-                return self._number(item, partial(refuse, position))
-            if item not in seen:
-                seen[item] = self._number(item, partial(refuse, position))
-            return seen[item]
-
-        return np.fromiter(map(number, range(len(items)), items), np.int64, len(items))
-
-    def _number(self, item: Any, refuse: Callable[[Any], Error]) -> int:
+    def _other(self, item: Any, refuse: Callable[[Any], Error]) -> int:
+        """The number of a set, or of a label that the index lacks."""
         if isinstance(item, Set):
-            states = frozenset(self._number(member, refuse) for member in item)
+            states = frozenset(self.read(list(item), lambda _, member: refuse(member)).tolist())
             if max(states, default=0) >= self.size:
                 raise refuse(item)
             return self._sets.setdefault(states, self.size + 1 + len(self._sets))
-        state = state_of(self._index, item)
-        if state != UNKNOWN:
-            return self.size if state == UNOBSERVED else state
-        if self._unknown is None or np.ndim(item):
+        if self._unknown is None or is_series(item):
             raise refuse(item)
         return self._unknown
 
@@ -120,8 +115,9 @@ def _plain_findings(size: int) -> tuple[np.ndarray, np.ndarray]:
 def log_feed(logs: np.ndarray, lines: np.ndarray) -> Feed:
     """A feed from tables of log weights, with the plain weights too if a float64 holds them."""
     logs = np.ascontiguousarray(logs)
-    in_range = np.abs(logs).max(initial=0, where=logs > -np.inf) < LOG_RANGE
-    return Feed(logs, lines, np.exp(logs) if in_range else None)
+    peak, least = (logs.item(logs.argmax()), logs.item(logs.argmin())) if logs.size else (0, 0)
+    least = least if least > -np.inf else logs.min(initial=0, where=logs > -np.inf)
+    return Feed(logs, lines, np.exp(logs) if least > -LOG_RANGE and peak < LOG_RANGE else None)
 
 
 def sum_by_line(feed: Feed, beliefs: np.ndarray) -> np.ndarray:

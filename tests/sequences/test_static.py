@@ -166,9 +166,9 @@ def test_edits_files_and_pictures(tmp_path):
     net.rename_states("place", {1: "north"})
     jtree.save(net, tmp_path / "plant.jtree")
     for twin in net, jtree.load(tmp_path / "plant.jtree"), pickle.loads(pickle.dumps(net)):
-        assert twin.log_likelihood({"heat": ["0 to 40", "60 to 100"], "place": "north"}) == expected
+        assert twin.log_likelihood({"heat": [35, 70], "place": "north"}) == expected
         assert (twin.name, twin.static) == ("plant", ("place", "batch"))
-    assert net.unroll(2).metadata["age[1]"] == {"title": "Wear [1]"}
+    assert twin.unroll(2).metadata["age[1]"] == {"title": "Wear [1]"}
     net.add_cpt("heat", parents="age")
     assert net.log_likelihood({"heat": [35, 70]}) == pytest.approx(2 * np.log(1 / 3))
     assert repr(jtree.draw(net)) == "<Drawing: 5 nodes, 5 edges>"

@@ -19,6 +19,9 @@ from jtree.models import Factor
 _SOFTENING = 0.1
 """The weight, beside a row's total of one, from which a zero starts once it has given way."""
 
+_FAINT = -400.0
+"""A pseudo-count with a lower logarithm may underflow, and must still keep its entry from zero."""
+
 
 class Cpt(NamedTuple):
     """Rows of log probabilities, end to end. The last three fields have an item for each row."""
@@ -53,22 +56,29 @@ class Cpts:
         self._free_rows = int(free.sum())
         self._log_pseudo = self.logs + np.log(experience * free).repeat(self._widths)
         self._pseudo = np.exp(self._log_pseudo)
-        self._in_prior = np.flatnonzero(self._pseudo)
+        self._row_pseudo = np.add.reduceat(self._pseudo, self._row_starts)
+        self._in_prior = self._pseudo.nonzero()[0]
+        self._faint = ((self._log_pseudo > -np.inf) & (self._log_pseudo < _FAINT)).nonzero()[0]
+        self._held = np.where(free, 0.0, np.inf)
+        """A row stays as it is unless its count is above this."""
 
     def _row_sums(self, entries: np.ndarray) -> np.ndarray:
         """For each entry, the sum of its row."""
         return np.add.reduceat(entries, self._row_starts).repeat(self._widths)
 
     def log_prior(self, logs: np.ndarray) -> float:
-        return float((self._pseudo[self._in_prior] * logs[self._in_prior]).sum())
+        some = self._in_prior
+        return float((self._pseudo[some] * logs[some]).sum()) if len(some) else 0.0
 
     def maximised(self, counts: np.ndarray) -> np.ndarray:
         """The most probable tables, given the counts and the prior."""
-        totals = counts + self._pseudo
-        sums = self._row_sums(totals)
-        # A pseudo-count too small for a float64 still keeps its entry from being zero.
-        logs = np.where(totals > 0, np.log(totals / sums), self._log_pseudo - np.log(sums))
-        return np.where(self.free & (self._row_sums(counts) > 0), logs, self.logs)
+        seen = np.add.reduceat(counts, self._row_starts)
+        sums = (seen + self._row_pseudo).repeat(self._widths)
+        logs = np.log((counts + self._pseudo) / sums)
+        if len(faint := self._faint):
+            logs[faint] = np.maximum(logs[faint], self._log_pseudo[faint] - np.log(sums[faint]))
+        np.copyto(logs, self.logs, where=(seen <= self._held).repeat(self._widths))
+        return logs
 
     def drawn(self, logs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """Random free rows, with the zeros of `logs`."""
@@ -112,6 +122,8 @@ class Cpts:
 
 def checked_experience(value: Any, default: float, rows: tuple[int, ...], owner: str) -> np.ndarray:
     """One number, or an array in the shape of the `rows`. None and NaN take the default."""
+    if value is None:
+        return np.array(float(default))
     try:
         numbers: np.ndarray = np.ma.filled(np.ma.asarray(value, float), np.nan)
     except (TypeError, ValueError, OverflowError):

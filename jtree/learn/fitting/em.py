@@ -22,7 +22,6 @@ from jtree.learn.fitting.cpts import Cpts
 from jtree.learn.fitting.history import Fit, History, Settings
 from jtree.learn.fitting.symmetry import Latent, have_parted
 from jtree.progress import progress_bar
-from jtree.runtime.options import seeded
 
 _LOG_ALMOST_ZERO = -1e6
 """Stands in for a zero. An explanation that uses more of these than it must keeps no weight."""
@@ -98,7 +97,7 @@ class Run(NamedTuple):
 
 def expectation_maximisation(problem: Problem, settings: Settings) -> Fit[Any]:
     """Fit from the problem's start, and also from a perturbed one if latent states act alike."""
-    generator, start = seeded(settings.seed), problem.start
+    generator, start = settings.generator, problem.start
     if settings.random_start:
         start = start._replace(logs=problem.cpts.drawn(start.logs, generator))
     first = _started(problem, start)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from jtree.domain.sequences import check_amount, check_count
 from jtree.errors import EvidenceError, ModelError, TooLargeError
@@ -48,6 +50,8 @@ class Settings:
     random_start: bool = False
     experience: Any = None
     tied: Any = None
+    generator: np.random.Generator = field(init=False)
+    """Made from the seed."""
 
     def __post_init__(self) -> None:
         for name in ("prior", "l2", "tol"):
@@ -55,7 +59,7 @@ class Settings:
         if max(self.prior, self.l2) > MAX_COUNT:
             raise TooLargeError(f"prior and l2 must be at most {MAX_COUNT:g}")
         check_count(self.max_iter, "max_iter")
-        seeded(self.seed)
+        object.__setattr__(self, "generator", seeded(self.seed))
 
     def experience_by_table(self, find: Callable[[Any], int], count: int) -> list[Any]:
         """The experience given for each of `count` tables, or None. `find` numbers a name."""

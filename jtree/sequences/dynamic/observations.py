@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Set
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jtree.contract import Feed
-from jtree.domain.cells import as_list, is_null
+from jtree.domain.cells import advice, as_list, is_null
 from jtree.domain.evidence import Encoder, Evidence
 from jtree.domain.sequences import is_series, place, starts_of
 from jtree.domain.variables import Domain
@@ -45,6 +46,16 @@ class Series(NamedTuple):
         return log_feed(logs, np.arange(len(logs)))
 
 
+class _Part(NamedTuple):
+    """One sequence."""
+
+    length: int
+    columns: dict[int, Any]
+    """By variable, those that are still to be read."""
+    read: Any = None
+    """The `Findings` of a table's other columns."""
+
+
 class SeriesReader:
     """Reads the sequences of one net."""
 
@@ -71,71 +82,79 @@ class SeriesReader:
             raise EvidenceError(
                 f"likelihood must be a list with an item for each of {len(sequences)} sequences"
             )
-        readers = list(map(FindingReader, self.domain.state_indexes, self.domain.sizes))
         parts, weights = [], []
         for number, (sequence, given) in enumerate(zip(sequences, soft, strict=True)):
             try:
-                parts.append(self._read_sequence(sequence, readers))
-                weights.append({} if given is None else self._read_soft(given, parts[-1].shape[1]))
+                parts.append(self._part(sequence))
+                weights.append({} if given is None else self._read_soft(given, parts[-1].length))
             except EvidenceError as error:
                 raise EvidenceError(f"in sequence {number}, " * many + str(error)) from None
-        batch = Batch(starts_of(part.shape[1] for part in parts), many)
+        batch = Batch(starts_of(part.length for part in parts), many)
         likelihoods = {v: np.zeros((batch.steps, self._sizes[v])) for own in weights for v in own}
         for first, own in zip(batch.starts, weights, strict=False):
             for variable, logs in own.items():
                 likelihoods[variable][first : first + len(logs)] = logs
-        numbers = np.hstack(parts)
-        for variable in self._static:
-            self._hold_still(variable, numbers[variable], batch)
-        return Series(batch, numbers, readers, likelihoods)
+        readers = list(map(FindingReader, self.domain.state_indexes, self.domain.sizes))
+        return Series(batch, self._numbers(parts, batch, readers), readers, likelihoods)
 
-    def _read_sequence(self, sequence: Any, readers: list[FindingReader]) -> np.ndarray:
+    def _part(self, sequence: Any) -> _Part:
         if isinstance(sequence, list | tuple):
-            return self._read_columns(_as_columns(sequence), len(sequence), readers)
-        if not isinstance(sequence, Mapping):
-            return self._read_table(sequence, readers)
-        lengths = {
-            name: len(column) if is_series(column) else None
-            for name, column in sequence.items()
-            if is_series(column) or self.domain.variable(name) not in self._static
-        }
-        if None in lengths.values() or len(set(lengths.values())) > 1 or (sequence and not lengths):
+            length, columns = len(sequence), _as_columns(sequence)
+        elif isinstance(sequence, Mapping):
+            length, columns = self._full_columns(sequence)
+        else:
+            return self._table_part(sequence)
+        variables = self.domain.variables(list(columns))
+        return _Part(length, dict(zip(variables, columns.values(), strict=True)))
+
+    def _full_columns(self, given: Mapping[Any, Any]) -> tuple[int, Mapping[Any, Any]]:
+        """Their length, and the columns, with a static variable's one state at every step."""
+        lengths = {name: len(c) if is_series(c) else None for name, c in given.items()}
+        for name in [name for name, length in lengths.items() if length is None]:
+            if self.domain.variable(name) in self._static:
+                del lengths[name]
+        if None in lengths.values() or len(set(lengths.values())) != bool(given):
             raise EvidenceError(
                 f"each variable needs a list with a state for every step; the lengths are {lengths}"
             )
         length = next(iter(lengths.values()), None) or 0
-        columns = {name: c if name in lengths else [c] * length for name, c in sequence.items()}
-        return self._read_columns(columns, length, readers)
+        return length, {name: c if name in lengths else [c] * length for name, c in given.items()}
 
-    def _read_table(self, table: Any, readers: list[FindingReader]) -> np.ndarray:
+    def _table_part(self, table: Any) -> _Part:
         from jtree.data.encoding import as_frame, read_findings
         from jtree.data.matching import match_columns
 
         frame = as_frame(table, self.domain)
         names = match_columns(self.domain, frame.columns, frame)
         columns = {v: frame.get_column(name).to_native() for v, name in names.items()}
-        with_sets = {self.domain.names[v]: c for v, c in columns.items() if _holds_a_set(c)}
-        numbers = self._read_columns(with_sets, len(frame), readers)
-        plain = {v: name for v, name in names.items() if self.domain.names[v] not in with_sets}
-        findings = read_findings(self.domain, frame, plain)
-        for variable, states in zip(findings.variables, findings.codes, strict=True):
-            np.copyto(numbers[variable], states, where=states >= 0)
-        return numbers
+        with_sets = {v: column for v, column in columns.items() if _holds_a_set(column)}
+        plain = {v: name for v, name in names.items() if v not in with_sets}
+        return _Part(len(frame), with_sets, read_findings(self.domain, frame, plain))
 
-    def _read_columns(
-        self, columns: Mapping[Any, Any], length: int, readers: list[FindingReader]
+    def _numbers(
+        self, parts: list[_Part], batch: Batch, readers: list[FindingReader]
     ) -> np.ndarray:
-        numbers = self._sizes[:, None].repeat(length, axis=1)
-        for variable, column in zip(
-            self.domain.variables(list(columns)), columns.values(), strict=True
-        ):
-            numbers[variable] = readers[variable].read(column, partial(self._no_state, variable))
+        """Each variable is read once, along all the sequences."""
+        numbers = self._sizes[:, None].repeat(batch.steps, axis=1)
+        for variable in dict.fromkeys(variable for part in parts for variable in part.columns):
+            each = [part.columns.get(variable, [None] * part.length) for part in parts]
+            column = each[0] if len(each) == 1 else list(chain.from_iterable(map(as_list, each)))
+            refuse = partial(self._no_state, batch, variable)
+            numbers[variable] = readers[variable].read(column, refuse)
+        for first, (length, _, read) in zip(batch.starts.tolist(), parts, strict=False):
+            for variable, states in zip(read.variables, read.codes, strict=True) if read else ():
+                np.copyto(numbers[variable, first : first + length], states, where=states >= 0)
+        for variable in self._static:
+            self._hold_still(variable, numbers[variable], batch)
         return numbers
 
-    def _no_state(self, variable: int, step: int, item: Any) -> EvidenceError:
+    def _no_state(self, batch: Batch, variable: int, step: int, item: Any) -> EvidenceError:
+        sequence = int(batch.starts.searchsorted(step, side="right")) - 1
         return EvidenceError(
-            f"{self.domain.names[variable]!r} has no state {item!r:.100}, found at position "
-            f"{step}; {self.domain.state_indexes[variable].advice(item)}"
+            f"in sequence {sequence}, "
+            * batch.many
+            + f"{self.domain.names[variable]!r} has no state {item!r:.100}, found at position "
+            f"{step - batch.starts[sequence]}; {advice(self.domain.state_indexes[variable], item)}"
         )
 
     def _hold_still(self, variable: int, numbers: np.ndarray, batch: Batch) -> None:

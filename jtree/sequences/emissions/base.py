@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import ModelError
+from jtree.models.checks import as_numbers
 
 
 class Emission(ABC):
@@ -54,10 +55,7 @@ class Emission(ABC):
 
 def checked_numbers(given: Any, name: str, axes: int) -> np.ndarray:
     """A private, read-only array of finite numbers, with from one to so many `axes`."""
-    try:
-        numbers: np.ndarray = np.array(np.ma.filled(np.ma.asarray(given, float), np.nan), order="C")
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ModelError(f"{name} is not a rectangular table of numbers: {error}") from None
+    numbers = np.array(as_numbers(given, name))
     if not (1 <= numbers.ndim <= axes and numbers.size):
         forms = ["(states,)", "(states, d)", "(states, d, d)"][:axes]
         raise ModelError(f"{name} has shape {numbers.shape}, not {' or '.join(forms)}")
@@ -65,13 +63,3 @@ def checked_numbers(given: Any, name: str, axes: int) -> np.ndarray:
         raise ModelError(f"{name} must be finite, but holds {numbers[~np.isfinite(numbers)][0]}")
     numbers.setflags(write=False)
     return numbers
-
-
-def weighted_means(
-    values: np.ndarray, weights: np.ndarray, old: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """(states, d): the means of the values that are not NaN, or else `old`; and their weights."""
-    seen = ~np.isnan(values)
-    totals = weights.T @ seen.astype(float)
-    sums = weights.T @ (values if seen.all() else np.where(seen, values, 0))
-    return np.divide(sums, totals, out=old.copy(), where=totals > 0), totals

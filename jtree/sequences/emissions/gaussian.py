@@ -6,23 +6,18 @@ Every sum is taken over differences from a mean, so that data far from zero lose
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import log, pi
+from math import isnan
 from typing import Any
 
 import numpy as np
 
 from jtree.domain.sequences import check_amount
 from jtree.errors import ModelError
-from jtree.sequences.emissions.base import Emission, checked_numbers, weighted_means
-from jtree.sequences.emissions.kernels import scatter, score
-
-_LEAST_SHARE = 1e-6
-"""The floor of a fitted variance, as a share of the variance of all the data."""
+from jtree.sequences.emissions.base import Emission, checked_numbers
+from jtree.sequences.emissions.kernels import LEAST_SHARE, ROUNDING, estimate, factorise, score
 
 _LEAST_EIGENVALUE = 1e-8
 """Of a fitted correlation matrix."""
-
-_LOG_ROOT_TWO_PI = log(2 * pi) / 2
 
 
 class Gaussian(Emission):
@@ -44,141 +39,114 @@ class Gaussian(Emission):
     support = "a finite number"
 
     def __init__(self, means: Any, covariances: Any, min_variance: float | None = None) -> None:
-        self.means = checked_numbers(means, "means", axes=2)
-        self.covariances = checked_numbers(covariances, "covariances", axes=3)
-        self.min_variance = None if min_variance is None else np.asarray(min_variance).item()
-        check_amount(self.min_variance or 0, "min_variance")
-        self.states, self.shape = len(self.means), self.means.shape[1:]
-        self._means = self.means.reshape(self.states, -1)
-        size = self._means.shape[1]
-        if self.covariances.shape != (
-            fitting := (self.states, size, size)[: self.covariances.ndim]
-        ):
-            raise ModelError(
-                f"covariances has shape {self.covariances.shape}, but means need {fitting}"
-            )
-        self._is_full = self.covariances.ndim == 3 and size > 1
-        spreads = size * (size + 1) // 2 if self._is_full else self.covariances[0].size
-        self.parameters = self.states * (size + spreads)
-        if self._is_full:
-            self._roots = _cholesky(self.covariances)
-        elif self.covariances.min() <= 0:
-            raise ModelError(f"variances must be above zero, not {self.covariances.min()}")
-        else:
-            self._roots = np.sqrt(self.covariances.reshape(self.states, -1)) * np.ones(size)
-        self._whiteners, self._peaks = _whitening(self._roots)
+        means = checked_numbers(means, "means", axes=2)
+        covariances = checked_numbers(covariances, "covariances", axes=3)
+        check_amount(0 if min_variance is None else min_variance, "min_variance")
+        states, size = len(means), means[0].size
+        if covariances.shape != (needed := (states, size, size)[: covariances.ndim]):
+            raise ModelError(f"covariances has shape {covariances.shape}, but means need {needed}")
+        self.states, self.shape, self.min_variance = states, means.shape[1:], min_variance
+        self._form, self._is_full = covariances.shape, covariances.ndim == 3 and size > 1
+        spreads = size * (size + 1) // 2 if self._is_full else covariances[0].size
+        self.parameters = states * (size + spreads)
+        each = covariances.reshape(states, -1, size if self._is_full else 1) * np.ones((size, 1))
+        if not self._set(means.reshape(states, size).copy(), each) > 0:
+            raise _not_positive(each)
+        if self._is_full and (skew := np.abs(each - each.mT) > 1e-6 * _scales(each)).any():
+            raise ModelError(f"the covariance of state {np.argwhere(skew)[0, 0]} is not symmetric")
+
+    def _set(self, means: np.ndarray, covariances: np.ndarray) -> float:
+        """Take numbers in the shapes of the kernels. Returns what `factorise` does."""
+        self._means, self._covariances, self._roots = (
+            means,
+            covariances,
+            np.zeros(covariances.shape),
+        )
+        return factorise(covariances, self._roots)
+
+    @property
+    def means(self) -> np.ndarray:
+        return np.broadcast_to(self._means, self._means.shape).reshape(-1, *self.shape)
+
+    @property
+    def covariances(self) -> np.ndarray:
+        """In the shape in which they were given."""
+        each = self._covariances[:, 0] if len(self._form) == 1 else self._covariances
+        return np.broadcast_to(each.reshape(self._form), self._form)
 
     def log_likelihoods(self, observations: np.ndarray) -> np.ndarray:
-        values = np.ascontiguousarray(observations, float).reshape(len(observations), -1)
+        values = np.ascontiguousarray(observations, float).reshape(-1, self._means.shape[1])
         logs = np.empty((len(values), len(self._means)))
-        score(values, self._means, self._whiteners, self._peaks, logs)
+        score(values, self._means, self._roots, logs)
         for steps, seen in _gaps(values) if self._is_full else ():
-            roots = np.linalg.cholesky(self.covariances[:, seen][:, :, seen])
-            parts = (np.ascontiguousarray(rows[:, seen]) for rows in (values[steps], self._means))
-            score(*parts, *_whitening(roots), some := logs[steps])
+            roots = np.linalg.cholesky(self._covariances[:, seen][:, :, seen])
+            parts = values[steps][:, seen], self._means[:, seen], roots
+            score(*map(np.ascontiguousarray, parts), some := logs[steps])
             logs[steps] = some
         return logs
 
     def fit(self, observations: np.ndarray, weights: np.ndarray) -> Gaussian:
-        values = np.ascontiguousarray(observations, float).reshape(len(weights), -1)
-        fit = self._fit_full if self._is_full else self._fit_diagonal
-        means, covariances = fit(values, np.ascontiguousarray(weights, float))
-        shaped = means.reshape(self.means.shape), covariances.reshape(self.covariances.shape)
-        return Gaussian(*shaped, self.min_variance)
+        values = np.ascontiguousarray(observations, float).reshape(-1, self._means.shape[1])
+        weights = np.ascontiguousarray(weights, float)
+        if weights.shape != (len(values), self.states):
+            raise ModelError(f"weights has shape {weights.shape}, not {len(values), self.states}")
+        means, covariances = self._means.copy(), self._covariances.copy()
+        totals = np.zeros(means.shape)
+        if gaps := self._is_full and list(_gaps(values)):
+            for state in range(len(means)):
+                own = (array[state : state + 1] for array in (means, covariances, totals))
+                _estimate_with_gaps(values, weights[:, [state]], gaps, *own)
+        needs_floor = gaps or estimate(values, weights, means, covariances, totals)
+        if len(self._form) == 1 and means.shape[1] > 1:
+            used = totals.any(axis=1)
+            pooled = np.average(covariances[used, :, 0], axis=1, weights=totals[used])
+            covariances[used] = pooled[:, None, None]
+        fitted = object.__new__(type(self))
+        vars(fitted).update(vars(self))
+        if needs_floor or self.min_variance or fitted._set(means, covariances) < _LEAST_EIGENVALUE:
+            used = totals.any(axis=1)
+            covariances[used] = _floored(covariances[used], self._floors(values))
+            fitted._set(means, covariances)
+        return fitted
 
-    def _fit_diagonal(self, values: np.ndarray, weights: np.ndarray) -> tuple[Any, Any]:
-        means, totals = weighted_means(values, weights, self._means)
-        sums = np.zeros_like(means)
-        scatter(values, weights, means, sums[..., None])
-        floors = self._floors(values, means, sums, totals)
-        if self.covariances.ndim == 1:
-            sums, totals, floors = sums.sum(axis=1), totals.sum(axis=1), floors.min()
-        fitted = np.maximum(sums / np.where(totals > 0, totals, 1), floors)
-        return means, np.where(totals > 0, fitted, self.covariances.reshape(fitted.shape))
-
-    def _fit_full(self, values: np.ndarray, weights: np.ndarray) -> tuple[Any, Any]:
-        if gaps := list(_gaps(values)):
-            each = (self._imputed(values, weights, gaps, s) for s in range(len(self._means)))
-            means, totals, sums = map(np.concatenate, zip(*each, strict=True))
-        else:
-            means, totals, sums = _moments(values, weights, self._means)
-        floors = self._floors(values, means, sums.diagonal(axis1=1, axis2=2), totals)
-        used, covariances = totals[:, 0] > 0, self.covariances.copy()
-        covariances[used] = _floored(sums[used] / totals[used, :, None], floors)
-        return means, covariances
-
-    def _imputed(
-        self, values: np.ndarray, weights: np.ndarray, gaps: list[Any], state: int
-    ) -> tuple[np.ndarray, ...]:
-        """One state's moments, with each missing part expected from the parts that are seen."""
-        mean, covariance = self._means[state], self.covariances[state]
-        filled, doubt = values.copy(), np.zeros_like(covariance)
-        for steps, seen in gaps:
-            slopes = np.linalg.solve(covariance[seen][:, seen], covariance[seen])
-            filled[steps] = mean + (values[steps][:, seen] - mean[seen]) @ slopes
-            doubt += weights[steps, state].sum() * (covariance - covariance[:, seen] @ slopes)
-        means, totals, sums = _moments(filled, weights[:, [state]], self._means[[state]])
-        return means, totals, sums + doubt
-
-    def _floors(
-        self, values: np.ndarray, means: np.ndarray, sums: np.ndarray, totals: np.ndarray
-    ) -> np.ndarray:
+    def _floors(self, values: np.ndarray) -> np.ndarray:
         """The least variance of each part. Without one, a state could shrink onto a single value,
         and its likelihood would have no bound."""
-        if self.min_variance:
-            return np.full(values.shape[1], self.min_variance)
-        weight = np.maximum(totals.sum(axis=0), 1e-300)
-        centre = (totals * means).sum(axis=0) / weight
-        floors = _LEAST_SHARE * (sums + totals * (means - centre) ** 2).sum(axis=0) / weight
-        rounding = (1e-14 * centre) ** 2
-        for part in np.flatnonzero((sums <= (floors + rounding) * totals).any(axis=0)):
-            distinct = np.unique(values[~np.isnan(values[:, part]), part])
-            if len(distinct) < 2:
-                floors[part] = _LEAST_SHARE**2 * (centre[part] ** 2 or 1)
-            else:  # A state may truly be this narrow, as far as the data's resolution shows.
-                finest = np.diff(distinct).min() ** 2 / 12
-                floors[part] = max(min(floors[part], finest), rounding[part], 1e-300)
-        return floors
+        floors = [self.min_variance or _floor(part[~np.isnan(part)]) for part in values.T]
+        return np.array([min(floors)] * len(floors) if len(self._form) == 1 else floors)
 
     def sample(self, states: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         noise = generator.standard_normal((len(states), self._means.shape[1]))
         for state, root in enumerate(self._roots):
             steps = states == state
-            noise[steps] = noise[steps] @ root.T if self._is_full else noise[steps] * root
+            noise[steps] = noise[steps] @ root.T if self._is_full else noise[steps] * root.T
         return (self._means[states] + noise).reshape(len(states), *self.shape)
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """The arguments that make it again."""
-        floor = {"min_variance": np.array([self.min_variance], float)} if self.min_variance else {}
+    def arguments(self) -> dict[str, Any]:
+        """The arrays and numbers that make it again."""
+        floor = {"min_variance": self.min_variance} if self.min_variance else {}
         return {"means": self.means, "covariances": self.covariances, **floor}
 
     def __repr__(self) -> str:
         return f"<Gaussian: means {self.means.shape}, covariances {self.covariances.shape}>"
 
 
-def _cholesky(covariances: np.ndarray) -> np.ndarray:
-    try:
-        roots = np.linalg.cholesky(covariances)
-    except np.linalg.LinAlgError:
-        state = np.linalg.eigvalsh(covariances)[:, 0].argmin()
-        raise ModelError(f"the covariance of state {state} is not positive definite") from None
-    scales = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
-    skew = np.abs(covariances - covariances.mT) > 1e-6 * scales[:, None] * scales[..., None]
-    if skew.any():
-        raise ModelError(f"the covariance of state {np.argwhere(skew)[0, 0]} is not symmetric")
-    return roots
+def _not_positive(covariances: np.ndarray) -> ModelError:
+    if covariances.shape[2] == 1:
+        return ModelError(f"variances must be above zero, not {covariances.min()}")
+    state = next(n for n, c in enumerate(covariances) if not factorise(c[None], 0 * c[None]) > 0)
+    return ModelError(f"the covariance of state {state} is not positive definite")
 
 
-def _whitening(roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From square roots of covariances, their inverses and each part's log density at its mean."""
-    if roots.ndim == 2:
-        return 1 / roots[..., None], -np.log(roots) - _LOG_ROOT_TWO_PI
-    return np.linalg.inv(roots), -np.log(roots.diagonal(axis1=1, axis2=2)) - _LOG_ROOT_TWO_PI
+def _scales(covariances: np.ndarray) -> np.ndarray:
+    """What full covariances are divided by to give correlations."""
+    deviations = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+    return deviations[:, None] * deviations[..., None]
 
 
 def _gaps(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each pattern of missing parts, its steps and a mask of the parts that are seen."""
-    if not np.isnan(values.min(initial=0)):
+    if not (values.size and isnan(values.item(values.argmax()))):  # NaN counts as the largest.
         return
     missing = np.isnan(values)
     steps = np.flatnonzero(missing.any(axis=1))
@@ -187,19 +155,40 @@ def _gaps(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     yield from zip(np.split(steps[groups.ravel().argsort()], ends), ~patterns, strict=True)
 
 
-def _moments(values: np.ndarray, weights: np.ndarray, old: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each state's mean, weight, and weighted sum of outer products about that mean."""
-    means, totals = weighted_means(values, weights, old)
-    scatter(values, weights, means, sums := np.zeros((*means.shape, means.shape[1])))
-    return means, totals, sums + np.tril(sums, -1).mT
+def _estimate_with_gaps(
+    values: np.ndarray,
+    weights: np.ndarray,
+    gaps: list[tuple[np.ndarray, np.ndarray]],
+    means: np.ndarray,
+    covariances: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """As `estimate`, for one state. A missing part is expected from the parts that are seen."""
+    (mean,), (covariance,) = means, covariances
+    filled, doubt = values.copy(), np.zeros_like(covariance)
+    for steps, seen in gaps:
+        slopes = np.linalg.solve(covariance[seen][:, seen], covariance[seen])
+        filled[steps] = mean + (values[steps][:, seen] - mean[seen]) @ slopes
+        doubt += weights[steps].sum() * (covariance - covariance[:, seen] @ slopes)
+    estimate(filled, np.ascontiguousarray(weights), means, covariances, totals)
+    covariance += (doubt + doubt.T) / (2 * totals[0, 0] or 1)
+
+
+def _floor(values: np.ndarray) -> float:
+    """A small share of the variance of some values; less, if their resolution allows."""
+    gaps = np.diff(np.sort(values))
+    if not gaps.any():
+        return LEAST_SHARE**2 * float(values[:1].sum() ** 2 or 1)
+    finest = gaps[gaps > 0].min() ** 2 / 12
+    return max(min(LEAST_SHARE * values.var(), finest), (ROUNDING * values.mean()) ** 2, 1e-300)
 
 
 def _floored(covariances: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """Covariances with no variance below its floor, and no correlation that is all but perfect."""
+    if covariances.shape[2] == 1:
+        return np.maximum(covariances, floors[:, None])
     parts = np.arange(len(floors))
-    covariances[:, parts, parts] = variances = np.maximum(covariances[:, parts, parts], floors)
-    scales = np.sqrt(variances[:, None]) * np.sqrt(variances[..., None])
-    values, vectors = np.linalg.eigh(covariances / scales)
-    lacking = np.maximum(_LEAST_EIGENVALUE - values, 0)
-    covariances = covariances + scales * ((vectors * lacking[:, None]) @ vectors.mT)
-    return (covariances + covariances.mT) / 2
+    covariances[:, parts, parts] = np.maximum(covariances[:, parts, parts], floors)
+    values, vectors = np.linalg.eigh(covariances / (scales := _scales(covariances)))
+    lacking = (vectors * np.maximum(_LEAST_EIGENVALUE - values, 0)[:, None]) @ vectors.mT
+    return covariances + scales * (lacking + lacking.mT) / 2

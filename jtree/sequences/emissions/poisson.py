@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from jtree.errors import ModelError
-from jtree.sequences.emissions.base import Emission, checked_numbers, weighted_means
+from jtree.sequences.emissions.base import Emission, checked_numbers
 
 
 class Poisson(Emission):
@@ -45,14 +45,17 @@ class Poisson(Emission):
         return logs
 
     def fit(self, observations: np.ndarray, weights: np.ndarray) -> Poisson:
-        rates, _ = weighted_means(observations.reshape(len(weights), -1), weights, self._rates)
+        values = observations.reshape(len(weights), -1)
+        seen = ~np.isnan(values)
+        sums, totals = weights.T @ np.where(seen, values, 0), weights.T @ seen.astype(float)
+        rates = np.divide(sums, totals, out=self._rates.copy(), where=totals > 0)
         return Poisson(rates.reshape(self.rates.shape))
 
     def sample(self, states: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         return generator.poisson(self.rates[states])
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """The arguments that make it again."""
+    def arguments(self) -> dict[str, Any]:
+        """The arrays that make it again."""
         return {"rates": self.rates}
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from math import inf
 from typing import Any
 
@@ -19,10 +20,12 @@ from jtree.learn.fitting.history import Settings
 from jtree.learn.fitting.symmetry import Latent
 from jtree.models import Factor
 from jtree.program import Kind
+from jtree.program.looping import Template
+from jtree.runtime import costs
 from jtree.runtime.looped import Looped
 from jtree.runtime.options import Options
 from jtree.sequences.common import check_informative
-from jtree.sequences.findings import sum_by_line
+from jtree.sequences.findings import log_feed, sum_by_line
 from jtree.sequences.hmm.clustering import memberships
 from jtree.sequences.hmm.measurements import Likelihoods, Measurements
 from jtree.sequences.hmm.observations import Observed, ending
@@ -30,6 +33,12 @@ from jtree.sequences.hmm.parameters import Opening, Tables, going_on, templates,
 from jtree.sequences.hmm.symbols import Symbols
 
 _NAMES = ("start", "transition", "emission", "end")
+
+_NEGLIGIBLE = 1e-150
+"""A count below this is taken as zero, before its probability can make a product underflow."""
+
+_FED_LOOP_ENTRIES = 2**16
+"""With fewer steps times transitions, EM reads every step's beliefs, and prepares only one loop."""
 
 _DENSE_ENTRIES = 2**20
 """A sparse transition up to this size is taken in full if a sequence contradicts its zeros."""
@@ -61,8 +70,15 @@ class BaumWelch(Problem):
         )
         self.cases, self._known = observed.batch.steps, known
         self._known_feeds = [] if known is None else [known.reader.feed(known.numbers)]
+        feeds = 1 + len(self._known_feeds) + (tables.end is not None)
+        self._shape, transition = templates(tables.states, tables.order, feeds), tables.transition
+        self._fed: tuple[Looped, np.ndarray, np.ndarray] | None = None
+        """On little data, preparing a loop for each iteration would take longer than running it.
+        The tables are then feeds of one loop, and their counts are the sums of their beliefs."""
+        if type(transition) is np.ndarray and self.cases * transition.size <= _FED_LOOP_ENTRIES:
+            steps = np.zeros(self.cases, np.int64)
+            self._fed = _fed_loop(self._shape, options), steps, steps + 1.0
         self._lay_out(tables.steps, settings)
-        transition = tables.transition
         is_small = not isinstance(transition, np.ndarray) and transition.size <= _DENSE_ENTRIES
         if is_small and self.expect(self.start).log_weight == -inf:
             self._lay_out([*tables.opening.tables, transition.todense()], settings)
@@ -100,31 +116,41 @@ class BaumWelch(Problem):
             return observed.feed(parameters.emission, self._tables.states)
         return observed.given
 
-    def _loop(self, parameters: Parameters) -> tuple[Looped, Sequences]:
-        tables, batch = self._tables, self._observed.batch
+    def _chain(self, parameters: Parameters) -> tuple[list[Factor], list[Feed]]:
+        tables = self._tables
         factors = [Factor((), self._logs(parameters, n), True) for n in range(tables.order + 1)]
         feeds = [self._likelihoods(parameters), *self._known_feeds]
         if tables.end is not None:
             goes_on, ends = self._logs(parameters, -1).T
             factors = going_on(factors, goes_on)
-            feeds.append(ending(batch, ends))
-        shape = templates(tables.states, tables.order, len(feeds))
-        return Looped(shape, factors, self._options), Sequences(batch.starts, feeds)
+            feeds.append(ending(self._observed.batch, ends))
+        return factors, feeds
 
     def expect(self, parameters: Parameters) -> Counts:
-        loop, sequences = self._loop(parameters)
-        result = loop.run(Kind.FACTOR_BELIEFS, sequences)
-        counts, posteriors = [*result.counts], result.watches[0]
+        factors, feeds = self._chain(parameters)
+        starts = self._observed.batch.starts
+        if self._fed is None:
+            loop = Looped(self._shape, factors, self._options)
+            result = loop.run(Kind.FACTOR_BELIEFS, Sequences(starts, feeds))
+            counts = [*result.counts]
+        else:
+            loop, lines, ones = self._fed
+            tables = [log_feed(factor.values.reshape(1, -1), lines) for factor in factors]
+            result = loop.run(Kind.MARGINALS, Sequences(starts, feeds + tables))
+            counts = [ones.dot(beliefs) for beliefs in result.watches[1:]]
+        posteriors = result.watches[0]
         if isinstance(self._observed, Symbols):
             logs = self._logs(parameters, self._tables.order + 1)
-            counts.append(_emission_counts(self._observed, sequences.feeds[0], posteriors, logs))
+            counts.append(_emission_counts(self._observed, feeds[0], posteriors, logs).ravel())
         if self._tables.end is not None:
-            counts.append(sum_by_line(sequences.feeds[-1], posteriors).T)
-        return Counts(float(result.totals.sum()), np.concatenate(counts, axis=None), posteriors)
+            counts.append(sum_by_line(feeds[-1], posteriors).T.ravel())
+        kept = posteriors if self._fits_family else None
+        return Counts(sum(result.totals.tolist()), np.concatenate(counts), kept)
 
     def maximise(self, parameters: Parameters, counts: Counts) -> Parameters:
         emission = self._fitted_family(parameters, counts.posteriors)
-        return Parameters(self.cpts.maximised(counts.entries), emission)
+        entries = counts.entries * (counts.entries > _NEGLIGIBLE)
+        return Parameters(self.cpts.maximised(entries), emission)
 
     def _fitted_family(self, parameters: Parameters, weights: np.ndarray) -> Any:
         observed = self._observed
@@ -149,7 +175,9 @@ class BaumWelch(Problem):
         return self.maximise(self.start, Counts(0.0, np.concatenate(counts, axis=None), weights))
 
     def refusal(self, parameters: Parameters) -> Error:
-        loop, sequences = self._loop(parameters)
+        factors, feeds = self._chain(parameters)
+        loop = Looped(self._shape, factors, self._options)
+        sequences = Sequences(self._observed.batch.starts, feeds)
         return loop.impossible(sequences, int(loop.run(Kind.TOTAL, sequences).totals.argmin()))
 
     def latents(self, parameters: Parameters) -> list[Latent]:
@@ -191,6 +219,21 @@ class BaumWelch(Problem):
             tables.emission if emission is None else emission,
             None if tables.end is None else new[-1][:, 1],
         )
+
+
+@lru_cache(costs.KEPT_PLANS)
+def _fed_loop(shape: tuple[Template, ...], options: Options) -> Looped:
+    """The chain with each factor as one more feed and one more watch. It serves any numbers."""
+    feeds, watches = len(shape[0].feeds), len(shape[0].watches)
+    fed = tuple(
+        template._replace(
+            factors=(),
+            feeds=template.feeds + tuple((feeds + n, scope) for n, scope in template.factors),
+            watches=template.watches + tuple((watches + n, scope) for n, scope in template.factors),
+        )
+        for template in shape
+    )
+    return Looped(fed, [], options)
 
 
 def _number(name: Any) -> int:

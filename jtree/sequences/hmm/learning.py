@@ -19,7 +19,7 @@ from jtree.errors import EvidenceError, ModelError
 from jtree.learn.fitting import Fit
 from jtree.learn.fitting.em import Run, continued, iterate, result_of
 from jtree.learn.fitting.history import Settings
-from jtree.runtime.options import check_fits, seeded
+from jtree.runtime.options import check_fits
 from jtree.sequences.emissions.base import Emission
 from jtree.sequences.hmm.fitting import BaumWelch
 from jtree.sequences.hmm.parameters import family_class
@@ -37,7 +37,7 @@ _FINALISTS = 3
 
 def best_of_restarts(problem: BaumWelch, restarts: int, settings: Settings) -> Fit[Any]:
     """Every start gets a few iterations, and the most promising go on to the end."""
-    generator = seeded(settings.seed)
+    generator = settings.generator
     trial = replace(settings, max_iter=min(settings.max_iter, _TRIAL_ITERATIONS))
     finalists: list[Run] = []
     for _, window in zip(range(restarts), cycle(_WINDOWS)):

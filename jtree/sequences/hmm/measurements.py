@@ -40,7 +40,7 @@ class Measurements(NamedTuple):
             name = type(emission).__name__
             raise ModelError(f"{name}.log_likelihoods gave the shape {np.shape(logs)}, not {shape}")
         logs = np.ascontiguousarray(logs, float)
-        if not logs.max(initial=0) < np.inf:
+        if logs.size and not logs.item(logs.argmax()) < np.inf:  # NaN counts as the largest.
             row = int((logs < np.inf).all(axis=1).argmin())
             where = place(self.batch.starts, int((self.lines == row).argmax()))
             raise EvidenceError(

@@ -97,8 +97,8 @@ class Tables(NamedTuple):
                     f"a file holds no code, so it cannot hold a {type(emission).__name__}; "
                     "pickle this HMM instead"
                 )
-            own = family_class(family).to_arrays(emission)
-            arrays |= {f"emission/{name}": array for name, array in own.items()}
+            own = family_class(family).arguments(emission)
+            arrays |= {f"emission/{name}": np.asarray(value) for name, value in own.items()}
         elif emission is not None:
             arrays["emission"] = emission
         return arrays, family
@@ -108,7 +108,7 @@ class Tables(NamedTuple):
         """The tables in a file, which pass the same checks as new ones."""
         emission = arrays.get("emission")
         if family is not None:
-            own = {name[9:]: array for name, array in arrays.items() if name[:9] == "emission/"}
+            own = {name[9:]: array[()] for name, array in arrays.items() if name[:9] == "emission/"}
             emission = family_class(family)(**own)
         tables = cls.checked(arrays["start"], _unpacked(arrays), emission, arrays.get("end"))
         if "second" not in arrays:

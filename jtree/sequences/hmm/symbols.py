@@ -84,7 +84,7 @@ class Alphabet:
         first = next((item for item in items[:1] if not is_null(item)), None)
         if not (self._is_letters and isinstance(first, str)):
             return is_series(first)
-        texts = {item.strip() for item in items if isinstance(item, str)}
+        texts = {item.strip() for item in _distinct(items) if isinstance(item, str)}
         # "NA" is a missing letter, unless N and A are letters themselves.
         return any(
             len(text) > 1 and not (is_missing(text) and None in map(self.index.find, text))
@@ -123,6 +123,14 @@ class Alphabet:
         if codes is not given and (numbers != codes).any():
             return None
         return numbers if lowest >= 0 else np.where(numbers < 0, self._count, numbers)
+
+
+def _distinct(items: Any) -> Any:
+    """Each item once, if all can be hashed."""
+    try:
+        return set(items)
+    except TypeError:
+        return items
 
 
 def uncolumned(given: Any) -> Any:
