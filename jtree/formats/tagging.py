@@ -11,7 +11,7 @@ import numpy as np
 from jtree.models import Model
 
 _PLAIN = (str, int, float, type(None))
-_ARRAY_TYPES = {"b": bool, "i": np.int64, "u": np.uint64, "f": np.float64}
+_ARRAY_TYPES = {"b": "|b1", "i": "<i8", "u": "<u8", "f": "<f8"}
 
 
 def packed_metadata(model: Model) -> list[list[Any]]:
@@ -41,7 +41,10 @@ def untagged(value: Any) -> Any:
     ((tag, content),) = value.items()
     if tag == "dict":
         return {untagged(key): untagged(item) for key, item in content}
-    return tuple(untagged(content)) if tag == "tuple" else np.array(content, _ARRAY_TYPES[tag])
+    if tag == "tuple":
+        return tuple(untagged(content))
+    shape, digits = content
+    return np.frombuffer(bytearray.fromhex(digits), _ARRAY_TYPES[tag]).reshape(shape)
 
 
 def _tagged(value: Any) -> Any:
@@ -52,7 +55,8 @@ def _tagged(value: Any) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, Mapping):
         return {"dict": [[_tagged(key), _tagged(item)] for key, item in value.items()]}
+    if isinstance(value, np.ndarray) and (kind := value.dtype.kind) in _ARRAY_TYPES:
+        return {kind: [value.shape, value.astype(_ARRAY_TYPES[kind]).tobytes().hex()]}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
-        plain = value.dtype.kind == "U" or isinstance(value, np.generic)
-        return value.tolist() if plain else {value.dtype.kind: value.tolist()}
+        return value.tolist()
     raise TypeError
