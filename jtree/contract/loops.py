@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -55,30 +54,6 @@ class Sequences(NamedTuple):
                 )
 
 
-class OneSequence(Sequences):
-    """Step t takes row t of one table, which leaves little to check. Make one with `of`."""
-
-    __slots__ = ()
-
-    @classmethod
-    def of(cls, log_weights: np.ndarray) -> OneSequence:
-        steps = len(log_weights)
-        starts, lines = (_count_short if steps < _SHORT_STEPS else _count)(steps)
-        return cls(starts, (Feed(log_weights, lines),))
-
-    def check(self, loop: Loop) -> None:
-        widths = loop.feed_widths
-        if not (len(widths) == 1 and _is_array(self.feeds[0].log_weights, _FLOAT, widths)):
-            super().check(loop)
-
-
-def _count(steps: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([0, steps]), np.arange(steps)
-
-
-_SHORT_STEPS, _count_short = 256, cache(_count)
-
-
 def _is_array(array: np.ndarray, dtype: np.dtype, row: tuple[int, ...]) -> bool:
     shaped = array.ndim > 0 and array.shape[1:] == row
     return shaped and array.dtype == dtype and array.flags.c_contiguous
@@ -127,6 +102,10 @@ def stored_logs(factor: Factor) -> tuple[np.ndarray | None, np.ndarray]:
 
 
 class LoopRunner(Protocol):
-    """A loop with its factors, ready to run. Several threads may call it at once."""
+    """A loop with its factors, ready to run. Several threads may call it at once.
+
+    It may also have a quicker `run_short(log_weights)`, for one sequence whose step t takes row t
+    of the one feed. That returns the total and the one watch, or None to leave the work to `run`.
+    """
 
     def run(self, sequences: Sequences) -> LoopResult: ...

@@ -111,6 +111,19 @@ class Looped:
             return self._run_extreme(kind, sequences)
         return result
 
+    def run_one(self, kind: Kind, log_weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The total and the watch of one sequence, whose step t takes row t of the one feed."""
+        prepared, steps = self._prepared.get(kind) or self._prepare(kind), len(log_weights)
+        run_short = getattr(prepared.runner, "run_short", None)
+        if run_short and steps <= prepared.small_steps and not self._extremes:
+            found: tuple[float, np.ndarray] | None = run_short(log_weights)
+            if found and found[0] > -HUGE / 2 and log_weights.item(log_weights.argmax()) <= HUGE:
+                return found
+        result = self.run(
+            kind, Sequences(np.array([0, steps]), [Feed(log_weights, np.arange(steps))])
+        )
+        return result.totals.item(), result.watches[0]
+
     def run_possible(self, kind: Kind, sequences: Sequences) -> LoopResult:
         """As `run`, but a sequence of no weight is an error, which says where it goes wrong."""
         result = self.run(kind, sequences)

@@ -1,5 +1,8 @@
 """The forms that a CRF's features take, and which of them keep a weight."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,6 +51,19 @@ def test_long_input_is_read_as_short_input_is():
         jtree.CRF(l2=0.1 / 60).fit(X, y).state_features_, abs=0.05
     )
     assert crf.predict(X * 60) == [crf.predict_single(x) for x in X] * 60
+
+
+def test_threads_may_tag_single_sentences_at_once():
+    crf = jtree.CRF(forbidden=[(None, "B")]).fit(*random_data(0))
+    X, _ = random_data(1, [*range(9), 256, 257] * 10)
+    X[3][1]["size"], X[4][1]["size"] = 1e5, 1e30  # They leave the range of plain weights.
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(crf.predict_single, X)) == crf.predict(X)
+        found = pool.map(lambda x: crf.predict_proba([x])[0], X)
+        np.testing.assert_allclose(np.vstack(list(found)), np.vstack(crf.predict_proba(X)))
+    crf.set_params(forbidden=list(product("ABC", "ABC"))).predict_single(X[1])
+    with pytest.raises(jtree.ImpossibleEvidenceError, match="no possible labelling"):
+        crf.predict_single(X[2])
 
 
 @pytest.mark.parametrize("name", ["chain", "forbidden", "edge features", "skip chain"])

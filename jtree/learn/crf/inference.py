@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from jtree.contract import Feed, Sequences
-from jtree.contract.loops import OneSequence
 from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.graphs import Answer, Graphs
-from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import Rows
 from jtree.learn.crf.weights import Potentials, Weights
 from jtree.models import Factor, FactorGraph
@@ -68,12 +66,10 @@ class Inference:
 
         A sentence takes less time to answer than to make a corpus of.
         """
-        sequence = OneSequence.of(table := scores(features, self.weights.tokens))
-        self._potentials.forbid_ends(table, sequence.starts)
-        result = self._loops[0].run(kind, sequence)
-        if result.totals.item() == -inf:
+        total, found = self._loops[0].run_one(kind, self._potentials.of_sequence(features))
+        if total == -inf:
             raise _impossible(0)
-        return result.watches[0]
+        return found
 
     def log_probability(self, corpus: Corpus) -> np.ndarray:
         """For each sequence, that of the labels which it allows."""

@@ -11,7 +11,6 @@ import numpy as np
 from jtree.domain.labels import Label
 from jtree.domain.sequences import is_series
 from jtree.errors import FormatError, ModelError
-from jtree.jit import kernel
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import Rows
@@ -113,7 +112,7 @@ class Potentials:
 
     def __init__(self, weights: Weights, forbidden: np.ndarray) -> None:
         self.weights, self.labels = weights, weights.tokens.width
-        self._opening, self._closing = forbidden[-1, :-1], forbidden[:-1, -1].copy()
+        self._opening, self._closing = forbidden[-1, :-1], forbidden[:-1, -1]
         self._has_forbidden_ends = bool(self._opening.any() or self._closing.any())
         self.transitions = weights.transitions.copy()
         self.transitions[0] += forbidden[:-1, :-1]
@@ -121,13 +120,19 @@ class Potentials:
     def of_tokens(self, corpus: Corpus) -> np.ndarray:
         """(tokens, K), whatever labels are known."""
         table = scores(corpus.tokens, self.weights.tokens)
-        self.forbid_ends(table, corpus.starts)
+        if self._has_forbidden_ends:
+            filled = np.diff(corpus.starts) > 0
+            table[corpus.starts[:-1][filled]] += self._opening
+            table[corpus.starts[1:][filled] - 1] += self._closing
         return table
 
-    def forbid_ends(self, table: np.ndarray, starts: np.ndarray) -> None:
-        """In the scores of some sequences, rule out the labels that cannot open or close one."""
-        if self._has_forbidden_ends:
-            _add_to_ends(table, starts, self._opening, self._closing)
+    def of_sequence(self, features: Rows) -> np.ndarray:
+        """The same for the tokens of one sequence."""
+        table = scores(features, self.weights.tokens)
+        if self._has_forbidden_ends and len(table):
+            table[0] += self._opening
+            table[-1] += self._closing
+        return table
 
     def of_edge_features(self, corpus: Corpus) -> np.ndarray | None:
         """(edges, K * K), without the transitions."""
@@ -137,14 +142,3 @@ class Potentials:
         """(edges, K * K), with the transitions."""
         table = self.transitions.reshape(len(self.transitions), -1)[corpus.edges.kinds]
         return table if features is None else table + features
-
-
-@kernel(_nrt=False)
-def _add_to_ends(
-    scores: np.ndarray, starts: np.ndarray, opening: np.ndarray, closing: np.ndarray
-) -> None:
-    for sequence in range(len(starts) - 1):
-        first, stop = starts[sequence], starts[sequence + 1]
-        for label in range(len(opening) if stop > first else 0):
-            scores[first, label] += opening[label]
-            scores[stop - 1, label] += closing[label]

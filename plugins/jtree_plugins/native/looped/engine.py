@@ -26,6 +26,12 @@ KEPT_ENTRIES = 2**23
 _CACHE_LINE = 8
 """In entries."""
 
+_SHORT_STEPS = 256
+_LINES, _FIRST = np.arange(_SHORT_STEPS), np.arange(1)
+
+NEVER = np.zeros(1, np.int64)
+"""The signal to stop, for a run that is too short to need one."""
+
 Counts = list[tuple[int, np.ndarray]]
 """The numbers of some factors, each with counts for the entries of its `Constant`."""
 
@@ -49,7 +55,7 @@ def load_kernels() -> tuple[Callable[..., int], dict[int, Callable[..., int]]]:
 
 
 class LoopEngine:
-    """It holds the factors, laid out as the code reads them. Each run has memory of its own."""
+    """It holds the factors, laid out as the code reads them. Threads may share it."""
 
     def __init__(
         self,
@@ -87,6 +93,37 @@ class LoopEngine:
         ]
         self._watches = [(place, slot.number) for place, slot in slots if slot.role is Role.WATCH]
         self._counts = [(place, slot) for place, slot in slots if slot.role is Role.COUNTS]
+        self.short_steps = 0 if span else min(_SHORT_STEPS, SPAN_ENTRIES // self._entries)
+        self._spare: list[tuple[np.ndarray, ...]] = []
+
+    def run_short(self, log_weights: np.ndarray, watch: np.ndarray) -> float:
+        """Fill in the one watch of one sequence, whose step t takes row t of the one feed.
+
+        Returns the total. The arrays of an earlier run are used again, unless a thread has them.
+        """
+        try:
+            arrays = self._spare.pop()
+        except IndexError:
+            arrays = self._short_arrays()
+        addresses, memory, starts, totals = arrays
+        starts[1] = steps = len(log_weights)
+        for place, _, field in self._feeds:
+            array = _LINES if field else log_weights
+            addresses[place] = self._address_of[array.ndim](array)
+        for place, _ in self._watches:
+            addresses[place] = self._address_of[watch.ndim](watch)
+        self._kernel(self._code, addresses, memory, steps, NEVER, starts, _FIRST, totals)
+        total: float = totals.item()
+        self._spare.append(arrays)
+        return total
+
+    def _short_arrays(self) -> tuple[np.ndarray, ...]:
+        memory = self._memory(self.short_steps, self.short_steps)
+        return self._addresses.copy(), memory, np.zeros(2, np.int64), np.zeros(1)
+
+    def _memory(self, length: int, span: int) -> np.ndarray:
+        rows = span + 3 + -(-length // span)
+        return np.empty(_CACHE_LINE + self._scratch + rows * self._entries)
 
     def run(
         self, sequences: Sequences, which: np.ndarray, result: LoopResult, stop: np.ndarray
@@ -109,8 +146,7 @@ class LoopEngine:
         if length * self._entries > SPAN_ENTRIES or self._fixed_span:
             length = int((starts[1:][which] - starts[which]).max(initial=1))
             span = self._span(length)
-        rows = span + 3 + -(-length // span)
-        memory = np.empty(_CACHE_LINE + self._scratch + rows * self._entries)
+        memory = self._memory(length, span)
         lost = self._kernel(self._code, addresses, memory, span, stop, starts, which, result.totals)
         return self._counted(tallies) if tallies else [], lost
 

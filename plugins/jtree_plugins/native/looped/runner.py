@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import isnan
 
 import numpy as np
 
 from jtree import Factor
 from jtree.floats import flushing, standard_arithmetic
-from jtree.plugin import Loop, LoopResult, Resources, Semiring, Sequences
+from jtree.plugin import Kind, Loop, LoopResult, Resources, Semiring, Sequences
 from jtree_plugins.native.algebra import LOG, LOG_MAX, PLAIN
 from jtree_plugins.native.costs import LONG_NS, LOOP_ENTRY_NS, LOOP_STEP_NS
-from jtree_plugins.native.looped.engine import Counts, LoopEngine, load_kernels
+from jtree_plugins.native.looped.engine import NEVER, Counts, LoopEngine, load_kernels
 from jtree_plugins.native.looped.slots import Constant
 from jtree_plugins.native.processor import range_flags
 from jtree_plugins.native.strategy import Strategy
 from jtree_plugins.native.threads import share
 
 _MAX_BLOCKS = 64
-
-_FIRST = np.arange(1)
-_NEVER = np.zeros(1, np.int64)
-"""The signal to stop, for a run that is too short to need one."""
 
 
 class NativeLoopRunner:
@@ -52,6 +49,8 @@ class NativeLoopRunner:
             in_range = all(constant.weights is not None for constant in self._constants)
             self._algebra = PLAIN if in_range and strategy.plain and range_flags() else LOG
         self._engines: dict[tuple[int, ...], LoopEngine] = {}
+        one_of_each = len(loop.feed_widths) == len(loop.widths) == 1
+        self._is_simple = one_of_each and loop.kind in (Kind.BEST, Kind.MARGINALS)
         stored = sum(len(constant.logs) for constant in self._constants)
         self._nanoseconds_per_step = LOOP_STEP_NS + LOOP_ENTRY_NS * (stored + sum(loop.widths))
 
@@ -65,6 +64,19 @@ class NativeLoopRunner:
             self._engines[key] = LoopEngine(self._loop, self._constants, *given)
         return self._engines[key]
 
+    def run_short(self, log_weights: np.ndarray) -> tuple[float, np.ndarray] | None:
+        steps, loop = len(log_weights), self._loop
+        engine = self._engines.get((self._algebra,))  # The first `run` makes it.
+        if not (engine and self._is_simple and 0 < steps <= engine.short_steps) or flushing():
+            return None
+        shaped = log_weights.shape[1:] == loop.feed_widths
+        if not (shaped and log_weights.dtype == float and log_weights.flags.c_contiguous):
+            return None
+        is_best = self._algebra == LOG_MAX
+        watch = np.zeros(steps, np.int64) if is_best else np.zeros((steps, loop.widths[0]))
+        total = engine.run_short(log_weights, watch)
+        return None if isnan(total) else (total, watch)
+
     def run(self, sequences: Sequences) -> LoopResult:
         if flushing():
             return standard_arithmetic()(self.run)(sequences)
@@ -73,8 +85,7 @@ class NativeLoopRunner:
         starts, block_ns = sequences.starts, self._strategy.sequence_block_ns
         nanoseconds = self._nanoseconds_per_step * starts.item(-1)
         if nanoseconds < LONG_NS and (nanoseconds < 2 * block_ns or len(starts) <= 2):
-            every = _FIRST if len(starts) == 2 else np.arange(len(starts) - 1)
-            if found := self._run_block(sequences, every, result, _NEVER):
+            if found := self._run_block(sequences, np.arange(len(starts) - 1), result, NEVER):
                 self._pool(found, result)
             return result
         # Blocks do not depend on the threads, so neither does the order in which counts add up.
