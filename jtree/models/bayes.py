@@ -51,11 +51,14 @@ class BayesNet(DirectedModel):
             net.add_cpt(domain.names[variable], row)
         return net
 
-    def to_factor_graph(self, full_tables: bool = False) -> FactorGraph:
+    def to_factor_graph(
+        self, full_tables: bool = False, *, largest: int = FULL_TABLE_ENTRIES
+    ) -> FactorGraph:
         """One factor per variable, in declared order.
 
-        Without `full_tables`, a large noisy-MAX becomes a chain through `Auxiliary` variables.
-        Its last link takes the child's place; the other links and variables follow all the rest.
+        Without `full_tables`, a noisy-MAX or gate of more than `largest` entries becomes a chain
+        through `Auxiliary` variables. Its last link takes the child's place; the other links and
+        variables follow all the rest.
 
         >>> net = BayesNet()
         >>> net.add_variable("rain", 2)
@@ -69,7 +72,7 @@ class BayesNet(DirectedModel):
         for place, family in enumerate(factors.copy()):
             if isinstance(family, Factor):
                 continue
-            if full_tables or fits_one_table(family):
+            if full_tables or fits_one_table(family, largest):
                 factors[place] = family.full_factor()
                 continue
             combination, states = family.combination(), self._states[family.child]
@@ -93,6 +96,6 @@ class BayesNet(DirectedModel):
         return f"<BayesNet: {len(self._states)} variables, {arcs} arcs>"
 
 
-def fits_one_table(family: NoisyMax | Gate) -> bool:
+def fits_one_table(family: NoisyMax | Gate, largest: int = FULL_TABLE_ENTRIES) -> bool:
     """Whether a noisy-MAX compiles as its full table, a chain having little or nothing to save."""
-    return family.entries <= FULL_TABLE_ENTRIES or len(family.parents) < 2
+    return family.entries <= largest or len(family.parents) < 2

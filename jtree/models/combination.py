@@ -45,6 +45,24 @@ class Combination(NamedTuple):
         """(levels, child's states): one at each level's outcome, and zero elsewhere."""
         return np.eye(max(self.outcomes) + 1)[list(self.outcomes)]
 
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether the parents settle every level, so that maximising over one is summing it."""
+        chances = np.vstack([self.leak, *self.effects])
+        return np.count_nonzero(chances) == len(chances)
+
+    def drives(self) -> np.ndarray:
+        """(2, rows, levels), for a maximum: the leak's row, then those of the effects.
+
+        First the log chance of causing no more than each level. Then the *drive*: how far that
+        exceeds the log chance of causing less, which is inf at level 0.
+        """
+        exactly = np.vstack([self.leak, *self.effects])
+        below = exactly @ np.tri(len(self.leak), k=-1).T
+        with np.errstate(all="ignore"):
+            drives = np.where(below > 0, np.log1p(exactly / below), np.inf)
+            return np.stack([np.log(exactly + below), drives])
+
     def link(self, effect: np.ndarray) -> np.ndarray:
         """P(level after | level before, parent). Only sums are taken, so small terms survive."""
         size = len(self.leak)

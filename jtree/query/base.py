@@ -11,10 +11,12 @@ import numpy as np
 from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
 from jtree.models import BayesNet, Factor, Model
-from jtree.query.cliques import factor_graph
+from jtree.query.cliques import checked_model
 from jtree.query.maxima import Maxima
+from jtree.runtime.families import solver_for
+from jtree.runtime.graph import Family
 from jtree.runtime.options import Options
-from jtree.runtime.solver import Solver
+from jtree.runtime.solver import GraphSolver, Solver
 
 Interventions = Mapping[Any, Any] | None
 
@@ -31,7 +33,7 @@ class Queries:
         order: Iterable[Label] | None = None,
         like: Solver | None = None,
     ) -> None:
-        self.solver = solver = Solver(factor_graph(model), options, order, like)
+        self.solver = solver = solver_for(checked_model(model), options, order, like)
         """What the queries run on, with variables and states as numbers."""
         self._model, self.domain = model.copy(), solver.domain
         self._encode, self._select = solver.encoder.encode, solver.domain.select
@@ -78,30 +80,47 @@ class Queries:
         return type(self)(model, self.solver.options, like=like)
 
     @cached_property
+    def _untabled(self) -> dict[int, Family]:
+        """By child, the noisy families and gates that the solver does not hold as one table."""
+        net, found = self._model, {}
+        for child, name in enumerate(net.variables if isinstance(net, BayesNet) else ()):
+            cpt = net.family(name)
+            if (
+                not isinstance(cpt, Factor)
+                and cpt.variables != self.solver.factors[child].variables
+            ):
+                scope = tuple(map(self.domain.numbers.__getitem__, cpt.variables))
+                found[child] = Family(scope, cpt.combination())
+        return found
+
+    @cached_property
+    def _levels_are_settled(self) -> bool:
+        """Whether the visible variables determine all others, so that any semiring can sum those."""
+        if not isinstance(self._model, BayesNet):
+            return self.domain.visible == len(self.domain.names)
+        return all(family.combination.is_deterministic for family in self._untabled.values())
+
+    @cached_property
     def _maxima(self) -> Maxima:
-        """Auxiliary variables must be summed before the others are maximised."""
-        if self.domain.visible == len(self.domain.names):
+        """Levels must be summed before the visible variables are maximised."""
+        if not self._untabled and self._levels_are_settled:
             return Maxima(self.solver)
         from jtree.query.noisy import NoisyMaxima
 
-        return NoisyMaxima(self._model, self.solver)
+        return NoisyMaxima(self._model, self.solver, self._levels_are_settled)
 
     @cached_property
-    def _full(self) -> Solver:
-        """The solver for queries on whole CPTs, in which no noisy-MAX is a chain."""
-        if self.domain.visible == len(self.domain.names) or not isinstance(self._model, BayesNet):
-            return self.solver
-        return Solver(self._model.to_factor_graph(full_tables=True), self.solver.options)
-
-    @property
-    def _unchained(self) -> Solver:
-        """As `_full`, for the queries whose answers auxiliary variables would change."""
-        if self._full.domain.visible < len(self._full.domain.names):
+    def _unchained(self) -> GraphSolver:
+        """The solver in which every CPT is one table."""
+        if self._untabled:
+            assert isinstance(self._model, BayesNet)
+            return GraphSolver(self._model.to_factor_graph(full_tables=True), self.solver.options)
+        if not self._levels_are_settled:
             raise ModelError(
                 "this query needs whole tables, and the factor graph holds a noisy-MAX as a chain; "
                 "make it with to_factor_graph(full_tables=True)"
             )
-        return self._full
+        return self.solver.whole
 
 
 def intervenable(model: Model) -> BayesNet:

@@ -17,7 +17,7 @@ from jtree.query.base import Interventions, Queries
 from jtree.query.cliques import CliqueTree
 from jtree.query.posteriors import starts
 from jtree.runtime.normalising import normalise
-from jtree.runtime.solver import Solver
+from jtree.runtime.solver import GraphSolver
 from jtree.table import Table
 
 CALIBRATION = Goal(Kind.CALIBRATION, log=True)
@@ -30,7 +30,7 @@ _Messages = dict[tuple[int, int], Table]
 class _Layout:
     """Where the tables of a calibration lie: beliefs, messages to parents, then messages back."""
 
-    def __init__(self, solver: Solver) -> None:
+    def __init__(self, solver: GraphSolver) -> None:
         tree, domain = solver.engine.skeleton.tree, solver.domain
         self.domain, self.tree = domain, CliqueTree(tree, domain)
         self.scopes = [*map(sorted, tree.cliques), *2 * separators(tree)]
@@ -126,7 +126,8 @@ class CalibrationQueries(Queries):
         ('rain', 'hose', 'wet')
         """
         this = self.do(do) if do else self
-        solver, layout, case = this.solver, this._layout, this._encode(evidence, likelihood)
+        solver, layout = this.solver.whole, this._layout
+        case = solver.encoder.encode(evidence, likelihood)
         # As a likelihood, each finding acts in one clique only.
         softened = Cases(np.full_like(case.states, -1), solver.encoder.as_likelihoods(case))
         result = solver.run(CALIBRATION, softened)
@@ -136,4 +137,4 @@ class CalibrationQueries(Queries):
 
     @cached_property
     def _layout(self) -> _Layout:
-        return _Layout(self.solver)
+        return _Layout(self.solver.whole)

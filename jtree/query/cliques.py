@@ -14,7 +14,7 @@ from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import ModelError
 from jtree.models import FactorGraph, Model
-from jtree.runtime.trees import find_tree
+from jtree.runtime.trees import tree_for
 from jtree.structure import Effort, Tree
 
 if TYPE_CHECKING:
@@ -112,17 +112,21 @@ def triangulate(
         graph = factor_graph(model)
         domain = graph.domain()
         scopes = graph.scopes(domain)
-    return CliqueTree(find_tree(domain, scopes, order, effort), domain)
+    return CliqueTree(tree_for(domain, scopes, order, effort), domain)
 
 
 def factor_graph(model: Model) -> FactorGraph:
+    return checked_model(model).to_factor_graph()
+
+
+def checked_model(model: Model) -> Model:
     if not isinstance(model, Model):
         has_one = isinstance(getattr(model, "model", None), Model)
         raise ModelError(
             f"expected a BayesNet, MarkovNet or FactorGraph, not {type(model).__name__}; "
             + ("pass its .model" if has_one else "jtree.load reads one from a file")
         )
-    return model.to_factor_graph()
+    return model
 
 
 def _from_networkx(graph: nx.Graph) -> tuple[Domain, tuple[tuple[int, ...], ...]]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from jtree.contract import BaseBackend
-from jtree.contract.registry import backends
+from jtree.contract.registry import backends, look_up
 from jtree.domain.labels import Label
-from jtree.errors import FormatError
+from jtree.errors import FormatError, TooLargeError
 from jtree.formats import Document
 from jtree.models import Model
 from jtree.query.best import BestQueries
@@ -51,8 +52,8 @@ def compile(
     most to use. `max_seconds` limits the estimated work of one query, by default to an hour.
     `executor` is a Dask `Client` that shares wide queries and tables.
 
-    `once` suits a single question: `auto` then counts the time that a backend takes to start, and
-    a wide model is ordered only after the evidence has simplified it.
+    `once` suits a single question: it never spends time for the sake of later ones. No model
+    needs it: one that is too wide as a whole is accepted, and each query is planned for its evidence.
 
     >>> from jtree import MarkovNet
     >>> coin = MarkovNet()
@@ -63,8 +64,12 @@ def compile(
     """
     options = Options(backend, effort, max_memory, threads, once, executor, max_seconds)
     compiled = CompiledModel(model, options, order)
-    if not compiled.solver.deferred:
-        compiled.solver.engine.plan(MARGINALS)
+    if compiled.solver.deferred:
+        if isinstance(backend, str) and backend != "auto":
+            look_up(backend, backends(), "backend")
+    else:
+        with suppress(TooLargeError):  # Evidence may still bring a query within the limits.
+            compiled.solver.whole.engine.plan(MARGINALS)
     return compiled
 
 
@@ -100,15 +105,16 @@ class CompiledModel(
 
     @cached_property
     def clique_tree(self) -> CliqueTree:
-        return CliqueTree(self.solver.engine.skeleton.tree, self.domain)
+        return CliqueTree(self.solver.whole.engine.skeleton.tree, self.solver.whole.domain)
 
     @cached_property
     def info(self) -> Info:
         """Sizes and costs. It prints as a short report."""
-        plan, tree = self.solver.engine.plan(MARGINALS), self.solver.engine.skeleton.tree
+        whole = self.solver.whole
+        plan, tree = whole.engine.plan(MARGINALS), whole.engine.skeleton.tree
         return Info(
             variables=self.domain.visible,
-            factors=len(self.solver.factors),
+            factors=len(whole.factors),
             cliques=len(tree.cliques),
             width=tree.width,
             table_entries=tree.table_entries,
@@ -120,15 +126,15 @@ class CompiledModel(
     def to_document(self) -> Document:
         """What `jtree.save` and pickling keep: the model, its elimination order and the options.
 
-        A wide model compiled for one question has no order.
+        A model that is too wide as a whole, or compiled for one question, has no order.
         """
         meta = {name: getattr(self.solver.options, name) for name in _SAVED_OPTIONS}
         if not isinstance(meta["backend"], str):
             is_registered = backends().get(meta["backend"].name) is meta["backend"]
             meta["backend"] = meta["backend"].name if is_registered else "auto"
-        if self.solver.deferred:
+        if not self.solver.keeps_order():
             return Document("compiled", meta, {}, self._model)
-        order = np.array(self.solver.engine.skeleton.tree.order, np.int64)
+        order = np.array(self.solver.whole.engine.skeleton.tree.order, np.int64)
         return Document("compiled", meta, {"order": order}, self._model)
 
     @staticmethod
@@ -139,7 +145,7 @@ class CompiledModel(
             raise FormatError("the compiled model has no model in it")
         options = {name: meta[name] for name in _SAVED_OPTIONS}
         if "order" not in document.arrays:
-            return compile(model, once=True, **options)
+            return compile(model, **options)
         names = factor_graph(model).domain().names
         order = [names[variable] for variable in document.arrays["order"].tolist()]
         return compile(model, order=order, **options)

@@ -26,7 +26,7 @@ class EditingQueries(Queries):
         >>> round(garden().anneal(0.5).marginals(evidence={"wet": "no"})["rain"]["yes"], 4)
         0.0025
         """
-        return self._with_model(_annealed(self._unchained.graph, temperature), self._full)
+        return self._with_model(_annealed(self._unchained.graph, temperature), self._unchained)
 
     def with_tables(self, tables: Mapping[Any, Any]) -> Self:
         """The compiled model with other numbers and the same tree.

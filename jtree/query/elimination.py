@@ -20,7 +20,7 @@ from jtree.models import FactorGraph, Model
 from jtree.query.cliques import factor_graph
 from jtree.query.posteriors import joint
 from jtree.runtime.options import Options
-from jtree.runtime.solver import Solver
+from jtree.runtime.solver import GraphSolver
 from jtree.structure import find_order
 from jtree.structure.tree import eliminations
 from jtree.table import Table
@@ -95,7 +95,7 @@ def eliminate(
             raise ModelError(f"{domain.names[left[0]]!r} is in neither order nor keep")
         summed += everything[domain.visible :]
     whole = [*summed, *kept]
-    solver = Solver(graph, Options(once=True), [domain.names[variable] for variable in whole])
+    solver = GraphSolver(graph, Options(once=True), [domain.names[variable] for variable in whole])
     case, steps = solver.encoder.encode(evidence, likelihood), []
     for variable, (members, _) in zip(summed, eliminations(scopes, whole), strict=False):
         scope = sorted(whole[member] for member in members)
@@ -119,7 +119,7 @@ def _intermediate(graph: FactorGraph, order: list[int], count: int, case: Cases)
     summed, kept = {order[step] for step in inside}, sorted(order[m] for m in cliques[-1][1:])
     factors = [f for f, scope in zip(graph.factors, scopes, strict=True) if summed & set(scope)]
     names = [domain.names[variable] for variable in order]
-    solver = Solver(FactorGraph.over(graph, factors), Options(once=True), names)
+    solver = GraphSolver(FactorGraph.over(graph, factors), Options(once=True), names)
     findings = {v: logs for v, logs in solver.encoder.findings(case).items() if v in summed}
     own = solver.encoder.case(findings)
     own.states[0, list(set(order).difference(summed, kept))] = 0

@@ -2,80 +2,77 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from itertools import accumulate
 from math import inf
 from typing import Any
 
 import numpy as np
 
+from jtree.contract import Result
+from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
-from jtree.models import Factor
+from jtree.models import BayesNet
+from jtree.program.steps import Scope
 from jtree.query.base import Interventions, Queries
-from jtree.query.posteriors import starts
+from jtree.query.entries import Entries, dense, finite
+from jtree.query.noisy_entropy import mean_log_probability
+from jtree.query.posteriors import joint
 from jtree.query.results import FactorTables
+from jtree.runtime.graph import spans
 from jtree.runtime.precision import log_ratio
-from jtree.runtime.solver import FACTOR_BELIEFS, MARGINALS, Solver
+from jtree.runtime.solver import FACTOR_BELIEFS, MARGINALS
+from jtree.table import Table
 
 
-class Entries:
-    """The entries of all factors, end to end in one array."""
+class _WithFamilies(FactorTables):
+    """The table of a noisy family or a gate may be huge, so it is made only when it is read."""
 
-    def __init__(self, solver: Solver) -> None:
-        self.solver = solver
+    __slots__ = ("_later",)
 
-    @cached_property
-    def starts(self) -> list[int]:
-        return starts(self.solver, self.solver.scopes)
+    def __init__(
+        self, entries: Entries, values: np.ndarray, later: Mapping[int, Scope], case: Cases
+    ) -> None:
+        scopes, places = list(entries.scopes), list(entries.starts)
+        for index, scope in later.items():
+            scopes.insert(index, scope)
+            places.insert(index, places[index])
+        super().__init__(entries.domain, scopes, places, values)
+        self._later = {i: cache(partial(joint, entries.solver, s, case)) for i, s in later.items()}
 
-    @cached_property
-    def dense_starts(self) -> list[int]:
-        """As `starts`, for an answer that is dense even if the model is sparse."""
-        return starts(self.solver, self.solver.scopes, dense=True)
+    def _table(self, index: int) -> Table:
+        return self._later[index]() if index in self._later else super()._table(index)
 
-    @cached_property
-    def log_weights(self) -> np.ndarray:
-        logs = [factor.dense_log_values().reshape(-1) for factor in self.solver.factors]
-        return np.concatenate([np.empty(0), *logs])
+    def to_numpy(self) -> np.ndarray:
+        return np.concatenate([dense(table.values) for table in self], axis=None)
 
-    @cached_property
-    def finite_log_weights(self) -> np.ndarray:
-        return finite(self.log_weights)
+    def __reduce__(self) -> tuple[Any, ...]:
+        places = [0, *accumulate(table.values.size for table in self)]
+        return FactorTables, (self._domain, self._scopes, places, self.to_numpy())
 
-    @cached_property
-    def log_slopes(self) -> np.ndarray | None:
-        """Log d(weight)/d(entry), if any table holds log weights; otherwise it is all 0."""
-        in_logs = self.flags(lambda factor: factor.given_in_logs)
-        return np.where(in_logs, self.log_weights, 0.0) if in_logs.any() else None
-
-    @cached_property
-    def _given(self) -> np.ndarray:
-        tables = (f.values if f.given_in_logs else f.weights() for f in self.solver.factors)
-        return np.concatenate([np.empty(0), *map(dense, tables)], axis=None)
-
-    def flags(self, test: Callable[[Factor], bool]) -> np.ndarray:
-        """For each entry, whether its factor passes the test."""
-        return np.fromiter(map(test, self.solver.factors), bool).repeat(np.diff(self.starts))
-
-    def describe(self, position: int) -> tuple[str, float]:
-        """The name of an entry, and its value as it was given."""
-        index, domain = bisect_right(self.starts, position) - 1, self.solver.domain
-        factor, place = self.solver.factors[index], position - self.starts[index]
-        settings: list[str] = []
-        for variable in reversed(self.solver.scopes[index]):
-            place, state = divmod(place, domain.sizes[variable])
-            settings.insert(0, f"{domain.names[variable]}={domain.states[variable][state]}")
-        name = f"f{index}({', '.join(settings)})"
-        if factor.child is not None:
-            name = f"P({' | '.join(filter(None, [settings[-1], ', '.join(settings[:-1])]))})"
-        return "log " * factor.given_in_logs + name, self._given.item(position)
+    def __repr__(self) -> str:
+        return f"<FactorTables: {len(self):,} tables>"
 
 
 class FactorQueries(Queries):
     @cached_property
     def _entries(self) -> Entries:
-        return Entries(self._full)
+        """Those of the factors that the solver holds as whole tables."""
+        factors = self.solver.factors
+        if self._untabled:
+            factors = [factors[index] for index in self._tabled.tolist()]
+        return Entries(self.solver, factors, self.domain)
+
+    @cached_property
+    def _tabled(self) -> np.ndarray:
+        return np.delete(np.arange(len(self._model.variables)), list(self._untabled))
+
+    def _beliefs(self, case: Cases) -> Result:
+        if self._untabled:
+            case = replace(case, wanted=self._tabled)
+        return self.solver.run_possible(FACTOR_BELIEFS, case)
 
     def factor_marginals(
         self, evidence: Evidence = None, likelihood: Evidence = None, *, do: Interventions = None
@@ -87,9 +84,12 @@ class FactorQueries(Queries):
         0.112
         """
         this = self.do(do) if do else self
-        solver, places = this._full, this._entries.starts
-        result = solver.run_possible(FACTOR_BELIEFS, solver.encoder.encode(evidence, likelihood))
-        return FactorTables(solver.domain, solver.scopes, places, result.values[0])
+        entries, case = this._entries, this._encode(evidence, likelihood)
+        places, values = entries.starts, this._beliefs(case).values[0]
+        if not this._untabled:
+            return FactorTables(entries.domain, entries.scopes, places, values)
+        later = {index: family.scope for index, family in this._untabled.items()}
+        return _WithFamilies(entries, values, later, case)
 
     @np.errstate(under="ignore")
     def entropy(
@@ -102,29 +102,28 @@ class FactorQueries(Queries):
         0.363
         """
         this = self.do(do) if do else self
-        solver = this._unchained
+        is_direct = isinstance(this._model, BayesNet) and not this.solver.is_sparse
+        solver = this.solver if is_direct else this._unchained
         case = solver.encoder.encode(evidence, likelihood)
         if solver.is_sparse:  # The expectation semiring needs no table of beliefs.
             log_partition, mean = solver.evaluate("expectation", case)
             if log_partition == -inf:
                 raise solver.impossible(case)
         else:
-            result = solver.run_possible(FACTOR_BELIEFS, case)
+            result = this._beliefs(case)
             log_partition = result.totals.item()
             mean = _dot(result.values[0], this._entries.finite_log_weights)
             if case.log_weights is not None and (logs := finite(case.log_weights[0])).any():
-                mean += _dot(solver.run_possible(MARGINALS, case).values[0], logs)
+                offsets = np.array(solver.domain.offsets)
+                case.wanted = np.flatnonzero(np.logical_or.reduceat(logs != 0, offsets[:-1]))
+                shares = solver.run(MARGINALS, case).values[0]
+                mean += _dot(shares, logs[spans(offsets, case.wanted)])
+            for family in this._untabled.values():
+                if not family.combination.is_deterministic:
+                    mean += mean_log_probability(solver, family, case, log_partition)
         return max(log_ratio(log_partition, mean), 0.0)
 
 
 def _dot(left: np.ndarray, right: np.ndarray) -> float:
     """BLAS would wake its threads for long arrays, which costs more than it saves."""
     return float(left.dot(right) if len(left) < 4096 else np.einsum("i,i", left, right))
-
-
-def dense(values: Any) -> np.ndarray:
-    return np.asarray(values.todense() if hasattr(values, "todense") else values)
-
-
-def finite(log_weights: np.ndarray) -> np.ndarray:
-    return np.where(log_weights > -inf, log_weights, 0.0)

@@ -12,7 +12,7 @@ from jtree.errors import TooLargeError
 from jtree.models import FactorGraph
 from jtree.program import Goal, Kind
 from jtree.runtime.engine import MAX, SUM
-from jtree.runtime.solver import BEST, LOG_MARGINALS, Solver
+from jtree.runtime.solver import BEST, LOG_MARGINALS, GraphSolver, Solver
 
 MAX_RANKED_CELLS = 2**26
 
@@ -89,12 +89,14 @@ class Maxima:
 
     def _log_count(self, variables: Sequence[int] | None, case: Cases) -> float:
         """At most the log of the number of possible assignments. It is exact for all variables."""
-        solver, logs = self.solver, case.log_weights
+        solver = self.solver.whole
+        case = solver.adopt(case)
+        logs = case.log_weights
         factors = [
             factor._replace(values=(factor.log_values() > -inf) * 1.0, log=False, child=None)
             for factor in solver.factors
         ]
-        counter = Solver(FactorGraph.over(solver.graph, factors), solver.options, like=solver)
+        counter = GraphSolver(FactorGraph.over(solver.graph, factors), solver.options, like=solver)
         allowed = None if logs is None else np.where(logs > -inf, 0.0, -inf)
         summed = () if variables is None else np.delete(solver.domain.sizes, variables)
         return counter.log_partition(Cases(case.states, allowed)) - np.log(summed).sum()

@@ -22,7 +22,7 @@ from jtree.query.base import Interventions, Queries
 from jtree.query.editing import factor_position
 from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.graph import NumberedGraph
-from jtree.runtime.solver import Solver
+from jtree.runtime.solver import GraphSolver
 from jtree.structure import Tree
 from jtree.table import Table
 
@@ -36,7 +36,7 @@ class Messages(Displayed):
     A factor is named as in `with_tables`: by its child, its position or its tuple of variables.
     """
 
-    def __init__(self, solver: Solver, logs: Mapping[_Edge, np.ndarray]) -> None:
+    def __init__(self, solver: GraphSolver, logs: Mapping[_Edge, np.ndarray]) -> None:
         self._domain, self._graph, self._logs = solver.domain, solver.graph, logs
 
     def to_factor(self, variable: Label, factor: Any, log: bool = False) -> Table:
@@ -105,7 +105,7 @@ class MessageQueries(Queries):
         return Messages(solver, logs)
 
 
-def _trees(solver: Solver) -> Iterator[dict[int, int]]:
+def _trees(solver: GraphSolver) -> Iterator[dict[int, int]]:
     """For each connected part, the parent of each node, children first. The root has -1."""
     count = len(solver.domain.names)
     neighbours: list[list[int]] = [[] for _ in range(count)]
@@ -130,7 +130,7 @@ def _trees(solver: Solver) -> Iterator[dict[int, int]]:
 
 
 def _propagate(
-    solver: Solver, parents: dict[int, int], findings: dict[int, np.ndarray], semiring: str
+    solver: GraphSolver, parents: dict[int, int], findings: dict[int, np.ndarray], semiring: str
 ) -> dict[_Edge, np.ndarray]:
     """The log messages of one tree: towards its root, and then back."""
     sizes, count = solver.domain.sizes, len(solver.domain.sizes)

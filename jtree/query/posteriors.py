@@ -13,7 +13,7 @@ from jtree.contract import Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.domain.labels import as_scope
-from jtree.domain.variables import Names
+from jtree.domain.variables import Domain, Names
 from jtree.errors import TooLargeError
 from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.program import Goal, Kind
@@ -115,19 +115,24 @@ class PosteriorQueries(Queries):
         """
         this = self.do(do) if do else self
         algebra = as_semiring(semiring)
-        solver = this.solver if algebra.reduction else this._unchained
+        solver = this.solver if algebra.reduction or this._levels_are_settled else this._unchained
         case = solver.encoder.encode(evidence, likelihood)
         if algebra.reduction == "max":
             return algebra.present(this._maxima.best(None, case)[0])
         return solver.evaluate(algebra, case)
 
 
-def starts(solver: Solver, scopes: Sequence[Sequence[int]], dense: bool = False) -> list[int]:
+def starts(
+    solver: Solver,
+    scopes: Sequence[Sequence[int]],
+    domain: Domain | None = None,
+    dense: bool = False,
+) -> list[int]:
     """Where tables over these scopes start when laid end to end, if they are not too large.
 
     `dense` says that they will be dense even if the model is sparse.
     """
-    sizes = solver.domain.sizes
+    sizes = (domain or solver.domain).sizes
     places = [0, *accumulate(prod(sizes[variable] for variable in scope) for scope in scopes)]
     if places[-1] <= MAX_TABLE_ENTRIES:
         return places

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, overload
@@ -13,7 +14,7 @@ from jtree.display import Displayed, Sheet
 from jtree.display.tables import MAX_REPR_ENTRIES, MAX_ROWS, left_out, marginals_sheet, table_sheet
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.domain.variables import Domain
-from jtree.errors import EvidenceError
+from jtree.errors import EvidenceError, TooLargeError
 from jtree.table import Table
 
 
@@ -100,7 +101,9 @@ class FactorTables(Sequence[Table]):
     def __getitem__(self, key: int | str | slice) -> Table | list[Table]:
         if isinstance(key, slice):
             return [self[index] for index in range(len(self))[key]]
-        index = self._ending_in(key) if isinstance(key, str) else range(len(self))[key]
+        return self._table(self._ending_in(key) if isinstance(key, str) else range(len(self))[key])
+
+    def _table(self, index: int) -> Table:
         values = self._values[self._starts[index] : self._starts[index + 1]]
         return Table.over(self._domain, self._scopes[index], values)
 
@@ -120,11 +123,12 @@ class FactorTables(Sequence[Table]):
     def _sheets(self) -> list[Sheet]:
         """One sheet for each of the leading tables."""
         sheets, rows = [], 0
-        for table in self:
-            sheets.append(table_sheet(table))
-            rows += len(sheets[-1].rows) + 2
-            if rows >= MAX_ROWS:
-                break
+        with suppress(TooLargeError):
+            for table in self:
+                sheets.append(table_sheet(table))
+                rows += len(sheets[-1].rows) + 2
+                if rows >= MAX_ROWS:
+                    break
         notes = left_out(len(sheets), len(self), "tables")
         return [*sheets, Sheet([], [], notes=notes)] if notes else sheets
 

@@ -76,9 +76,9 @@ class Rows:
     def _is_costly(self, question: Question) -> bool:
         """Whether a row takes far longer to answer than to sort."""
         solver, searches = self._solver, self._maxima.is_costly and question.ask is Ask.BEST
-        if solver.deferred or searches or solver.options.strategy.block_rows:
+        if not solver.has_tree or searches or solver.options.strategy.block_rows:
             return True
-        entries = solver.engine.skeleton.tree.table_entries
+        entries = solver.whole.engine.skeleton.tree.table_entries
         return entries > costs.DISTINCT_ROWS_ENTRIES * len(solver.domain.names)
 
     def _answer_rows(self, question: Question, findings: Findings) -> Answers:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from math import exp, inf, log1p
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,12 +15,12 @@ from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
-from jtree.program import Goal, Kind
+from jtree.models import BayesNet, Factor
 from jtree.query.base import Interventions, as_count
-from jtree.query.factors import Entries, FactorQueries, dense, finite
+from jtree.query.entries import GRADIENTS, Entries, dense, finite
+from jtree.query.factors import FactorQueries
+from jtree.query.parameters import Parameters
 from jtree.query.results import FactorTables
-
-GRADIENTS = Goal(Kind.GRADIENTS, log=True)
 
 
 class Parameter(NamedTuple):
@@ -51,8 +51,7 @@ class Sensitivity(FactorTables):
         growth: Callable[[], np.ndarray],
     ) -> None:
         """`growth` finds the slopes of the evidence's log weight."""
-        solver = entries.solver
-        super().__init__(solver.domain, solver.scopes, starts, slopes)
+        super().__init__(entries.domain, entries.scopes, starts, slopes)
         self._entries, self._growth, self.target, self.posterior = (
             entries,
             growth,
@@ -116,6 +115,15 @@ class Sensitivity(FactorTables):
 
 
 class SensitivityQueries(FactorQueries):
+    @cached_property
+    def _parameters(self) -> Entries:
+        net = self._model
+        if not isinstance(net, BayesNet) or all(
+            isinstance(net.family(v), Factor) for v in net.variables
+        ):
+            return self._entries
+        return Parameters(net, self.solver)
+
     @np.errstate(under="ignore")
     def sensitivity(
         self,
@@ -130,6 +138,8 @@ class SensitivityQueries(FactorQueries):
         """The derivative of P(`variable` = `state` | evidence) by every entry of every table.
 
         With `covary`, the rest of an entry's CPT row gives way in proportion, keeping its sum.
+        A noisy family's table holds its own parameters: a row "leak", and a row such as "flu=yes"
+        for each state of each parent. A gate's is empty.
 
         >>> from jtree.testing import garden
         >>> slopes = garden().sensitivity("rain", "yes", {"wet": "yes"}, covary=True)
@@ -137,7 +147,7 @@ class SensitivityQueries(FactorQueries):
         1.54
         """
         this = self.do(do) if do else self
-        entries, solver, domain = this._entries, this._full, self.domain
+        entries, solver, domain = this._parameters, this.solver, self.domain
         number, case = domain.variable(variable), solver.encoder.encode(evidence, likelihood)
         chosen, places = domain.state(number, state), entries.dense_starts
         logs = None if case.log_weights is None else case.log_weights.repeat(2, axis=0)
@@ -148,7 +158,7 @@ class SensitivityQueries(FactorQueries):
         split[0] = -inf
         split[0, chosen], split[1, chosen] = 0, -inf
         solver.encoder.weigh(both, number, split)
-        result = solver.run(GRADIENTS, both)
+        result = entries.gradients(both)
 
         # With A the weight of the state and B that of the others, p' = (A'B - AB') / (A + B)^2.
         log_a, log_b = result.totals.tolist()
@@ -165,20 +175,20 @@ class SensitivityQueries(FactorQueries):
         return Sensitivity(entries, places, slopes, target, exp(log_a - log_total), growth)
 
     def _growth(self, case: Cases, covary: bool) -> np.ndarray:
-        result = self._full.run(GRADIENTS, case)
+        result = self._parameters.gradients(case)
         logs = dense(result.values)[0] - result.totals[0]
         return self._slopes(np.stack([logs, np.full_like(logs, -inf)]), covary)
 
     def _slopes(self, terms: np.ndarray, covary: bool) -> np.ndarray:
         """Slopes by the entries as given, from the logs of two terms of those by the weights."""
-        entries, solver = self._entries, self._full
+        entries = self._parameters
         if entries.log_slopes is not None and not covary:
             terms += entries.log_slopes
         slopes = _difference_of_exps(terms)
         if not (covary or self._set_by_do):
             return slopes
-        tables = FactorTables(solver.domain, solver.scopes, entries.dense_starts, slopes)
-        for factor, table in zip(solver.factors, tables, strict=True):
+        tables = FactorTables(entries.domain, entries.scopes, entries.dense_starts, slopes)
+        for factor, table in zip(entries.factors, tables, strict=True):
             if factor.child is None:
                 raise ModelError(f"covary needs CPTs, and the factor over {table.variables} is not")
             rows = table.values.reshape(-1, len(table.states[-1]))

@@ -23,6 +23,15 @@ LOOP_WRITING_SECONDS = 0.1
 SECONDS_PER_FRESH_BYTE = 4e-10
 """The system clears each page when it is first used. Later runs use the same pages again."""
 
+SECONDS_PER_ENTRY = 2e-9
+"""One entry of a clique tree, in a query for marginals."""
+
+SECONDS_PER_PLANNED_FACTOR = 5e-5
+"""Pruning, ordering, lowering and preparing, for one factor of a query's own graph."""
+
+ENTRIES_PER_ORDERED_FACTOR, ENTRIES_PER_SIMPLIFIED_ENTRY = 3000, 30
+"""The entries that run in the time of a greedy pass over a factor, or of simplifying an entry."""
+
 BYTES_PER_PRODUCT = 64
 """The most that a backend could spend on listing its products."""
 
@@ -43,8 +52,35 @@ COMFORTABLE_BYTES = 2**28
 SPREAD_SECONDS = 2.0
 """A longer plan is sliced so that the workers of a cluster can share it."""
 
+DEFERRED_ENTRIES = 3 * 10**7
+"""With a larger greedy tree, the first question is planned for its own evidence."""
+
 WIDE_TREE_ENTRIES = 10**6
-"""With a larger greedy tree, a model compiled for one question is ordered after its evidence."""
+"""The same, for a single question, and for a model with zeros or noisy families to simplify."""
+
+NARROW_GROWTH = 3
+"""A tree is not wide either if it runs in so many times the time that ordering its graph takes."""
+
+READY_SEARCH_SECONDS = 3.5
+"""So long a search for the whole model's tree is made at the second question."""
+
+WIDEST_PLAN_ENTRIES = 10**13
+"""A query's greedy tree is given up at this size."""
+
+SEARCH_GAIN = 10
+"""How many times smaller than the greedy tree a search may be hoped to find one."""
+
+SMALL_FAMILY_ENTRIES = 64
+"""A noisy family of up to three parents is one table in a query's own plan, up to this size."""
+
+MANY_GATES = 32
+"""With so many tables over three variables, a model is searched for gates before it is ordered."""
+
+MANY_LINKS = 2000
+"""With more parents in all its noisy families, a net is sized up before chains are written."""
+
+MANY_LEAVES = 16
+"""So many unobserved findings get their marginals from one row each."""
 
 COSTLY_SECONDS = 1.0
 """A longer plan is compared with one for the simplified model."""
@@ -55,8 +91,8 @@ QUICK_SECONDS = 1e-3
 SIMPLIFY_ENTRIES = 10**9
 """A case that leaves less of the compiled tree runs on that tree."""
 
-SIMPLIFY_GAIN = 3
-"""The simplified model is used if its tree is this many times smaller."""
+SIMPLIFY_GAIN = 10
+"""A whole Bayes net is simplified if that makes its tree this many times smaller."""
 
 DISTINCT_ROWS_ENTRIES = 500
 """With more table entries for each variable, sorting out equal rows costs less than it saves."""
@@ -89,4 +125,5 @@ KEPT_PLANS = 24
 KEPT_PATTERNS = 1000
 """Patterns of observations whose use a dynamic net keeps count of."""
 
-KEPT_SIMPLIFICATIONS = 4
+BLOCK_ENTRIES = 2**22
+"""The likelihoods of the rows that are made to run together."""

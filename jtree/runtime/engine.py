@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property, partial
 
-from jtree.contract import Runner, Semiring
+import numpy as np
+
+from jtree.contract import Result, Runner, Semiring
 from jtree.contract.registry import look_up, semirings
+from jtree.domain.cases import Cases
 from jtree.program import Goal, Kind, Skeleton
 from jtree.runtime import costs
 from jtree.runtime.cache import RunnerCache
@@ -14,7 +18,7 @@ from jtree.runtime.options import Options
 from jtree.runtime.planning import Plan, Planner
 from jtree.runtime.selection import attempt, is_broken
 from jtree.runtime.sparsity import sparser_tree
-from jtree.structure import Tree, build_tree, find_order
+from jtree.structure import Tree, build_tree, find_order, find_tree
 
 SUM, MAX = "sum-product", "max-product"
 
@@ -40,10 +44,22 @@ class Engine:
 
     def like(self, graph: NumberedGraph) -> Engine:
         """The engine of a graph with these scopes and other numbers. It reuses tree and plans."""
-        twin = Engine(graph, self.options, self._tree)
-        if self._tree is not None and twin.skeleton == self.skeleton:
+        twin = Engine(graph, self.options, self.skeleton.tree)
+        if twin.skeleton == self.skeleton:
             twin._plans = self._plans
         return twin
+
+    @property
+    def has_tree(self) -> bool:
+        return self._tree is not None
+
+    def order_within(self, entries: float) -> bool:
+        """Find the tree now, unless a greedy one would be larger than this. True if it is within."""
+        graph = self.graph
+        self._tree = self._tree or find_tree(
+            graph.sizes, graph.scopes, self.options.effort, (), entries
+        )
+        return self._tree is not None and self._tree.table_entries <= entries
 
     @cached_property
     def skeleton(self) -> Skeleton:
@@ -55,6 +71,18 @@ class Engine:
     def _search(self, last: tuple[int, ...] = ()) -> Tree:
         sizes, scopes = self.graph.sizes, self.graph.scopes
         return build_tree(sizes, scopes, find_order(sizes, scopes, self.options.effort, last=last))
+
+    def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
+        """Run cases whose draws may hold more numbers than the program has choices."""
+        runner = self.runner(goal, semiring)
+        if cases.draws is None:
+            return runner.run(cases)
+        choices = self.plan(goal, semiring).program.choices
+        result = runner.run(replace(cases, draws=np.ascontiguousarray(cases.draws[:, :choices])))
+        if result.gaps is not None and (unused := cases.draws.shape[1] - choices):
+            gaps = np.full((len(cases.states), *cases.draws.shape), np.inf)
+            gaps[..., :-unused], result.gaps = result.gaps, gaps
+        return result
 
     def runner(self, goal: Goal, semiring: str | Semiring = SUM) -> Runner:
         """The runner for a goal, prepared on first use."""

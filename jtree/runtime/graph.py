@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from jtree.models import Factor
+from jtree.models.combination import Combination
 from jtree.program.steps import Scope
+
+
+class Family(NamedTuple):
+    """A noisy-MAX or a gate, over its parents and then its child."""
+
+    scope: Scope
+    combination: Combination
 
 
 class NumberedGraph(NamedTuple):
@@ -27,6 +37,11 @@ class NumberedGraph(NamedTuple):
         return frozenset([index for index, f in enumerate(self.factors) if f.is_sparse])
 
     @property
+    def has_zeros(self) -> bool:
+        """Whether any dense factor forbids something."""
+        return any(f.values.min() == (-np.inf if f.log else 0) for f in self.factors)
+
+    @property
     def cpts(self) -> tuple[int, ...]:
         """For each variable, the factor that sums to one over it, or -1. Empty if none does."""
         cpts = [-1] * len(self.sizes)
@@ -34,3 +49,10 @@ class NumberedGraph(NamedTuple):
             if factor.child is not None:
                 cpts[self.scopes[index][-1]] = index
         return tuple(cpts) if max(cpts, default=-1) >= 0 else ()
+
+
+def spans(offsets: np.ndarray, variables: Any) -> np.ndarray:
+    """The places of some variables' states, where those of variable v start at `offsets[v]`."""
+    variables = np.asarray(variables, np.intp)
+    starts, sizes = offsets[variables], offsets[variables + 1] - offsets[variables]
+    return np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)

@@ -30,6 +30,10 @@ class Strategy(NamedTuple):
 
     simplify: bool | None = None
     """Whether to simplify the model for each single case."""
+    chains: bool = False
+    """Whether even a small noisy family or gate is a chain, and not one table."""
+    pieces: bool = False
+    """Whether a simplified model's marginals are always answered a few at a time."""
     search: bool = False
     """Whether maxima over noisy families always take a search, from the narrowest beam."""
     spread: bool | None = None

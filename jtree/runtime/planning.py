@@ -188,8 +188,6 @@ class Planner:
     def _too_slow(self, operations: int, seconds: float, memory: float = 0) -> TooLargeError:
         within = f"to stay within {int(memory):,} bytes, " if memory else ""
         remedy = "raise max_seconds or max_memory" if memory else "raise max_seconds"
-        if not self.options.once:
-            remedy += ", or compile with once=True to let each query's evidence simplify the model"
         overrun = describe_overrun(operations, seconds, self.options)
         return TooLargeError(f"{within}this {overrun}; {remedy}. {self._largest()}")
 

@@ -11,20 +11,20 @@ These rules run until none applies. None changes a posterior, a total or a best 
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import accumulate, combinations
 from math import inf, isclose, prod
-from typing import NamedTuple
 
 import numpy as np
 
 from jtree.contract import Result
 from jtree.domain.cases import Cases
+from jtree.floats import standard_arithmetic
 from jtree.models import Factor
 from jtree.program import Goal, Kind
 from jtree.program.passing import axes
 from jtree.program.steps import Scope
-from jtree.runtime.graph import NumberedGraph
+from jtree.runtime.graph import NumberedGraph, spans
 
 ROUNDING = 4e-15
 """Log weights this close are equal. It is the error left in the sum of a CPT's row."""
@@ -37,52 +37,80 @@ def fingerprint(case: Cases) -> bytes:
     return case.states.tobytes() + (b"" if case.log_weights is None else case.log_weights.tobytes())
 
 
-class Simplified(NamedTuple):
+class Simplified:
     """A smaller graph of the same weight, and the way back from its answers.
 
     Variables keep their numbers, and one that is gone has one state.
     """
 
-    graph: NumberedGraph
-    sizes: Sequence[int]
-    """Of the original variables."""
-    stand_in: np.ndarray
-    """For each original variable, the one that now determines its state."""
-    states: Sequence[np.ndarray]
-    """For each original variable, its state in each state of its stand-in."""
-    summed: frozenset[int]
-    """The original variables of which nothing more can be told."""
+    def __init__(self, graph: NumberedGraph, sizes: Sequence[int], done: _Rules) -> None:
+        """`sizes` are those of the original variables."""
+        self.graph, self.stand_in, self.states = (
+            graph,
+            np.array(done.stand_in, np.int64),
+            done.states,
+        )
+        self._offsets, self._starts = np.cumsum([0, *sizes]), np.cumsum([0, *map(len, done.states)])
+        self._states = np.concatenate([np.empty(0, int), *done.states]).astype(np.int32)
+        self._kept = self._offsets[:-1].repeat(np.diff(self._starts)) + self._states
+        self._renumbered = np.full(self._offsets[-1], -1, np.int32)
+        """For each original state, that of the stand-in; -1 if it is impossible."""
+        self._renumbered[self._kept] = np.arange(len(self._kept)) - self._starts[:-1].repeat(
+            np.diff(self._starts)
+        )
 
-    def restate(self, goal: Goal, case: Cases) -> tuple[Goal, Cases]:
-        """The same question for the smaller graph, which already holds the evidence."""
-        variables = tuple(sorted(set(self.stand_in[list(goal.variables)].tolist())))
-        wanted = self.stand_in[self._wanted(goal, case)] if goal.kind is Kind.MARGINALS else None
-        unobserved = np.full_like(case.states, -1)
-        return goal._replace(variables=variables), Cases(unobserved, None, wanted, case.draws)
-
-    def restore(self, goal: Goal, case: Cases, result: Result) -> Result:
-        """The result for the original variables, from that for their stand-ins."""
-        wanted = self._wanted(goal, case)
-        beliefs = np.full(sum(self.sizes[v] for v in wanted), -inf if goal.log else 0.0)
-        source = target = 0
-        for variable in wanted:
-            states = self.states[variable]
-            beliefs[target + states] = result.values[0, source : source + len(states)]
-            source, target = source + len(states), target + self.sizes[variable]
-        chosen = None
+    def run(self, goal: Goal, cases: Cases, run: Callable[[Goal, Cases], Result]) -> Result:
+        """Answer cases of the original variables with a function that answers this graph's."""
+        variables = sorted(set(self.stand_in[list(goal.variables)].tolist()))
+        wanted = np.arange(len(self.stand_in)) if cases.wanted is None else cases.wanted
+        inner = self._restated(cases)
+        inner.wanted = self.stand_in[wanted] if goal.kind is Kind.MARGINALS else None
+        result = run(goal._replace(variables=tuple(variables)), inner)
+        if goal.kind in (Kind.MARGINALS, Kind.JOINT):
+            is_joint = goal.kind is Kind.JOINT
+            size, places = (
+                self._joint(goal.variables, variables) if is_joint else self._each(wanted)
+            )
+            values = np.full((len(cases.states), size), -inf if goal.log else 0.0)
+            values[:, places], result.values = result.values, values
         if result.states is not None:
-            chosen = np.empty_like(result.states)
-            for variable, states in enumerate(self.states):
-                chosen[..., variable] = states[result.states[..., self.stand_in[variable]]]
-        return Result(result.totals, beliefs[None], chosen, result.gaps)
+            result.states = self._states[self._starts[:-1] + result.states[..., self.stand_in]]
+        return result
 
-    def _wanted(self, goal: Goal, case: Cases) -> list[int]:
-        if goal.kind is not Kind.MARGINALS:
-            return []
-        return list(range(len(self.sizes))) if case.wanted is None else case.wanted.tolist()
+    def _restated(self, cases: Cases) -> Cases:
+        """Findings and likelihoods as those of the stand-ins."""
+        inner, sizes = Cases(np.full_like(cases.states, -1), draws=cases.draws), self.graph.sizes
+        rows, variables = np.nonzero(cases.states >= 0)
+        states = self._renumbered[self._offsets[variables] + cases.states[rows, variables]]
+        inner.states[rows, self.stand_in[variables]] = states
+        impossible = rows[(states < 0) | (inner.states[rows, self.stand_in[variables]] != states)]
+        if cases.log_weights is not None or len(impossible):
+            inner.log_weights = np.zeros((len(cases.states), sum(sizes)))
+            inner.log_weights[impossible, : sizes[0]] = -inf
+        if cases.log_weights is not None:
+            columns = spans(np.cumsum([0, *sizes]), self.stand_in)
+            np.add.at(inner.log_weights.T, columns, cases.log_weights.T[self._kept])
+        return inner
+
+    def _each(self, wanted: np.ndarray) -> tuple[int, np.ndarray]:
+        """The size of these marginals, and where in them those of their stand-ins go."""
+        sizes, kept = np.diff(self._offsets)[wanted], np.diff(self._starts)[wanted]
+        firsts = (sizes.cumsum() - sizes).repeat(kept)
+        return sizes.sum(), firsts + self._states[spans(self._starts, wanted)]
+
+    def _joint(self, variables: Scope, stand_ins: list[int]) -> tuple[int, np.ndarray]:
+        """As `_each`, for a joint table."""
+        shape = [self.graph.sizes[variable] for variable in stand_ins]
+        size, places = 1, np.zeros(prod(shape), np.intp)
+        for variable in reversed(variables):
+            axis = stand_ins.index(self.stand_in[variable])
+            states = np.arange(len(places)) // prod(shape[axis + 1 :]) % shape[axis]
+            places += size * self.states[variable][states]
+            size *= int(self._offsets[variable + 1] - self._offsets[variable])
+        return size, places
 
 
-@np.errstate(under="ignore")
+@standard_arithmetic()
 def simplify(graph: NumberedGraph, case: Cases, asked: Container[int]) -> Simplified:
     """The graph given one case. Variables outside `asked` may be summed out."""
     done = _Rules(graph.sizes, _tables(graph, case), asked)
@@ -90,8 +118,7 @@ def simplify(graph: NumberedGraph, case: Cases, asked: Container[int]) -> Simpli
     factors = [Factor(scope, np.array(logs, order="C"), True) for scope, logs in tables]
     scopes = tuple(scope for scope, _ in tables)
     smaller = NumberedGraph(tuple(done.sizes), scopes, factors, names=graph.names)
-    stand_in = np.array(done.stand_in, np.int64)
-    return Simplified(smaller, graph.sizes, stand_in, done.states, frozenset(done.summed))
+    return Simplified(smaller, graph.sizes, done)
 
 
 def _tables(graph: NumberedGraph, case: Cases) -> Iterator[LogTable]:
@@ -108,15 +135,16 @@ def _tables(graph: NumberedGraph, case: Cases) -> Iterator[LogTable]:
 
 
 class _Rules:
-    """The tables while the rules run. The public fields end as those of `Simplified`."""
+    """The tables while the rules run."""
 
     def __init__(
         self, sizes: Sequence[int], tables: Iterable[LogTable], asked: Container[int]
     ) -> None:
         self.sizes = list(sizes)
         self.stand_in = list(range(len(sizes)))
+        """For each original variable, the one that now determines its state."""
         self.states = [np.arange(size) for size in sizes]
-        self.summed: set[int] = set()
+        """For each original variable, its state in each state of its stand-in."""
         self.log_scale = 0.0
         """The log weight that no table holds: -inf if the evidence proved impossible."""
         self.tables: dict[int, LogTable] = {}
@@ -156,7 +184,8 @@ class _Rules:
                 return self._put(index, rest, np.asarray(logs.take(0, axis)))
             if not self._asked[variable] and len(self._holders[variable]) == 1:
                 self.sizes[variable] = 1
-                self.summed.update(self._members[variable])
+                for member in self._members[variable]:
+                    self.states[member] = self.states[member][:1]
                 return self._put(index, rest, np.asarray(np.logaddexp.reduce(logs, axis)))
         if logs.min() == -inf:
             self._use_zeros(scope, np.nonzero(logs > -inf))

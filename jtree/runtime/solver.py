@@ -1,13 +1,15 @@
-"""Running a goal on cases: on the model's own engine, or on a smaller one made for the evidence."""
+"""What every query runs on: a model as numbers, with its checks on precision and its errors."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from math import inf, prod
-from typing import Any, NamedTuple
+from math import inf
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -17,104 +19,102 @@ from jtree.domain.evidence import Encoder
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import ImpossibleEvidenceError, TooLargeError
-from jtree.models import FactorGraph
+from jtree.models import Factor, FactorGraph, Model
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.conflict import diagnose
 from jtree.runtime.engine import MAX, SUM, Engine, as_semiring
-from jtree.runtime.graph import NumberedGraph
+from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
 from jtree.runtime.precision import HUGE, extremes_of, too_imprecise
-from jtree.runtime.simplifying import Simplified, fingerprint, simplify
-from jtree.runtime.trees import find_tree
-from jtree.structure import Tree, build_tree, find_order
+from jtree.runtime.routing import Router
+from jtree.runtime.trees import tree_for
 
 TOTAL, MARGINALS, BEST = Goal(Kind.TOTAL), Goal(Kind.MARGINALS), Goal(Kind.BEST)
 FACTOR_BELIEFS, LOG_MARGINALS = Goal(Kind.FACTOR_BELIEFS), Goal(Kind.MARGINALS, log=True)
-
-_SIMPLIFIABLE = (Kind.TOTAL, Kind.MARGINALS, Kind.SAMPLE, Kind.BEST, Kind.MARGINAL_MAP)
 
 _DIVIDED_LATER = (Kind.GRADIENTS, Kind.CALIBRATION)
 """Their outputs are log weights, from which the total is yet to be taken."""
 
 
-class _Smaller(NamedTuple):
-    evidence: bytes
-    simplified: Simplified
-    engine: Engine
-
-
-class Solver:
-    """What every query runs on. `like` is the solver of a similar graph, whose work is reused."""
+class Solver(ABC):
+    """Runs a goal on cases. `like` is the solver of a similar model, whose work is reused."""
 
     domain: Domain
     encoder: Encoder
-    engine: Engine
+    numbered: NumberedGraph
+    families: Mapping[int, Family] = MappingProxyType({})
+    """By position, those that are not among its factors."""
 
-    def __init__(
-        self,
-        graph: FactorGraph,
-        options: Options,
-        order: Iterable[Label] | None = None,
-        like: Solver | None = None,
-    ) -> None:
-        self.graph, self.options, self.factors = graph, options, graph.factors
-        if like is not None and like.graph.variables == graph.variables:
+    def __init__(self, model: Model, options: Options, like: Solver | None) -> None:
+        self.options, self._variables = options, dict(model.variables)
+        if like is not None and like._variables == self._variables:
             self.domain, self.encoder = like.domain, like.encoder
         else:
-            self.domain, like = graph.domain(), None
+            self.domain = model.domain()
             self.encoder = Encoder(self.domain)
-        domain, self.scopes = self.domain, graph.scopes(self.domain)
-        numbered = NumberedGraph(domain.sizes, self.scopes, self.factors, names=domain.names)
-        self._ordered: bool = order is not None
-        if like is not None and like.scopes == self.scopes:
-            self.engine, self._ordered = like.engine.like(numbered), like._ordered
-        else:
-            tree = None if order is None else find_tree(domain, self.scopes, order, options.effort)
-            self.engine = Engine(numbered, options, tree)
-        self.is_sparse = bool(numbered.sparse)
-        self._extremes = extremes_of(self.factors)
-        self._smaller: list[_Smaller] = []
-        needs_care = self._extremes or options.strategy.simplify or self.deferred
-        self._direct_seconds = -inf if needs_care else costs.COSTLY_SECONDS
 
-    @cached_property
+    def _hold(self, factors: Sequence[Factor]) -> None:
+        number = self.domain.numbers.__getitem__
+        self.factors, self._extremes = factors, extremes_of(factors)
+        self.scopes = tuple([tuple(map(number, factor.variables)) for factor in factors])
+        self.is_sparse = any(factor.is_sparse for factor in factors)
+
+    @property
+    @abstractmethod
+    def whole(self) -> GraphSolver:
+        """The solver that has one clique tree for the whole model."""
+
+    @property
+    @abstractmethod
     def deferred(self) -> bool:
-        """Whether to look for a tree only once the evidence has simplified the model."""
-        if not self.options.once or self._ordered or self.is_sparse:
-            return False
-        if self.options.strategy.simplify is not None:
-            return self.options.strategy.simplify
-        try:
-            greedy = find_tree(self.domain, self.scopes, None, 0)
-        except TooLargeError:
-            return True
-        return greedy.table_entries > costs.WIDE_TREE_ENTRIES
+        """Whether queries are planned for their evidence, and not on that tree."""
+
+    @property
+    def has_tree(self) -> bool:
+        """Whether the whole model's own tree has been found."""
+        return not self.deferred and self.whole.engine.has_tree
+
+    def keeps_order(self) -> bool:
+        """Whether a saved copy should have the whole model's order, to spare it the search."""
+        return False
+
+    @abstractmethod
+    def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
+        """How many numbers each line of `Cases.draws` must hold."""
+
+    @abstractmethod
+    def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result: ...
+
+    @abstractmethod
+    def _with_options(self, options: Options) -> Solver: ...
 
     @cached_property
     def log_normaliser(self) -> float:
         """The log of the total weight with nothing observed."""
-        cpts = self.engine.graph.cpts
-        if len(cpts) == len(self.factors) == len(self.domain.sizes) and -1 not in cpts:
+        children = {factor.child for factor in self.factors} - {None}
+        if len(children) == len(self.factors) == len(self.domain.sizes):
             return 0.0
         return self.log_partition(self.encoder.encode(None))
 
-    def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
-        """How many numbers each line of `Cases.draws` must hold."""
-        if self.deferred:
-            return len(self.domain.sizes) + 1
-        return self.engine.plan(goal, semiring).program.choices
-
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
         """The result for every row, whether it is possible or not."""
-        engine = self.engine
-        kept = engine.cache.kept.get((engine.key, goal, semiring))
-        if kept is not None and kept.seconds <= self._direct_seconds:
-            return kept.runner.run(cases)
         result = self._route(goal, cases, semiring)
         if self._extremes and goal.kind is not Kind.GRADIENTS and as_semiring(semiring).to_log:
             self.check_precision(goal, cases, result.totals)
         return result
+
+    def adopt(self, cases: Cases) -> Cases:
+        """The cases of a solver with the same visible variables, and other auxiliary ones."""
+        domain, rows, count = self.domain, len(cases.states), self.domain.visible
+        own = Cases(
+            np.full((rows, len(domain.sizes)), -1, np.int32), None, cases.wanted, cases.draws
+        )
+        own.states[:, :count], end = cases.states[:, :count], domain.offsets[count]
+        if cases.log_weights is not None:
+            own.log_weights = np.zeros((rows, domain.offsets[-1]))
+            own.log_weights[:, :end] = cases.log_weights[:, :end]
+        return own
 
     def run_possible(self, goal: Goal, case: Cases, semiring: str = SUM) -> Result:
         """The result for one case. If that has no weight, the error names the findings."""
@@ -144,10 +144,10 @@ class Solver:
     def _diagnose(self, case: Cases) -> tuple[str, dict[Any, Any]]:
         solver, seconds = self, inf
         with suppress(TooLargeError):
-            seconds = inf if self.deferred else self.engine.plan(TOTAL).seconds
+            seconds = self.whole.engine.plan(TOTAL).seconds if self.has_tree else inf
         if seconds > costs.COSTLY_SECONDS:
             quick = replace(self.options, effort=0, once=True, max_seconds=costs.COSTLY_SECONDS)
-            solver = Solver(self.graph, quick)
+            solver = self._with_options(quick)
         return diagnose(self.encoder, case, solver.log_partition, seconds < costs.QUICK_SECONDS)
 
     def check_precision(self, goal: Goal, cases: Cases, totals: np.ndarray | float) -> None:
@@ -170,92 +170,56 @@ class Solver:
         if gaps is None or gaps.min(initial=inf) < 1000 + 1e-12 * size:
             raise too_imprecise(size)
 
+
+class GraphSolver(Solver):
+    """The solver of a factor graph. See `Router` for `has_families`."""
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        options: Options,
+        order: Iterable[Label] | None = None,
+        like: Solver | None = None,
+        has_families: bool = False,
+    ) -> None:
+        super().__init__(graph, options, like)
+        self._hold(graph.factors)
+        self.graph, domain = graph, self.domain
+        self.numbered = NumberedGraph(domain.sizes, self.scopes, self.factors, names=domain.names)
+        tree = None if order is None else tree_for(domain, self.scopes, order, options.effort)
+        self.engine: Engine = Engine(self.numbered, options, tree)
+        twin = None
+        if isinstance(like, GraphSolver) and (like.domain, like.scopes) == (domain, self.scopes):
+            twin = like.router
+            if not twin.deferred or (not options.once and twin.order_if_cheaper()):
+                self.engine = like.engine.like(self.numbered)
+        self.router: Router = Router(self.engine, has_families, twin)
+        needs_care = self._extremes or options.strategy.simplify or self.deferred
+        self._direct_seconds = -inf if needs_care else costs.COSTLY_SECONDS
+
+    @property
+    def whole(self) -> GraphSolver:
+        return self
+
+    @property
+    def deferred(self) -> bool:
+        return self.router.deferred
+
+    def keeps_order(self) -> bool:
+        return not self.deferred or (not self.options.once and self.router.order_if_cheaper(inf))
+
+    def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
+        return self.router.choices(goal, semiring)
+
+    def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
+        engine = self.engine
+        kept = engine.cache.kept.get((engine.key, goal, semiring))
+        if kept is not None and kept.seconds <= self._direct_seconds:
+            return kept.runner.run(cases)
+        return super().run(goal, cases, semiring)
+
     def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
-        """One case is simplified where that pays. Several are only if the model is too wide."""
-        if self._may_simplify(goal, semiring) and len(cases.states):
-            if len(cases.states) == 1:
-                if result := self._run_simplified(goal, cases, semiring):
-                    return result
-            elif not self._has_plan(goal, semiring):
-                return Result.stacked([self._route(goal, c, semiring) for c in cases.blocks(1)])
-        return _run_on(self.engine, goal, cases, semiring)
+        return self.router.run(goal, cases, semiring)
 
-    def _may_simplify(self, goal: Goal, semiring: str | Semiring) -> bool:
-        if self.is_sparse or goal.kind not in _SIMPLIFIABLE or semiring not in (SUM, MAX):
-            return False
-        if self.options.strategy.simplify is not None:
-            return self.options.strategy.simplify
-        return self.deferred or self.engine.plan(goal, semiring).seconds > costs.COSTLY_SECONDS
-
-    def _has_plan(self, goal: Goal, semiring: str | Semiring) -> bool:
-        try:
-            self.engine.plan(goal, semiring)
-        except TooLargeError:
-            return False
-        return True
-
-    def _run_simplified(self, goal: Goal, case: Cases, semiring: str | Semiring) -> Result | None:
-        """None if that gains too little, or takes more choices than the case has numbers for."""
-        smaller = self._smaller_for(case, self._asked(goal, case, semiring))
-        if smaller is None:
-            return None
-        _, simplified, engine = smaller
-        inner_goal, inner_case = simplified.restate(goal, case)
-        choices = engine.plan(inner_goal, semiring).program.choices
-        if case.draws is not None and choices > case.draws.shape[1]:
-            return None
-        return simplified.restore(goal, case, _run_on(engine, inner_goal, inner_case, semiring))
-
-    def _asked(self, goal: Goal, case: Cases, semiring: str | Semiring) -> Collection[int]:
-        """The variables that must not be summed out."""
-        everything = range(len(self.domain.sizes))
-        if semiring != SUM or goal.kind is Kind.SAMPLE:
-            return everything
-        if goal.kind is Kind.MARGINALS:
-            return everything if case.wanted is None else frozenset(case.wanted.tolist())
-        return frozenset(goal.variables)
-
-    def _smaller_for(self, case: Cases, asked: Collection[int]) -> _Smaller | None:
-        evidence = fingerprint(case)
-        for known in self._smaller:
-            if known.evidence == evidence and known.simplified.summed.isdisjoint(asked):
-                return known
-        entries = inf if self.deferred or self.options.strategy.simplify else self._left(case)
-        if entries < costs.SIMPLIFY_ENTRIES:
-            return None
-        simplified, tree = simplify(self.engine.graph, case, asked), None
-        if not self.deferred:
-            tree = _quick_tree(simplified.graph, self.engine.skeleton.tree.order)
-            if tree is None or tree.table_entries * costs.SIMPLIFY_GAIN > entries:
-                return None
-        engine = Engine(simplified.graph, self.options, tree, self.engine.cache)
-        found = _Smaller(evidence, simplified, engine)
-        self._smaller = [*self._smaller, found][-costs.KEPT_SIMPLIFICATIONS :]
-        return found
-
-    def _left(self, case: Cases) -> int:
-        """The entries of the compiled tree, once the observed variables are cut out of it."""
-        extents = np.where(case.states[0] < 0, self.domain.sizes, 1).tolist()
-        return sum(prod(extents[v] for v in clique) for clique in self.engine.skeleton.tree.cliques)
-
-
-def _run_on(engine: Engine, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
-    """Run cases whose draws may hold more numbers than this engine's program has choices."""
-    runner = engine.runner(goal, semiring)
-    if cases.draws is None:
-        return runner.run(cases)
-    choices = engine.plan(goal, semiring).program.choices
-    draws = np.ascontiguousarray(cases.draws[:, :choices])
-    result = runner.run(Cases(cases.states, cases.log_weights, cases.wanted, draws))
-    if result.gaps is not None and (unused := cases.draws.shape[1] - choices):
-        result.gaps = np.pad(result.gaps, [(0, 0), (0, 0), (0, unused)], constant_values=inf)
-    return result
-
-
-def _quick_tree(graph: NumberedGraph, order: Iterable[int]) -> Tree | None:
-    """The better of the compiled order and one greedy pass."""
-    sizes, scopes, trees = graph.sizes, graph.scopes, []
-    with suppress(TooLargeError):
-        trees.append(build_tree(sizes, scopes, tuple(order)))
-        trees.append(build_tree(sizes, scopes, find_order(sizes, scopes, 0)))
-    return min(trees, key=lambda tree: tree.table_entries, default=None)
+    def _with_options(self, options: Options) -> Solver:
+        return GraphSolver(self.graph, options)

@@ -10,7 +10,7 @@ from jtree.errors import EvidenceError, ModelError
 from jtree.structure import Effort, Tree, build_tree, check_effort, find_order
 
 
-def find_tree(
+def tree_for(
     domain: Domain,
     scopes: tuple[tuple[int, ...], ...],
     order: Iterable[Label] | None,

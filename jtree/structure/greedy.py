@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
+from math import inf
 
 from jtree.errors import TooLargeError
 from jtree.structure.graph import Graph
@@ -15,12 +16,13 @@ MAX_WIDE_WORK = 100_000_000
 """Steps to spend on such variables before giving up."""
 
 
-def min_fill_order(sizes: Sequence[int], graph: Graph) -> list[int]:
+def min_fill_order(sizes: Sequence[int], graph: Graph, widest: float = inf) -> list[int]:
     """Always eliminate the variable whose missing edges weigh least.
 
     An edge weighs the product of its ends' state counts. Ties go to the lighter neighbourhood.
     Scores are updated edge by edge, so the time is that of one set intersection per edge of the
-    triangulated graph. Raises `TooLargeError` rather than work long on a useless order.
+    triangulated graph. Raises `TooLargeError` rather than work long on a useless order, or
+    give a variable more than `widest` neighbours.
     """
     degree = sum(map(len, graph)) // max(len(graph), 1)
     # A graph has a subgraph in which every variable has at least half the mean degree.
@@ -34,6 +36,7 @@ def min_fill_order(sizes: Sequence[int], graph: Graph) -> list[int]:
     while len(order) < len(graph):
         its_fill, its_weight, variable = heappop(heap)
         if its_fill == fill[variable] and its_weight == weight[variable]:
+            check_ceiling(len(scores.neighbours[variable]), widest)
             if its_fill and len(scores.neighbours[variable]) > WIDE:
                 wide_work += len(scores.neighbours[variable]) ** 3
                 check_work(wide_work)
@@ -41,6 +44,11 @@ def min_fill_order(sizes: Sequence[int], graph: Graph) -> list[int]:
             for v in scores.eliminate(variable):
                 heappush(heap, (fill[v], weight[v], v))
     return order
+
+
+def check_ceiling(size: float, ceiling: float) -> None:
+    if size > ceiling:
+        raise TooLargeError("the clique tree would be too large")
 
 
 def check_work(wide_work: int) -> None:

@@ -8,8 +8,8 @@ Python, and a costly one is annealed.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from contextlib import closing
-from math import inf
+from contextlib import closing, suppress
+from math import inf, log2
 from random import Random
 
 from jtree.errors import TooLargeError
@@ -23,7 +23,7 @@ from jtree.structure.budget import (
 )
 from jtree.structure.constrained import Pieces
 from jtree.structure.graph import Graph, clique_cover, moral_graph, peel
-from jtree.structure.greedy import min_fill_order
+from jtree.structure.greedy import check_ceiling, min_fill_order
 from jtree.structure.sweep import sweep_order
 from jtree.structure.tree import Tree, build_tree, eliminations
 
@@ -36,12 +36,14 @@ def find_order(
     scopes: Sequence[tuple[int, ...]],
     effort: Effort = "auto",
     last: Collection[int] = (),
+    ceiling: float = inf,
 ) -> list[int]:
     """Order all the variables for elimination, those in `last` after all the others.
 
     With `effort="auto"` the search works in proportion to what it could save, and always gives
     the same order. A number is the most seconds to search for; 0 makes one greedy pass. Raises
-    `TooLargeError` if the best tree found is past the limits of `build_tree`.
+    `TooLargeError` if the best tree found is past the limits of `build_tree`; and, in time near
+    linear in the graph, if the greedy tree of the core has more entries than `ceiling`.
 
     >>> find_order([2, 2, 2], [(0, 1), (0, 2)], last=[0])
     [1, 2, 0]
@@ -50,7 +52,9 @@ def find_order(
     if len(last) > 0:
         pieces = Pieces(len(sizes), scopes, last)
         scopes = [*scopes, *map(tuple, pieces.boundaries)]
-        return pieces.reorder(build_tree(sizes, scopes, find_order(sizes, scopes, effort)))
+        return pieces.reorder(
+            build_tree(sizes, scopes, find_order(sizes, scopes, effort, (), ceiling))
+        )
 
     graph = moral_graph(len(sizes), scopes)
     order, separators = peel(graph)
@@ -63,57 +67,67 @@ def find_order(
         [{index[v] for v in graph[variable]} for variable in core],
         {frozenset([index[v] for v in s]) for s in separators if all(v in index for v in s)},
         effort,
+        ceiling,
     )
     return order + [core[i] for i in rest]
 
 
-def greedy_entries(
-    sizes: Sequence[int], scopes: Sequence[tuple[int, ...]], last: Collection[int] = ()
-) -> float:
-    """The size of the tree that one greedy pass finds; inf if it is past the limits."""
+def find_tree(
+    sizes: Sequence[int],
+    scopes: Sequence[tuple[int, ...]],
+    effort: Effort = "auto",
+    last: Collection[int] = (),
+    ceiling: float = inf,
+) -> Tree | None:
+    """The tree of `find_order`, or None where that gives up."""
     try:
-        return build_tree(sizes, scopes, find_order(sizes, scopes, 0, last)).table_entries
+        return build_tree(sizes, scopes, find_order(sizes, scopes, effort, last, ceiling))
     except TooLargeError:
-        return inf
+        return None
 
 
 def order_core(
-    sizes: list[int], graph: Graph, free: set[frozenset[int]], effort: Effort
+    sizes: list[int], graph: Graph, free: set[frozenset[int]], effort: Effort, ceiling: float
 ) -> Sequence[int]:
     """Order a graph with no simplicial variable. The `free` cliques lie inside peeled ones."""
+    # Every tree has a clique of more variables than half the mean degree.
+    check_ceiling(sum(map(len, graph)) // len(graph) // 2, log2(ceiling))
     budget = Budget(effort, len(graph))
     cover = clique_cover(graph)
-    tree = first_tree(sizes, graph, cover, try_sweep=effort != 0)
+    tree = first_tree(sizes, graph, cover, effort != 0, log2(ceiling))
     entries = tree.table_entries
+    check_ceiling(entries, ceiling)
     with closing(budget):
         if effort == "auto" and entries < CHEAP_ENTRIES:
             return retry_min_fill(tree, graph, cover, budget).order
         if entries > MAX_ANNEALED_ENTRIES or budget.left(entries) < SHORTEST_ROUND * len(cover):
             return tree.order
-
-        from jtree.structure.search import search
-
+        try:
+            from jtree.structure.search import search
+        except ImportError:  # Annealing needs numba.
+            return tree.order
         return search(tree, cover, free, budget).order
 
 
 def first_tree(
-    sizes: list[int], graph: Graph, cover: list[tuple[int, ...]], try_sweep: bool
+    sizes: list[int], graph: Graph, cover: list[tuple[int, ...]], try_sweep: bool, widest: float
 ) -> Tree:
     """The tree of min-fill, or of a sweep where that is smaller or min-fill gives up."""
+
+    def swept(widest: float) -> Tree:
+        sweep = sweep_order(graph)
+        for clique, _ in eliminations(cover, sweep):  # Most sweeps are soon far too wide.
+            check_ceiling(len(clique), widest)
+        return build_tree(sizes, cover, sweep)
+
     try:
-        tree = build_tree(sizes, cover, min_fill_order(sizes, graph))
+        trees = [build_tree(sizes, cover, min_fill_order(sizes, graph, widest))]
     except TooLargeError:
-        return build_tree(sizes, cover, sweep_order(graph))
-    if not try_sweep or tree.width <= 2:
-        return tree
-    sweep = sweep_order(graph)
-    try:
-        # Most sweeps are far wider, which shows within a few steps.
-        if any(len(clique) > tree.width + 1 for clique, _ in eliminations(cover, sweep)):
-            return tree
-    except TooLargeError:
-        return tree
-    return min(tree, build_tree(sizes, cover, sweep), key=lambda tree: tree.table_entries)
+        return swept(widest)
+    if try_sweep and trees[0].width > 2:
+        with suppress(TooLargeError):
+            trees.append(swept(trees[0].width + 1))
+    return min(trees, key=lambda tree: tree.table_entries)
 
 
 def retry_min_fill(tree: Tree, graph: Graph, cover: list[tuple[int, ...]], budget: Budget) -> Tree:

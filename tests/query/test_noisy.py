@@ -8,17 +8,11 @@ import pandas as pd
 import pytest
 
 import jtree
-from jtree.models import bayes
 from jtree.testing import Oracle
 from tests.query.noisy_models import LINKS, PRIORS, findings, small_net, wide_net
 from tests.strategies import compile_with
 
 CAUSES = [f"c{index}" for index in range(200)]
-
-
-@pytest.fixture
-def chains(monkeypatch):
-    monkeypatch.setattr(bayes, "FULL_TABLE_ENTRIES", 0)
 
 
 def check_maxima(compiled, oracle, given, asked):
@@ -49,30 +43,32 @@ def check_small_net(seed, as_graph=False, backend="auto", **strategy):
     net = small_net(random)
     given, count = findings(random, net), len(net.variables)
     asked = random.permutation(count)[: random.integers(1, count + 1)].tolist()
-    compiled = compile_with(net.to_factor_graph() if as_graph else net, backend, **strategy)
+    compiled = compile_with(
+        net.to_factor_graph(largest=0) if as_graph else net, backend, chains=True, **strategy
+    )
     check_maxima(compiled, Oracle(net, **given), given, asked)
 
 
 @pytest.mark.parametrize("seed", range(80))
-def test_search_matches_enumeration(seed, chains):
+def test_search_matches_enumeration(seed):
     check_small_net(seed, seed % 8 == 0, "log" if seed % 7 == 0 else "auto", search=True)
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_full_tables_match_enumeration(seed, chains):
+def test_full_tables_match_enumeration(seed):
     check_small_net(seed)
 
 
 @pytest.mark.parametrize(("priors", "links"), list(product(PRIORS, LINKS)))
 @pytest.mark.parametrize("levels", [2, 3])
-def test_shared_parents_match_enumeration(priors, links, levels, chains):
+def test_shared_parents_match_enumeration(priors, links, levels):
     net = wide_net(priors, links, children=3, levels=levels, parents=10, share=0.8)
     given = {
         "evidence": {"e0": 1},
         "likelihood": {"e1": [0.01, 1, 3][:levels], "e2": [2, 1, 9][:levels]},
     }
     asked = CAUSES[: 7 if links == "strong" else 10]
-    check_maxima(compile_with(net, search=True), Oracle(net, **given), given, asked)
+    check_maxima(compile_with(net, chains=True, search=True), Oracle(net, **given), given, asked)
 
 
 def pareto_best(net, summed=()):
@@ -150,10 +146,10 @@ def test_a_search_keeps_to_the_limits(option, limit):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_sums_match_enumeration(seed, chains):
+def test_sums_match_enumeration(seed):
     net = small_net(np.random.default_rng(seed))
     names, oracle = list(net.variables), Oracle(net)
-    compiled = pickle.loads(pickle.dumps(jtree.compile(net, order=names[::-1])))
+    compiled = compile_with(net, chains=True)
     assert list(compiled.marginals()) == names == list(compiled.sample(1))
     assert compiled.joint(names).values == pytest.approx(oracle.posterior(names))
     assert compiled.entropy() == pytest.approx(oracle.entropy())

@@ -11,7 +11,7 @@ import numpy as np
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
 from jtree.runtime.options import Options
-from jtree.runtime.solver import Solver
+from jtree.runtime.solver import GraphSolver, Solver
 
 MAX_FITTED_ENTRIES = 2**26
 """Entries in all the tables of a model that is fitted, with sparse ones counted in full."""
@@ -75,7 +75,7 @@ class Engines:
         layout = self._layout
         factors = [Factor(s, layout.table(logs, i), True) for i, s in enumerate(layout.scopes)]
         graph = FactorGraph.over(self._variables, factors)
-        self._latest = solver = Solver(graph, self._options, like=self._latest)
+        self._latest = solver = GraphSolver(graph, self._options, like=self._latest)
         return solver
 
     def __reduce__(self) -> tuple[type, tuple[Layout, Options]]:

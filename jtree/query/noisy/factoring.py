@@ -8,19 +8,18 @@ number to carry along. A family with a summed member has to stay a chain.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from jtree.domain.cases import Cases
-from jtree.models import BayesNet, Factor, Family, Model
-from jtree.models.bayes import fits_one_table
 from jtree.models.combination import Combination
 from jtree.program.steps import Scope
 from jtree.query.noisy.allowance import Allowance
-from jtree.runtime.solver import Solver
+from jtree.runtime.chaining import is_small
+from jtree.runtime.pruning import Network
 
 
 class Tables(dict[Scope, np.ndarray]):
@@ -53,15 +52,9 @@ class Factoring:
     """The parts of one query, for cases that differ in their likelihoods only."""
 
     def __init__(
-        self,
-        model: Model,
-        solver: Solver,
-        cases: Cases,
-        chosen: Collection[int],
-        allowance: Allowance,
+        self, network: Network, cases: Cases, chosen: Collection[int], allowance: Allowance
     ) -> None:
-        domain = self._domain = solver.domain
-        self.sizes = list(domain.sizes)
+        self.sizes, offsets = list(network.graph.sizes), network.offsets
         self.known = {v: s for v, s in enumerate(cases.states[0].tolist()) if s >= 0}
         self.known |= {v: 0 for v, size in enumerate(self.sizes) if size == 1}
         self.chosen = set(chosen) - self.known.keys()
@@ -71,21 +64,25 @@ class Factoring:
         self.families = 0
         """How many families have a drive."""
 
-        relevant = {*chosen, *self.known, *self._add_likelihoods(cases.log_weights)}
-        families = self._ancestry(model, relevant) if isinstance(model, BayesNet) else None
-        large = []
-        for family in solver.factors if families is None else families:
-            scope = tuple([domain.numbers[name] for name in family.variables])
-            if isinstance(family, Factor) or fits_one_table(family):
-                factor = family if isinstance(family, Factor) else family.full_factor()
+        weighed, large = network.weighed(cases.log_weights).tolist(), []
+        for variable in weighed:
+            assert cases.log_weights is not None
+            self.add((variable,), cases.log_weights[:, offsets[variable] : offsets[variable + 1]])
+        self.variables = {
+            *chosen,
+            *self.known,
+            *weighed,
+            *(range(len(self.sizes)) - network.cpts.keys()),
+        }
+        """Those that matter."""
+        for index in network.relevant(sorted(self.variables)):
+            self.variables.update(scope := network.scopes[index])
+            if index in network.families and not is_small(self.sizes, scope, allowance.options):
+                large.append(network.families[index])
+            else:
+                factor = network.table(index)
                 allowance.spend(terms=0, numbers=factor.values.size)
                 self.add(scope, factor.dense_log_values()[None, None])
-            else:
-                large.append((scope, family.combination()))
-        self.variables = relevant.union(*self.tables, *(scope for scope, _ in large))
-        """Those that matter."""
-        if families is None:
-            self.variables.update(range(len(self.sizes)))
         parents = {parent for scope, _ in large for parent in scope[:-1]}
         for scope, combination in large:
             self._add_family(scope, combination, scope[-1] in parents)
@@ -99,26 +96,6 @@ class Factoring:
         values = values.reshape(len(values), 1, *[self.sizes[variable] for variable in scope])
         index = [self.known.get(variable, slice(None)) for variable in scope]
         return tuple([v for v in scope if v not in self.known]), values[:, :, *index]
-
-    def _add_likelihoods(self, log_weights: np.ndarray | None) -> list[int]:
-        """Returns the variables that have one."""
-        if log_weights is None:
-            return []
-        offsets = self._domain.offsets
-        weighed = np.logical_or.reduceat(log_weights.any(axis=0), offsets[:-1]).nonzero()[0]
-        for variable in weighed.tolist():
-            self.add((variable,), log_weights[:, offsets[variable] : offsets[variable + 1]])
-        return weighed.tolist()
-
-    def _ancestry(self, net: BayesNet, variables: Iterable[int]) -> Sequence[Family]:
-        """The families of some variables and their ancestors. All the others sum to one."""
-        waiting = [self._domain.names[v] for v in sorted(variables) if v < self._domain.visible]
-        families = {}
-        while waiting:
-            if (name := waiting.pop()) not in families:
-                families[name] = net.family(name)
-                waiting += net.parents(name)
-        return list(families.values())
 
     def _add_family(self, scope: Scope, combination: Combination, is_parent: bool) -> None:
         child, levels = scope[-1], combination.outcomes
@@ -152,10 +129,7 @@ class Factoring:
     def _add_drive(self, scope: Scope, combination: Combination) -> None:
         """Add the factors of F, and the causes of the drive unless the child is at level 0."""
         *parents, child = scope
-        exactly = np.vstack([combination.leak, *combination.effects])
-        below = exactly @ np.tri(len(combination.leak), k=-1).T
-        drives = np.where(below > 0, np.log1p(exactly / below), np.inf)
-        both = np.stack([np.log(exactly + below), drives])[..., np.argsort(combination.outcomes)]
+        both = combination.drives()[..., np.argsort(combination.outcomes)]
         rows = np.split(both, [*accumulate(map(len, combination.effects[:-1]), initial=1)], axis=1)
         terms = Tables()
         for members, pair in zip([(child,), *((p, child) for p in parents)], rows, strict=True):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.domain.cases import Cases
-from jtree.models import Model
+from jtree.floats import standard_arithmetic
 from jtree.program.steps import Scope
 from jtree.query.noisy.allowance import Allowance
 from jtree.query.noisy.bounds import Bounds, ladder, log_chance, points_near
@@ -22,7 +22,8 @@ from jtree.query.noisy.dominance import undominated
 from jtree.query.noisy.factoring import Factoring, Tables
 from jtree.query.noisy.problem import Problem, Step
 from jtree.runtime import costs
-from jtree.runtime.solver import Solver
+from jtree.runtime.options import Options
+from jtree.runtime.pruning import Network
 
 RELAXATIONS, _FIRST_RELAXATIONS = 64, 24
 """The relaxations behind each bound: in later passes, and in the first."""
@@ -73,18 +74,17 @@ class _Partials(NamedTuple):
         return rows[:, :, *[slice(None) if v in scope else None for v in axes]] if axes else rows
 
 
-@np.errstate(all="ignore")
+@standard_arithmetic()
 def search(
-    model: Model, solver: Solver, cases: Cases, chosen: Collection[int], k: int
+    network: Network, options: Options, cases: Cases, chosen: Collection[int], k: int
 ) -> Solutions:
     """The k best assignments of positive weight, in cases that differ in likelihoods only."""
-    allowance = Allowance(solver.options)
-    problem = Problem(Factoring(model, solver, cases, chosen, allowance))
-    count = 1 if cases.log_weights is None else len(cases.log_weights)
+    allowance, count = Allowance(options), len(cases.states)
+    problem = Problem(Factoring(network, cases, chosen, allowance))
     beam = _Beam(problem, k, allowance, np.maximum(cases.states[0], 0))
     unproven, bars = np.arange(count), np.full(count, -np.inf)
     points = ladder(problem.families, _FIRST_RELAXATIONS)
-    width, best = k if solver.options.strategy.search else _FIRST_WIDTH * k, None
+    width, best = k if options.strategy.search else _FIRST_WIDTH * k, None
     while True:
         found, dropped = beam.run(Bounds(problem, points, allowance), unproven, bars, width)
         best = _leaders(found if best is None else _merged(best, found), k)

@@ -1,0 +1,94 @@
+"""The solver of a Bayes net whose noisy families and gates make it too wide as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from jtree.contract import Result, Semiring
+from jtree.domain.cases import Cases
+from jtree.domain.labels import Label
+from jtree.models import BayesNet, Factor, FactorGraph, Model
+from jtree.models.bayes import FULL_TABLE_ENTRIES
+from jtree.program import Goal, Kind
+from jtree.runtime import costs
+from jtree.runtime.cache import RunnerCache
+from jtree.runtime.engine import SUM
+from jtree.runtime.graph import Family, NumberedGraph
+from jtree.runtime.options import Options
+from jtree.runtime.reducing import Reducer
+from jtree.runtime.routing import is_reducible, most_choices
+from jtree.runtime.solver import GraphSolver, Solver
+from jtree.structure import find_tree
+from jtree.structure.bracketing import Shape, incidence
+
+_NO_TABLE = Factor((), np.ones(()))
+
+
+def solver_for(
+    model: Model, options: Options, order: Iterable[Label] | None = None, like: Solver | None = None
+) -> Solver:
+    """The solver that suits a model. `like` is that of a similar one, whose work is reused."""
+    if not isinstance(model, BayesNet):
+        return GraphSolver(model.to_factor_graph(), options, order, like)
+    cpts = list(map(model.family, model.variables))
+    links = sum([len(cpt.parents) for cpt in cpts if not isinstance(cpt, Factor)])
+    if order is not None or not links or any(isinstance(c, Factor) and c.is_sparse for c in cpts):
+        return GraphSolver(_chains(model, options), options, order, like)
+    wide = FamilySolver(model, options, like) if links > costs.MANY_LINKS else None
+    if wide is None or wide.may_be_narrow():
+        whole = GraphSolver(_chains(model, options), options, None, like, has_families=True)
+        if not whole.deferred:
+            return whole
+    return wide or FamilySolver(model, options, like)
+
+
+def _chains(net: BayesNet, options: Options) -> FactorGraph:
+    return net.to_factor_graph(largest=0 if options.strategy.chains else FULL_TABLE_ENTRIES)
+
+
+class FamilySolver(Solver):
+    """It plans every query for its evidence. A factor over nothing holds each family's place."""
+
+    deferred, log_normaliser = True, 0.0
+
+    def __init__(self, net: BayesNet, options: Options, like: Solver | None = None) -> None:
+        net.validate()
+        self._net, factors, self.families = net.copy(), [], dict[int, Family]()
+        super().__init__(net, options, like)
+        number = self.domain.numbers.__getitem__
+        for index, cpt in enumerate(map(net.family, net.variables)):
+            if isinstance(cpt, Factor) or not cpt.parents:
+                factors.append(cpt if isinstance(cpt, Factor) else cpt.full_factor())
+            else:
+                factors.append(_NO_TABLE)
+                self.families[index] = Family(tuple(map(number, cpt.variables)), cpt.combination())
+        self._hold(factors)
+        self.numbered = NumberedGraph(self.domain.sizes, self.scopes, factors, 0, self.domain.names)
+        self._reducer = Reducer(self.numbered, self.families, options, RunnerCache(options))
+
+    def may_be_narrow(self) -> bool:
+        """False if no chains could make the whole net narrow. It is quicker than writing them."""
+        shapes = [Shape(s[:-1], s[-1], len(c.leak)) for s, c in self.families.values()]
+        sizes, scopes = incidence(self.domain.sizes, self.scopes, shapes)
+        ceiling = costs.NARROW_GROWTH * costs.ENTRIES_PER_ORDERED_FACTOR * len(scopes)
+        return find_tree(sizes, scopes, 0, ceiling=ceiling) is not None
+
+    @cached_property
+    def whole(self) -> GraphSolver:
+        return GraphSolver(_chains(self._net, self.options), self.options)
+
+    def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
+        if goal.kind is Kind.SAMPLE:  # Its numbers only seed a generator.
+            return 4
+        return most_choices(self.numbered, sum(len(s) for s, _ in self.families.values()))
+
+    def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
+        if is_reducible(goal, semiring) and isinstance(semiring, str) and len(cases.states):
+            return self._reducer.run(goal, cases, semiring)
+        return self.whole.run(goal, self.whole.adopt(cases), semiring)
+
+    def _with_options(self, options: Options) -> Solver:
+        return FamilySolver(self._net, options)

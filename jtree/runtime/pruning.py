@@ -1,0 +1,210 @@
+"""What is left of a model for one pattern of evidence, whatever states and weights a row has.
+
+- A CPT goes if its child is not an ancestor of anything observed, weighed or asked about.
+- A family whose child is *absent*, at its lowest level, splits into one weight for each parent.
+- A family that only passes its level to another becomes part of that one.
+- Each factor gets its own copy of an observed variable, which then ties nothing together.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree.domain.cases import Cases
+from jtree.floats import log_of
+from jtree.models import Factor
+from jtree.program.steps import Scope
+from jtree.runtime.graph import Family, NumberedGraph, spans
+
+
+class Pattern(NamedTuple):
+    """All that the rows of one plan have in common. Each field holds variables."""
+
+    observed: frozenset[int]
+    absent: frozenset[int]
+    """Those of `observed` whose families have been split."""
+    weighed: frozenset[int]
+    asked: frozenset[int]
+
+
+class Network:
+    """A graph in which some factors, by position, are known as families."""
+
+    def __init__(self, graph: NumberedGraph, families: Mapping[int, Family]) -> None:
+        self.graph, self.scopes = graph, list(graph.scopes)
+        self.cpts = {v: index for v, index in enumerate(graph.cpts) if index >= 0}
+        """For each variable that has one, the factor that sums to one over it."""
+        for index, (scope, _) in families.items():
+            if self.cpts.setdefault(scope[-1], index) == index:
+                self.scopes[index] = scope
+        if any(graph.scopes[index] and graph.factors[index].child is None for index in families):
+            self.cpts = {v: self.cpts[v] for v in self.children_first()}
+        directed = set(self.cpts.values())
+        self.families = {index: families[index] for index in families if index in directed}
+        self._others = [index for index in range(len(self.scopes)) if index not in directed]
+        for index in self._others:
+            self.scopes[index] = graph.scopes[index]
+        self.offsets = np.cumsum([0, *graph.sizes])
+        self._lowest = np.full(len(graph.sizes), -2)
+        for scope, (_, _, outcomes, _) in self.families.values():
+            self._lowest[scope[-1]] = outcomes[0] if outcomes[0] not in outcomes[1:] else -2
+        self._tables: dict[int, Factor] = {}
+        self._split = cache(self._weights_if_absent)
+
+    def children_first(self) -> list[int]:
+        """The variables with CPTs, but for any on or above a cycle."""
+        cpts, scopes = self.cpts, self.scopes
+        children = Counter(chain.from_iterable(scopes[index][:-1] for index in cpts.values()))
+        order = [variable for variable in cpts if variable not in children]
+        for variable in order:
+            for parent in scopes[cpts[variable]][:-1]:
+                children[parent] -= 1
+                if not children[parent] and parent in cpts:
+                    order.append(parent)
+        return order
+
+    @cached_property
+    def leaves(self) -> np.ndarray:
+        """For each variable, its absent state if it has one and no other factor holds it, or -2."""
+        held = set(chain.from_iterable(self.scopes[index][:-1] for index in self.cpts.values()))
+        leaves = self._lowest.copy()
+        leaves[list(held.union(*[self.scopes[index] for index in self._others]))] = -2
+        return leaves
+
+    def patterns(
+        self, cases: Cases, asked: frozenset[int]
+    ) -> Iterator[tuple[list[int], Pattern, Cases]]:
+        """The rows that share each pattern, and their cases with absent families as weights.
+
+        An absent leaf is then no more than those weights, so it plays no part in the pattern.
+        """
+        ignored = self.leaves.copy()
+        ignored[list(asked)] = ignored[self.weighed(cases.log_weights)] = -2
+        is_absent = cases.states == self._lowest
+        is_observed = (cases.states >= 0) & (cases.states != ignored)
+        groups = defaultdict(list)
+        for row, key in enumerate(
+            np.packbits([is_observed, is_observed & is_absent], 2).swapaxes(0, 1)
+        ):
+            groups[key.tobytes()].append(row)
+        for rows in groups.values():
+            logs = self._log_weights(cases, rows, is_absent[rows])
+            observed, weighed = is_observed[rows[0]], self.weighed(logs)
+            fields = (
+                np.flatnonzero(observed),
+                np.flatnonzero(observed & is_absent[rows[0]]),
+                weighed,
+            )
+            group = Cases(cases.states[rows], logs, cases.wanted, cases.draws)
+            yield rows, Pattern._make([*(frozenset(f.tolist()) for f in fields), asked]), group
+
+    def weighed(self, log_weights: np.ndarray | None) -> np.ndarray:
+        """The variables that have a likelihood in some row."""
+        if log_weights is None:
+            return np.empty(0, np.intp)
+        return np.flatnonzero(np.logical_or.reduceat(log_weights.any(axis=0), self.offsets[:-1]))
+
+    def table(self, index: int) -> Factor:
+        """A factor as one table: over the graph's own scope if it has one, else over `scopes`."""
+        if self.graph.scopes[index] or index not in self.families:
+            return self.graph.factors[index]
+        if index not in self._tables:
+            self._tables[index] = self.families[index].combination.table(self.scopes[index])
+        return self._tables[index]
+
+    def _log_weights(self, cases: Cases, rows: list[int], absent: np.ndarray) -> np.ndarray | None:
+        """Each row's likelihoods, times the weights of its absent families."""
+        logs = None if cases.log_weights is None else cases.log_weights[rows]
+        for child in np.flatnonzero(absent.any(axis=0)).tolist():
+            logs = np.zeros((len(rows), self.offsets[-1])) if logs is None else logs
+            columns, weights = self._split(child)
+            logs[np.flatnonzero(absent[:, child])[:, None], columns] += weights
+        return logs
+
+    def _weights_if_absent(self, child: int) -> tuple[np.ndarray, np.ndarray]:
+        """The columns of the parents' states, and the log chance that each causes nothing."""
+        scope, (effects, leak, _, _) = self.families[self.cpts[child]]
+        logs = log_of(np.concatenate(effects)[:, 0])
+        logs[: len(effects[0])] += log_of(leak[0])
+        return spans(self.offsets, scope[:-1]), logs
+
+    def relevant(self, variables: Iterable[int], absent: Collection[int] = ()) -> list[int]:
+        """The factors that matter to some variables. Each CPT follows one that needs it."""
+        cpts, scopes, found = self.cpts, self.scopes, list(self._others)
+        waiting = [*variables, *chain.from_iterable(scopes[index] for index in found)]
+        seen = set(absent)
+        for variable in waiting:
+            if variable not in seen:
+                seen.add(variable)
+                if variable in cpts:
+                    found.append(cpts[variable])
+                    waiting += scopes[cpts[variable]]
+        return found
+
+    def prune(self, pattern: Pattern, merge: bool = True) -> Pruned:
+        """With `merge`, a variable that only passes a level on may go."""
+        needed = pattern.observed | pattern.weighed | pattern.asked
+        kept = self.relevant(sorted(needed), pattern.absent)
+        uses = Counter(chain.from_iterable(map(self.scopes.__getitem__, kept)))
+        passing = {v for v, count in uses.items() if count == 2 and merge} - needed
+        tables, families, merged = [], [], dict[int, int]()
+        for index in kept:
+            if index not in self.families:
+                tables.append(index)
+            elif self.scopes[index][-1] not in merged:
+                families.append((index, self._merged(index, passing, merged)))
+        variables = sorted(needed.union(uses).difference(merged))
+        return Pruned(variables, sorted(tables), families, merged)
+
+    def _merged(self, index: int, passing: set[int], merged: dict[int, int]) -> Merged:
+        top = self.families[index]
+        levels, members = len(top.combination.leak), [top]
+        parents, effects, leaks = [], [], []
+        for scope, combination in members:
+            if combination.leak[0] != 1 or any(combination.leak.tolist()[1:]):
+                leaks.append(combination.leak[None])
+            for parent, effect in zip(scope, combination.effects, strict=False):
+                below = self.families.get(self.cpts.get(parent, -1)) if parent in passing else None
+                if (
+                    below
+                    and not (below.combination.adds or combination.adds)
+                    and (effect.tobytes() == _passing_effect(below.combination.outcomes, levels))
+                ):
+                    members.append(below)
+                    merged[parent] = top.scope[-1]
+                else:
+                    parents.append(parent)
+                    effects.append(effect)
+        return Merged(parents, effects, leaks, len(members))
+
+
+@cache
+def _passing_effect(outcomes: Scope, levels: int) -> bytes:
+    """The effect by which a parent with these outcomes causes its own level."""
+    return np.eye(levels)[np.argsort(outcomes)].tobytes() if len(outcomes) == levels else b""
+
+
+class Merged(NamedTuple):
+    """The inputs of a family, and of those that pass their levels up to it."""
+
+    parents: Sequence[int]
+    effects: Sequence[np.ndarray]
+    leaks: Sequence[np.ndarray]
+    """Each as the effect of a parent with one state."""
+    members: int
+
+
+class Pruned(NamedTuple):
+    variables: list[int]
+    tables: list[int]
+    """The positions of the plain factors that are left."""
+    families: list[tuple[int, Merged]]
+    """The position of each family that is left, and its inputs."""
+    merged: dict[int, int]
+    """For each variable that went in a merger, the child of the family that took it in."""

@@ -1,0 +1,229 @@
+"""Planning each query for its own evidence.
+
+Rows are grouped by pattern, and a pattern's graph is pruned and chained. If that is still wide, a
+single row is also simplified by its numbers, and marginals may be answered a few at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from math import inf
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jtree.contract import Result
+from jtree.domain.cases import Cases
+from jtree.errors import TooLargeError
+from jtree.program import Goal, Kind
+from jtree.runtime import costs
+from jtree.runtime.cache import RunnerCache
+from jtree.runtime.chaining import Chained
+from jtree.runtime.engine import SUM, Engine
+from jtree.runtime.forward import sample_forward
+from jtree.runtime.graph import Family, NumberedGraph
+from jtree.runtime.options import Options
+from jtree.runtime.ordering import Candidate
+from jtree.runtime.piecewise import absent_leaves, assemble, pieces
+from jtree.runtime.pruning import Network, Pattern
+from jtree.runtime.recognising import recognise
+from jtree.runtime.simplifying import fingerprint, simplify
+from jtree.structure.tree import positions
+
+T = TypeVar("T")
+
+BY_FACTOR = (Kind.FACTOR_BELIEFS, Kind.GRADIENTS)
+
+
+class Reducer:
+    """Answers a graph's queries on smaller graphs. Threads may share it.
+
+    `families` stand in the places of the graph's factors over no variable.
+    """
+
+    def __init__(
+        self,
+        graph: NumberedGraph,
+        families: Mapping[int, Family],
+        options: Options,
+        cache: RunnerCache,
+    ) -> None:
+        self._graph, self._families, self._options, self._cache = graph, families, options, cache
+        self._kept: dict[Hashable, Any] = {}
+        self.order: Sequence[int] | None = None
+        """The whole graph's order, once it has one. It then takes the place of any search."""
+        self.search_seconds = 0.0
+        """The nominal time of all its searches so far."""
+
+    @cached_property
+    def recognised(self) -> dict[int, Family]:
+        return recognise(self._graph)
+
+    @cached_property
+    def declared(self) -> Network:
+        return Network(self._graph, self._families)
+
+    @cached_property
+    def _for_sums(self) -> Network:
+        families = {**self._families, **self.recognised}
+        return Network(self._graph, families) if self.recognised else self.declared
+
+    def run(self, goal: Goal, cases: Cases, semiring: str = SUM) -> Result:
+        keeps_tables = semiring != SUM or goal.kind in (*BY_FACTOR, Kind.SAMPLE)
+        network = self.declared if keeps_tables else self._for_sums
+        asked = _asked(self._graph, goal, cases, semiring)
+        if goal.kind is Kind.MARGINALS and semiring == SUM:
+            total = partial(self.run, Goal(Kind.TOTAL))
+            known, done = absent_leaves(network, cases, asked, goal.log, total)
+            if done:
+                rest = np.array(sorted(asked.difference(done)), np.int64)
+                answers = [
+                    (done, known),
+                    (
+                        rest.tolist(),
+                        self._by_pattern(
+                            network,
+                            goal,
+                            replace(cases, wanted=rest),
+                            frozenset(rest.tolist()),
+                            semiring,
+                        ),
+                    ),
+                ]
+                return assemble(self._graph.sizes, cases.wanted, answers)
+        return self._by_pattern(network, goal, cases, asked, semiring)
+
+    def _by_pattern(
+        self, network: Network, goal: Goal, cases: Cases, asked: frozenset[int], semiring: str
+    ) -> Result:
+        rows, results = [], []
+        for own_rows, pattern, group in network.patterns(cases, asked):
+            rows += own_rows
+            if goal.kind is Kind.SAMPLE:
+                results.append(self._sample(pattern, goal, group))
+            elif goal.kind is Kind.MARGINALS and semiring == SUM:
+                results.append(self._marginals(network, pattern, goal, group))
+            else:
+                results.append(self._run(network, pattern, goal, group, semiring))
+        return results[0] if len(results) == 1 else _in_order(Result.stacked(results), rows)
+
+    def _sample(self, pattern: Pattern, goal: Goal, cases: Cases) -> Result:
+        """The draws only seed a generator, since the plan says how many numbers are needed."""
+        assert cases.draws is not None
+        generator = np.random.default_rng([0, *cases.draws[:1].view(np.uint64).flat[:4]])
+        chained, _ = self._reduced(self.declared, pattern, merge=False)
+        draws = generator.random((len(cases.draws), len(chained.graph.sizes) + 1))
+        result = self._run(self.declared, pattern, goal, replace(cases, draws=draws), SUM)
+        assert result.states is not None
+        for given, states in zip(cases.states, result.states, strict=True):
+            known = {*chained.sources, *np.flatnonzero(given >= 0).tolist()}
+            states[:] = sample_forward(self.declared, states, known, generator)
+        return replace(result, gaps=None)
+
+    def _marginals(self, network: Network, pattern: Pattern, goal: Goal, cases: Cases) -> Result:
+        """All at once, or in pieces if those take less time."""
+
+        def seconds(pattern: Pattern) -> float:
+            try:
+                candidate = self._reduced(network, pattern)[1]
+            except TooLargeError:
+                return inf
+            return (
+                0.0
+                if candidate.is_cheap(len(cases.states)) and pattern is whole
+                else candidate.seconds(len(cases.states))
+            )
+
+        whole, answers = pattern, []
+        together = inf if self._options.strategy.pieces else seconds(pattern)
+        for piece in pieces(network, pattern, together, seconds):
+            wanted = sorted(piece.asked)
+            case = replace(cases, wanted=np.array(wanted, np.int64))
+            answers.append((wanted, self._run(network, piece, goal, case, SUM)))
+        if not answers:
+            return self._run(network, pattern, goal, cases, SUM)
+        return assemble(self._graph.sizes, cases.wanted, answers)
+
+    def _run(
+        self, network: Network, pattern: Pattern, goal: Goal, cases: Cases, semiring: str
+    ) -> Result:
+        chained, candidate = self._reduced(network, pattern, goal.kind is not Kind.SAMPLE)
+        limit = costs.SIMPLIFY_ENTRIES if chained.order else 0
+        is_wide = not candidate.is_cheap() and candidate.entries > limit
+        simplifies = goal.kind not in BY_FACTOR and (is_wide or self._options.strategy.simplify)
+
+        def run(goal: Goal, cases: Cases) -> Result:
+            if simplifies and len(cases.states) == 1:
+                return self._run_simplified(candidate, goal, cases, semiring)
+            engine = self._engine(candidate, goal, len(cases.states))
+            try:
+                engine.plan(goal, semiring)
+            except TooLargeError:
+                if not simplifies:
+                    raise
+                return Result.stacked([run(goal, case) for case in cases.blocks(1)])
+            return engine.run(goal, cases, semiring)
+
+        return chained.run(goal, cases, run)
+
+    def _reduced(
+        self, network: Network, pattern: Pattern, merge: bool = True
+    ) -> tuple[Chained, Candidate]:
+        def reduce() -> tuple[Chained, Candidate]:
+            pruned = network.prune(pattern, merge)
+            chained = Chained(network, pattern, pruned, self._options)
+            order = chained.order
+            if order is None and self.order is not None:
+                steps = positions(self.order)
+                turns = [-1 if v in pattern.observed else steps[v] for v in chained.sources]
+                order = sorted(range(len(turns)), key=turns.__getitem__)
+            return chained, Candidate(chained.graph, order)
+
+        return self._keep((network, pattern, merge), reduce)
+
+    def _run_simplified(self, wide: Candidate, goal: Goal, case: Cases, semiring: str) -> Result:
+        asked = _asked(wide.graph, goal, case, semiring, samples=True)
+
+        def reduce() -> tuple[Any, Candidate]:
+            simplified = simplify(wide.graph, case, asked)
+            return simplified, Candidate(simplified.graph, wide.tree and wide.tree.order)
+
+        simplified, candidate = self._keep((wide, fingerprint(case), asked), reduce)
+        run = partial(self._engine(candidate, goal, 1).run, semiring=semiring)
+        return simplified.run(
+            goal, Cases(np.full_like(case.states, -1), None, case.wanted, case.draws), run
+        )
+
+    def _engine(self, candidate: Candidate, goal: Goal, rows: int) -> Engine:
+        """Marginal MAP finds a tree of its own."""
+        search = not (candidate.is_cheap(rows) or self.order or goal.kind is Kind.MARGINAL_MAP)
+        self.search_seconds += search * candidate.search_seconds * (not candidate.has_engine)
+        return candidate.engine(self._options, self._cache, search)
+
+    def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        if (found := self._kept.get(key)) is None:
+            found = make()
+            self._kept = dict([*self._kept.items(), (key, found)][-costs.KEPT_PLANS :])
+        return found
+
+
+def _asked(
+    graph: NumberedGraph, goal: Goal, cases: Cases, semiring: str, samples: bool = False
+) -> frozenset[int]:
+    """The variables that must not be summed out. Without `samples`, a sample needs none."""
+    if goal.kind in BY_FACTOR:
+        return frozenset().union(*graph.scopes)
+    if semiring != SUM or (samples and goal.kind is Kind.SAMPLE):
+        return frozenset(range(len(graph.sizes)))
+    if goal.kind is Kind.MARGINALS:
+        return frozenset(range(len(graph.sizes)) if cases.wanted is None else cases.wanted.tolist())
+    return frozenset(goal.variables)
+
+
+def _in_order(result: Result, rows: Sequence[int]) -> Result:
+    """The result whose lines answer `rows`, sorted by row."""
+    order, fields = positions(rows), (getattr(result, name) for name in Result.__slots__)
+    lines: list[Any] = [None if field is None else field[order] for field in fields]
+    return Result(*lines)

@@ -1,0 +1,174 @@
+"""Whether a query runs on the whole graph's tree, or on a plan made for its evidence.
+
+A narrow graph is ordered at once. A wide one is *deferred*: its first question gets a plan of its
+own, and the whole is ordered only when further questions show that this will pay.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cached_property, partial
+from math import inf, prod
+
+import numpy as np
+
+from jtree.contract import Result, Semiring
+from jtree.domain.cases import Cases
+from jtree.errors import TooLargeError
+from jtree.program import Goal, Kind
+from jtree.runtime import costs
+from jtree.runtime.engine import MAX, SUM, Engine
+from jtree.runtime.graph import NumberedGraph
+from jtree.runtime.ordering import ordering_entries
+from jtree.runtime.reducing import BY_FACTOR, Reducer
+from jtree.runtime.simplifying import Simplified, fingerprint, simplify
+from jtree.structure import find_tree
+from jtree.structure.budget import HOPELESS_ENTRIES, worthwhile_seconds
+
+
+def is_reducible(goal: Goal, semiring: str | Semiring) -> bool:
+    """Whether a smaller graph can answer it. Gradients by likelihoods need every variable."""
+    by_likelihoods = goal.kind is Kind.GRADIENTS and goal.variables
+    return semiring in (SUM, MAX) and goal.kind is not Kind.CALIBRATION and not by_likelihoods
+
+
+def most_choices(graph: NumberedGraph, links: int = 0) -> int:
+    """No plan for any evidence makes more choices. Copies and levels add to the variables."""
+    return 1 + len(graph.sizes) + sum(map(len, graph.scopes)) + 3 * links
+
+
+class Router:
+    """Routes the queries of one graph. With `has_families`, the caller has a better way for all
+    but a narrow graph. `like` is the router of a graph with the same scopes."""
+
+    def __init__(self, engine: Engine, has_families: bool, like: Router | None) -> None:
+        self.engine, self._options, graph = engine, engine.options, engine.graph
+        self._reducer = Reducer(graph, {}, engine.options, engine.cache)
+        self._simplified: tuple[Simplified, Engine] | None = None
+        self._first: bytes | None = None
+        self._hides_gates = False
+        if like is not None:
+            self._reducer.search_seconds = like.spent_seconds
+        self.began_deferred = not (
+            engine.has_tree or graph.sparse or self._orders_at_once(has_families)
+        )
+        self.deferred = self.began_deferred
+        """Whether the whole graph has yet to be ordered."""
+
+    def _orders_at_once(self, has_families: bool) -> bool:
+        engine, options, graph = self.engine, self._options, self.engine.graph
+        if options.strategy.simplify is not None:
+            return not (options.once and options.strategy.simplify)
+        if (
+            sum([len(scope) == 3 for scope in graph.scopes]) >= costs.MANY_GATES
+            and not has_families
+        ):
+            self._hides_gates = len(self._reducer.recognised) >= len(graph.scopes) / 4
+        if self._hides_gates:
+            return False
+        if options.once or has_families:
+            return engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES))
+        if options.effort != "auto":
+            return engine.order_within(self._ceiling(HOPELESS_ENTRIES))
+        if graph.cpts:
+            return engine.order_within(self._ceiling(costs.DEFERRED_ENTRIES))
+        return engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES)) or (
+            not graph.has_zeros and engine.order_within(self._ceiling(costs.DEFERRED_ENTRIES))
+        )
+
+    def _ceiling(self, entries: float) -> float:
+        """A tree that is small for the size of the graph is narrow, however many entries it has."""
+        return max(entries, costs.NARROW_GROWTH * ordering_entries(self.engine.graph))
+
+    @property
+    def spent_seconds(self) -> float:
+        return self._reducer.search_seconds
+
+    def choices(self, goal: Goal, semiring: str | Semiring) -> int:
+        if self.began_deferred or self._may_reduce(self.engine, goal, semiring):
+            return most_choices(self.engine.graph)
+        return self.engine.plan(goal, semiring).program.choices
+
+    def run(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
+        if not (is_reducible(goal, semiring) and len(cases.states)):
+            return self.engine.run(goal, cases, semiring)
+        assert isinstance(semiring, str)
+        if self.began_deferred and goal.kind is Kind.SAMPLE:
+            # A seed must give the same samples whatever was asked before.
+            is_whole = not self._options.once and self.order_if_cheaper(0)
+        else:
+            is_whole = not self.deferred or (self._is_another(cases) and self.order_if_cheaper())
+        engine, run = self.engine, partial(self.engine.run, semiring=semiring)
+        if self._simplified and goal.kind not in BY_FACTOR:
+            simplified, engine = self._simplified
+            run = partial(simplified.run, run=partial(engine.run, semiring=semiring))
+        if is_whole and not self._is_costly(engine, goal, cases, semiring):
+            return run(goal, cases)
+        if is_whole and engine is self.engine:
+            self._reducer.order = engine.skeleton.tree.order
+        return self._reducer.run(goal, cases, semiring)
+
+    def _is_another(self, cases: Cases) -> bool:
+        """Whether there is more evidence to plan for than the first question's."""
+        observed, mark = cases.states >= 0, fingerprint(next(cases.blocks(1)))
+        self._first = self._first or mark
+        return (mark != self._first and not self._options.once) or (observed != observed[0]).any()
+
+    def order_if_cheaper(self, spent: float | None = None) -> bool:
+        """Order the whole, if that takes little longer than the searches that it would have saved."""
+        if self._options.strategy.simplify:
+            return False
+        simplified, entries = self._whole
+        limit = self._ceiling(costs.WIDE_TREE_ENTRIES) if self._hides_gates else HOPELESS_ENTRIES
+        allowed = costs.READY_SEARCH_SECONDS + (self.spent_seconds if spent is None else spent)
+        if entries >= limit or worthwhile_seconds(int(entries)) > allowed:
+            return False
+        if simplified and not self._simplified:
+            self._simplified = (
+                simplified,
+                Engine(simplified.graph, self._options, None, self.engine.cache),
+            )
+        self.deferred = False
+        return True
+
+    @cached_property
+    def _whole(self) -> tuple[Simplified | None, float]:
+        """The graph without its impossible states, if that is smaller; and its greedy entries.
+
+        A Bayes net would lose its CPTs by that, with which backends prune, so it must gain more.
+        """
+        graph = self.engine.graph
+        entries = _greedy_entries(graph)
+        if graph.has_zeros and not self._hides_gates:
+            unobserved = Cases(np.full((1, len(graph.sizes)), -1, np.int32))
+            simplified = simplify(graph, unobserved, range(len(graph.sizes)))
+            fewer = _greedy_entries(simplified.graph)
+            if fewer * (costs.SIMPLIFY_GAIN if graph.cpts else 1) < entries:
+                return simplified, fewer
+        return None, entries
+
+    def _may_reduce(self, engine: Engine, goal: Goal, semiring: str | Semiring) -> bool:
+        if engine.graph.sparse or self._options.strategy.simplify is not None:
+            return bool(self._options.strategy.simplify) and not engine.graph.sparse
+        with suppress(TooLargeError):
+            return engine.plan(goal, semiring).seconds > costs.COSTLY_SECONDS
+        return True
+
+    def _is_costly(self, engine: Engine, goal: Goal, cases: Cases, semiring: str) -> bool:
+        """Whether the cases leave so much of the whole tree that a plan of their own is cheap."""
+        if engine is not self.engine:  # Its variables are not the goal's.
+            goal = Goal(Kind.TOTAL)
+        if not self._may_reduce(engine, goal, semiring):
+            return False
+        try:
+            engine.plan(goal, semiring)
+        except TooLargeError:
+            return True
+        extents = np.where((cases.states >= 0).all(axis=0), 1, engine.graph.sizes).tolist()
+        left = sum(prod([extents[v] for v in clique]) for clique in engine.skeleton.tree.cliques)
+        return left >= costs.SIMPLIFY_ENTRIES or bool(self._options.strategy.simplify)
+
+
+def _greedy_entries(graph: NumberedGraph) -> float:
+    tree = find_tree(graph.sizes, graph.scopes, 0, ceiling=HOPELESS_ENTRIES)
+    return inf if tree is None else tree.table_entries

@@ -1,0 +1,129 @@
+"""Choosing the chains of associative families together with the elimination order.
+
+A family such as an OR can take its inputs in any order. Wherever the model is cut in two, one
+running level then crosses the cut for each family, as if the family were a variable beside each of
+its inputs. So find a tree for that graph, and walk it: each family takes its inputs as the walk
+meets them, and each variable is eliminated when the walk has passed its last factor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from jtree.structure.budget import Effort
+from jtree.structure.order import find_order
+from jtree.structure.tree import Tree, bucket_tree
+
+Scope = tuple[int, ...]
+
+_SMALL_PRODUCT = 256
+"""A variable whose factors multiply to so few entries is summed out of them at once."""
+
+
+class Shape(NamedTuple):
+    """A family without its numbers."""
+
+    inputs: Sequence[int]
+    output: int
+    levels: int
+
+
+class Chains(NamedTuple):
+    sizes: list[int]
+    """The state counts of the given variables, and then of the running levels."""
+    links: list[list[Scope]]
+    """For each input of each family: (input, level before, level after). The first link of a chain
+    has no level before it, and the last has the output after it."""
+    order: list[int]
+
+
+def incidence(
+    sizes: Sequence[int], scopes: Sequence[Scope], families: Sequence[Shape]
+) -> tuple[list[int], list[Scope]]:
+    """The graph in which each family is a variable: `scopes`, then all inputs, then outputs."""
+    nodes = list(enumerate(families, len(sizes)))
+    inputs = [(variable, node) for node, family in nodes for variable in family.inputs]
+    outputs = [(family.output, node) for node, family in nodes]
+    return [*sizes, *(family.levels for family in families)], [*scopes, *inputs, *outputs]
+
+
+def bracket(
+    sizes: Sequence[int],
+    scopes: Sequence[Scope],
+    families: Sequence[Shape],
+    effort: Effort,
+    ceiling: float,
+) -> Chains:
+    """Chains for the families, and an order for them and the factors over `scopes`.
+
+    Raises `TooLargeError` as `find_order` does.
+
+    >>> bracket([2, 2, 2], [], [Shape([0, 1], 2, 2)], "auto", 1e9).links
+    [[(0, 3), (1, 3, 2)]]
+    """
+    node_sizes, edges = incidence(sizes, scopes, families)
+    tree = bucket_tree(node_sizes, edges, find_order(node_sizes, edges, effort, ceiling=ceiling))
+    factors, all_sizes = edges[: len(edges) - len(families)], list(sizes)
+    buckets: list[list[int]] = [[] for _ in node_sizes]
+    for index, scope in enumerate(factors):
+        if scope:
+            buckets[min(map(tree.home.__getitem__, scope))].append(index)
+    walk = [index for step in _walk(tree) for index in buckets[step]]
+
+    left = [len(family.inputs) for family in families]
+    before: list[Scope] = [()] * len(families)
+    for index in walk:
+        if index >= len(scopes):
+            variable, family = factors[index][0], factors[index][1] - len(sizes)
+            left[family] -= 1
+            after = len(all_sizes) if left[family] else families[family].output
+            if left[family]:
+                all_sizes.append(families[family].levels)
+            factors[index], before[family] = (variable, *before[family], after), (after,)
+    remaining = iter(factors[len(scopes) :])
+    links = [[next(remaining) for _ in family.inputs] for family in families]
+    return Chains(all_sizes, links, _order(all_sizes, [factors[i] for i in walk], len(sizes)))
+
+
+def _walk(tree: Tree) -> list[int]:
+    """The cliques, children first.
+
+    A branch that hangs by one variable goes before all that is above it, while tables are small.
+    Of the others, the largest goes first, and the rest so that new variables come in slowly.
+    """
+    cliques, roots = tree.cliques, []
+    branches: list[list[int]] = [[] for _ in cliques]
+    counts = [1] * len(cliques)
+    for step, parent in enumerate(tree.parents):
+        if len(below := branches[step]) > 1:
+            largest = max(below, key=counts.__getitem__)
+            held = set(cliques[largest])
+            new = {b: sorted(set(cliques[b][1:]) - held, reverse=True) for b in below}
+            below.sort(key=lambda branch: (branch != largest, new[branch]))
+        if len(cliques[step]) > 2:
+            branches[parent].append(step)
+            counts[parent] += counts[step]
+        else:
+            roots.append(step)
+    backwards = []
+    while roots:
+        backwards.append(roots.pop())
+        roots += branches[backwards[-1]]
+    return backwards[::-1]
+
+
+def _order(sizes: Sequence[int], walk: Sequence[Scope], given: int) -> list[int]:
+    """The variables by their last factors. The first `given` of them are not levels."""
+    places: list[list[int]] = [[] for _ in sizes]
+    for place, scope in enumerate(walk):
+        for variable in scope:
+            places[variable].append(place)
+    turns = [found[-1] if found else -1 for found in places]
+    for variable, found in enumerate(places[:given]):
+        if len(found) > 2 and found[-1] - found[0] < len(found):
+            others = {other for place in found for other in walk[place]} - {variable}
+            if prod([sizes[other] for other in others]) <= _SMALL_PRODUCT:
+                turns[variable] = found[0]
+    return sorted(range(len(sizes)), key=turns.__getitem__)
