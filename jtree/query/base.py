@@ -95,7 +95,7 @@ class Queries:
 
     @cached_property
     def _levels_are_settled(self) -> bool:
-        """Whether the visible variables determine all others, so that any semiring can sum those."""
+        """Whether the visible variables determine all others, which any semiring can then sum."""
         if not isinstance(self._model, BayesNet):
             return self.domain.visible == len(self.domain.names)
         return all(family.combination.is_deterministic for family in self._untabled.values())

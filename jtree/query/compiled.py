@@ -52,8 +52,8 @@ def compile(
     most to use. `max_seconds` limits the estimated work of one query, by default to an hour.
     `executor` is a Dask `Client` that shares wide queries and tables.
 
-    `once` suits a single question: it never spends time for the sake of later ones. No model
-    needs it: one that is too wide as a whole is accepted, and each query is planned for its evidence.
+    `once` suits a single question: it never spends time for the sake of later ones. No model needs
+    it: one too wide as a whole is accepted, and each query is then planned for its own evidence.
 
     >>> from jtree import MarkovNet
     >>> coin = MarkovNet()

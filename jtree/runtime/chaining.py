@@ -23,7 +23,7 @@ from jtree.structure.bracketing import Shape, bracket
 
 
 class Chained:
-    """The graph of one pattern. It numbers the variables that are left, then copies, then levels."""
+    """The graph of one pattern. It numbers the variables left, then copies, then levels."""
 
     @standard_arithmetic()
     def __init__(

@@ -54,7 +54,7 @@ class Engine:
         return self._tree is not None
 
     def order_within(self, entries: float) -> bool:
-        """Find the tree now, unless a greedy one would be larger than this. True if it is within."""
+        """Whether the tree is no larger than this. It is not searched for if a greedy one is."""
         graph = self.graph
         self._tree = self._tree or find_tree(
             graph.sizes, graph.scopes, self.options.effort, (), entries

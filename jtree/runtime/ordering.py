@@ -1,4 +1,4 @@
-"""A graph made for one query: first a quick tree, to judge it by, and a search only if that pays."""
+"""A graph made for one query: a quick tree to judge it by, and a search only if that pays."""
 
 from __future__ import annotations
 

@@ -50,6 +50,8 @@ class Network:
         self._others = [index for index in range(len(self.scopes)) if index not in directed]
         for index in self._others:
             self.scopes[index] = graph.scopes[index]
+        self.undirected = frozenset(range(len(graph.sizes)) - self.cpts.keys())
+        """The variables with no CPT. They count in the total even if no factor holds them."""
         self.offsets = np.cumsum([0, *graph.sizes])
         self._lowest = np.full(len(graph.sizes), -2)
         for scope, (_, _, outcomes, _) in self.families.values():
@@ -159,7 +161,7 @@ class Network:
                 tables.append(index)
             elif self.scopes[index][-1] not in merged:
                 families.append((index, self._merged(index, passing, merged)))
-        variables = sorted(needed.union(uses).difference(merged))
+        variables = sorted(needed.union(uses, self.undirected).difference(merged))
         return Pruned(variables, sorted(tables), families, merged)
 
     def _merged(self, index: int, passing: set[int], merged: dict[int, int]) -> Merged:

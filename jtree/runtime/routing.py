@@ -115,7 +115,7 @@ class Router:
         return (mark != self._first and not self._options.once) or (observed != observed[0]).any()
 
     def order_if_cheaper(self, spent: float | None = None) -> bool:
-        """Order the whole, if that takes little longer than the searches that it would have saved."""
+        """Order the whole, if that takes little longer than the searches it would have saved."""
         if self._options.strategy.simplify:
             return False
         simplified, entries = self._whole

@@ -19,13 +19,18 @@ def distributions(random, shape, zeros=0.0):
     return table / table.sum(-1, keepdims=True)
 
 
-def small_net(random):
-    """Any mix of tables and noisy-MAX families, with zeros, ties and one-state variables."""
+def small_net(random, gates=False):
+    """Any mix of tables, gates and noisy-MAX families, with zeros, ties and one-state variables."""
     net, zeros = jtree.BayesNet(), random.choice([0, 0.3])
     sizes = random.choice([1, 2, 2, 2, 3, 3], random.integers(4, 9)).tolist()
     for name, size in enumerate(sizes):
         net.add_variable(name, size)
-        if name >= 2 and random.random() < 0.55:
+        binary = [other for other in range(name) if sizes[other] == 2]
+        if gates and size == 2 and binary and random.random() < 0.5:
+            parents = random.permutation(binary)[: random.integers(1, 7)].tolist()
+            present = {member: int(random.integers(2)) for member in [*parents, name]}
+            net.add_gate(name, int(random.integers(len(parents))) + 1, parents, present)
+        elif name >= 2 and random.random() < 0.55:
             parents = random.permutation(name)[: random.integers(2, 6)].tolist()
             effects = {p: distributions(random, (sizes[p], size), zeros) for p in parents}
             leak = distributions(random, (size,), zeros) if random.random() < 0.7 else None

@@ -68,7 +68,7 @@ def test_variables_that_determine_each_other_merge():
 def test_barren_variables_go():
     cpt = logs([[0.3, 0.7], [0.1, 0.9]])
     simple = simplified([2] * 3, [((0,), logs([0.2, 0.8])), ((0, 1), cpt), ((1, 2), cpt)], {0})
-    assert simple.summed == {1, 2}
+    assert simple.graph.sizes == (2, 1, 1)
     assert simple.graph.scopes == ((0,), ())
 
 
@@ -80,7 +80,7 @@ def test_evidence_brings_a_hopeless_model_within_reach():
     for scope, values, *_ in model.factors:
         index = tuple(evidence.get(variable, slice(None)) for variable in scope)
         small.add_factor([v for v in scope if v not in evidence], values[index], log=True)
-    oracle, compiled = Oracle(small), jtree.compile(model, once=True)
+    oracle, compiled = Oracle(small), jtree.compile(model)
     assert compiled.log_partition(evidence) == pytest.approx(oracle.log_partition)
     np.testing.assert_allclose(
         compiled.marginals(evidence=evidence)[3].values, oracle.posterior([3])
@@ -92,7 +92,7 @@ def test_evidence_brings_a_hopeless_model_within_reach():
 
 
 def test_copies_and_tables_of_a_hopeless_model_are_within_reach_too():
-    compiled, evidence = jtree.compile(complete(70), once=True), dict.fromkeys(range(10, 70), 1)
+    compiled, evidence = jtree.compile(complete(70)), dict.fromkeys(range(10, 70), 1)
     rows = [evidence, {**evidence, 1: 0}]
     expected = [compiled.marginals(3, row).to_numpy() for row in rows]
     assert compiled.clique_tree.width == 69
@@ -104,6 +104,6 @@ def test_a_costly_plan_gives_way_to_one_made_for_the_evidence():
     model = grid(30, 30)
     compiled = jtree.compile(model, order=range(900), max_memory=2**50)
     evidence = {variable: 0 for variable in range(900) if variable // 30 % 5 == 2}
-    expected = jtree.compile(model, once=True).marginals(evidence=evidence).to_numpy()
+    expected = jtree.compile(model).marginals(evidence=evidence).to_numpy()
     np.testing.assert_allclose(compiled.marginals(evidence=evidence).to_numpy(), expected)
     assert max(kept.seconds for kept in compiled.solver.engine.cache.kept.values()) < 0.1

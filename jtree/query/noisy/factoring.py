@@ -72,7 +72,7 @@ class Factoring:
             *chosen,
             *self.known,
             *weighed,
-            *(range(len(self.sizes)) - network.cpts.keys()),
+            *(network.undirected),
         }
         """Those that matter."""
         for index in network.relevant(sorted(self.variables)):
