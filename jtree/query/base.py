@@ -83,8 +83,9 @@ class Queries:
     def _untabled(self) -> dict[int, Family]:
         """By child, the noisy families and gates that the solver does not hold as one table."""
         net, found = self._model, {}
-        for child, name in enumerate(net.variables if isinstance(net, BayesNet) else ()):
-            cpt = net.family(name)
+        for child, cpt in enumerate(
+            map(net.family, net.variables) if isinstance(net, BayesNet) else ()
+        ):
             if (
                 not isinstance(cpt, Factor)
                 and cpt.variables != self.solver.factors[child].variables

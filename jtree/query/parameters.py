@@ -56,7 +56,7 @@ class Parameters(Entries):
         parameter is just the weight of its parent's state."""
         domain, barren = self.solver.domain, set()
         if self.solver.deferred:
-            is_free = (cases.states < 0).all(axis=0)
+            is_free = cases.states.max(axis=0) < 0
             if cases.log_weights is not None:
                 is_free &= ~np.logical_or.reduceat(cases.log_weights.any(0), domain.offsets[:-1])
             barren = {v for v in self._noisy if is_free[v] and domain.names[v] not in self._parents}

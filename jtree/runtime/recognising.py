@@ -7,7 +7,7 @@ to rounding, however small it is, and every zero exactly. Tables of one shape ar
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
 
 import numpy as np
@@ -103,10 +103,8 @@ def _voting_gate(holds: np.ndarray) -> Gate | None:
     """The gate, if any, whose child is in its second state where `holds` is one."""
     count = holds.ndim
     present = [int(holds.take(1, axis).sum() > holds.take(0, axis).sum()) for axis in range(count)]
-    votes = sum(
-        states == state
-        for states, state in zip(np.indices(holds.shape, sparse=True), present, strict=True)
-    )
+    grids: Sequence[np.ndarray] = np.indices(holds.shape, sparse=True)
+    votes = sum(grid == state for grid, state in zip(grids, present, strict=True))
     at_least = int(np.min(votes, initial=count, where=holds > 0))
     if not at_least or (holds != np.greater_equal(votes, at_least)).any():
         return None

@@ -188,7 +188,7 @@ class Reducer:
 
         def reduce() -> tuple[Any, Candidate]:
             simplified = simplify(wide.graph, case, asked)
-            return simplified, Candidate(simplified.graph, wide.tree and wide.tree.order)
+            return simplified, Candidate(simplified.graph, wide.tree.order if wide.tree else None)
 
         simplified, candidate = self._keep((wide, fingerprint(case), asked), reduce)
         run = partial(self._engine(candidate, goal, 1).run, semiring=semiring)

@@ -87,9 +87,9 @@ class Simplified:
         if cases.log_weights is not None or len(impossible):
             inner.log_weights = np.zeros((len(cases.states), sum(sizes)))
             inner.log_weights[impossible, : sizes[0]] = -inf
-        if cases.log_weights is not None:
-            columns = spans(np.cumsum([0, *sizes]), self.stand_in)
-            np.add.at(inner.log_weights.T, columns, cases.log_weights.T[self._kept])
+            if cases.log_weights is not None:
+                columns = spans(np.cumsum([0, *sizes]), self.stand_in)
+                np.add.at(inner.log_weights.T, columns, cases.log_weights.T[self._kept])
         return inner
 
     def _each(self, wanted: np.ndarray) -> tuple[int, np.ndarray]:

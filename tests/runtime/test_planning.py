@@ -50,7 +50,7 @@ def test_memory_that_buys_no_speed_is_not_taken():
 
 def test_a_limit_below_the_factors_is_refused():
     with pytest.raises(jtree.TooLargeError, match=r"limit of 100; raise max_memory.* 12 variables"):
-        jtree.compile(complete(12), max_memory=100)
+        jtree.compile(complete(12), max_memory=100).marginals()
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_hopeless_work_is_refused(make, size):
     with pytest.raises(
         jtree.TooLargeError, match=f"{size} operations.*3,600 seconds.*largest clique"
     ):
-        jtree.compile(make())
+        jtree.compile(make()).marginals()
 
 
 @pytest.mark.parametrize("backend", ["auto", "dense", "log"])
@@ -77,14 +77,14 @@ def test_sizes_past_the_range_of_a_float(backend):
         for second in range(first):
             model._factors.append(jtree.Factor((first, second), table))
     with pytest.raises(jtree.TooLargeError, match=r"1\.0e\+320 operations"):
-        jtree.compile(model, backend, order=range(160))
+        jtree.compile(model, backend, order=range(160)).info  # noqa: B018
 
 
 def test_the_work_limit_is_adjustable():
     with pytest.raises(jtree.TooLargeError, match=r"limit is 0\.01 seconds; raise max_seconds"):
-        jtree.compile(complete(28), max_seconds=0.01)
+        jtree.compile(complete(28), max_seconds=0.01).marginals()
     with pytest.raises(jtree.TooLargeError, match="hours"):
-        jtree.compile(complete(44))
+        jtree.compile(complete(44)).marginals()
     patient = jtree.compile(complete(43), max_memory=2**50, max_seconds=1e6)
     assert pickle.loads(pickle.dumps(patient)).info == patient.info
 
