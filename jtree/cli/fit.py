@@ -72,6 +72,8 @@ def command(
     from jtree.learn.fitting import fit
 
     model, settings = source.load()
+    if not isinstance(model, BayesNet):
+        model.to_factor_graph()  # It refuses, with advice, a model that has no fixed tables to fit.
     protect(output, cases=cases.path)
     _check_output(model, output, to)
     settings.pop("order", None)

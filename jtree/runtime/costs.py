@@ -17,7 +17,7 @@ SECONDS_PER_FILTER_STEP = 2e-6
 LOOP_LOWERING_SECONDS = 5e-3
 """Ordering, lowering and preparing the slices of a loop."""
 
-LOOP_WRITING_SECONDS = 0.1
+LOOP_WRITING_SECONDS_PER_TABLE = 0.02
 """Writing machine code for a loop."""
 
 SECONDS_PER_FRESH_BYTE = 4e-10
@@ -90,6 +90,9 @@ QUICK_SECONDS = 1e-3
 
 SIMPLIFY_ENTRIES = 10**9
 """A case that leaves less of the compiled tree runs on that tree."""
+
+FED_LOOP_ENTRIES = 2**16
+"""With fewer steps times transitions, EM reads every step's beliefs, and prepares only one loop."""
 
 SIMPLIFY_GAIN = 10
 """A whole Bayes net is simplified if that makes its tree this many times smaller."""

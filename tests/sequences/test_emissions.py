@@ -1,6 +1,7 @@
 """Gaussian, Poisson and a user's own emissions, against SciPy and hmmlearn."""
 
 import pickle
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -109,7 +110,7 @@ def test_every_form_of_a_sequence_gives_the_same_answer():
     hmm = chain(jtree.Gaussian([0, 2], [1, 1]))
     expected = hmm.posteriors(np.array([0.5, np.nan, 2]))
     for form in (
-        [0.5, None, 2],
+        deque([0.5, None, 2]),
         ["0,5", "?", "2"],
         np.array([[0.5], [np.nan], [2]], np.float32),
         np.ma.masked_equal([0.5, -999, 2], -999),
@@ -165,7 +166,8 @@ def test_files_keep_the_family(tmp_path):
         (lambda: jtree.Gaussian(MEANS, np.ones((2, 2))), r"means need \(2, 3\)"),
         (lambda: jtree.Gaussian([[0, 0]], [[[1, 2], [2, 1]]]), "state 0 is not positive definite"),
         (lambda: jtree.Gaussian([[0, 0]], [[[1, 0.5], [0, 1]]]), "state 0 is not symmetric"),
-        (lambda: jtree.Poisson([1, -1]), "0 or more"),
+        (lambda: jtree.Poisson([1, -1]), "from 0 to"),
+        (lambda: chain(jtree.Poisson([1, 2])).fit([1, 2], experience={"emission": 1}), "no such"),
         (lambda: chain(jtree.Poisson([1, 2, 3])), "3 states"),
         (lambda: chain(Exponential([1, 2, 3])).viterbi([1]), r"gave the shape \(1, 3\)"),
         (lambda: chain(jtree.Poisson([1, 2])).viterbi([None, -1]), "position 1 holds -1"),

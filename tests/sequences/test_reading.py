@@ -1,6 +1,7 @@
 """What an HMM takes for a sequence, for a missing step and for an unknown symbol."""
 
 import pickle
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ def genes(symbols="ACGT", **options):
     "form",
     [
         "aC?G",
-        ["a", "C", "", "G"],
+        deque(["a", "C", "", "G"]),
         ["A ", "c", "NA", "G"],
         np.ma.array(list("ACTG"), mask=[0, 0, 1, 0]),
         pd.Series(["a", "C", None, "G"], dtype="string"),

@@ -39,6 +39,7 @@ class CompiledNet:
         self._general_seconds = lru_cache(None)(self._step_seconds)
         self._spent: dict[tuple[Pattern, Kind], float] = {}
         """The time that each pattern has taken without code of its own."""
+        self._writing_seconds = costs.LOOP_WRITING_SECONDS_PER_TABLE * len(tables)
         self._stepper: Stepper | None = None
         self.own_loops_stepped: bool | None = None
         """Set by tests, to give every pattern its own loop whatever that costs."""
@@ -74,7 +75,7 @@ class CompiledNet:
         if self.own_loops_stepped is not None:
             return own, self.own_loops_stepped
         spent = self._spent.get((own, kind), 0.0)
-        if spent < costs.LOOP_WRITING_SECONDS:
+        if spent < self._writing_seconds:
             general, batch = self._general(kind, smooth), series.batch
             by_general = batch.steps * self._general_seconds(general, kind)
             by_steps = costs.LOOP_LOWERING_SECONDS + costs.SECONDS_PER_SLICE * (
@@ -83,7 +84,7 @@ class CompiledNet:
             if len(self._spent) > costs.KEPT_PATTERNS:
                 self._spent = {}
             spent = self._spent[own, kind] = spent + runs * min(by_general, by_steps)
-            if spent < costs.LOOP_WRITING_SECONDS:
+            if spent < self._writing_seconds:
                 return (general, False) if by_general <= by_steps else (own, True)
         return own, False
 

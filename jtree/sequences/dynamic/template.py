@@ -201,7 +201,7 @@ class TwoSliceModel(Model):
 
     def to_factor_graph(self) -> Any:
         raise ModelError(
-            "a dynamic net has no fixed size; use its own queries, or net.unroll(steps)"
+            "a dynamic net has no fixed size; use its own queries and fit, or unroll(steps)"
         )
 
     def outline(self) -> Outline:

@@ -10,6 +10,9 @@ from scipy.special import gammaln
 from jtree.errors import ModelError
 from jtree.sequences.emissions.base import Emission, checked_numbers
 
+_MAX_RATE = 1e15
+"""Beyond this, a float64 no longer holds every count."""
+
 
 class Poisson(Emission):
     """A count in each state, or several independent ones.
@@ -26,8 +29,8 @@ class Poisson(Emission):
 
     def __init__(self, rates: Any) -> None:
         self.rates = checked_numbers(rates, "rates", axes=2)
-        if self.rates.min() < 0:
-            raise ModelError(f"rates must be 0 or more, not {self.rates.min()}")
+        if len(bad := self.rates[(self.rates < 0) | (self.rates > _MAX_RATE)]):
+            raise ModelError(f"rates must be from 0 to {_MAX_RATE:g}, not {bad[0]}")
         self.states, self.shape = len(self.rates), self.rates.shape[1:]
         self.parameters = self.rates.size
         self._rates = self.rates.reshape(self.states, -1)

@@ -37,9 +37,6 @@ _NAMES = ("start", "transition", "emission", "end")
 _NEGLIGIBLE = 1e-150
 """A count below this is taken as zero, before its probability can make a product underflow."""
 
-_FED_LOOP_ENTRIES = 2**16
-"""With fewer steps times transitions, EM reads every step's beliefs, and prepares only one loop."""
-
 _DENSE_ENTRIES = 2**20
 """A sparse transition up to this size is taken in full if a sequence contradicts its zeros."""
 
@@ -75,7 +72,10 @@ class BaumWelch(Problem):
         self._fed: tuple[Looped, np.ndarray, np.ndarray] | None = None
         """On little data, preparing a loop for each iteration would take longer than running it.
         The tables are then feeds of one loop, and their counts are the sums of their beliefs."""
-        if type(transition) is np.ndarray and self.cases * transition.size <= _FED_LOOP_ENTRIES:
+        if (
+            type(transition) is np.ndarray
+            and self.cases * transition.size <= costs.FED_LOOP_ENTRIES
+        ):
             steps = np.zeros(self.cases, np.int64)
             self._fed = _fed_loop(self._shape, options), steps, steps + 1.0
         self._lay_out(tables.steps, settings)
@@ -94,6 +94,8 @@ class BaumWelch(Problem):
             self._old.append(np.column_stack([1 - tables.end, tables.end]))
             names.append("end")
         given = settings.experience_by_table(_number, len(_NAMES))
+        for name in set(getattr(settings.experience, "keys", tuple)()).difference(names):
+            raise ModelError(f"experience names {name!r}, but this fit has no such table")
         self.cpts = Cpts(
             [
                 _cpt(name, table, given[_number(name)], settings.prior, name not in self._fixed)

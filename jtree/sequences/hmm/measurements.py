@@ -122,6 +122,9 @@ def _depth(given: Any) -> int:
 
 
 def _numbers(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
+    is_ready = type(given) is np.ndarray and given.dtype == float and given.ndim > 0
+    if is_ready and given.shape[1:] == shape:
+        return given
     given = as_array(given)
     try:
         if isinstance(given, np.ndarray) and given.dtype.kind in "iubf":

@@ -184,19 +184,23 @@ class HMM:
         [0.0, 1.0]
         """
         if self._stepper is None:
-            tables = self._tables
-            kind: type[Stepper] = Stepper
-            if (
-                self.order == 1
-                and type(self.transition) is np.ndarray
-                and self._options.backend == "auto"
-            ):
-                from jtree.sequences.hmm.stepping import MatrixStepper
-
-                kind = MatrixStepper
-            shape = templates(tables.states, tables.order)
-            self._stepper = kind(shape, tables.factors(), self._options, self._observer.read_step)
+            with standard_arithmetic():
+                self._stepper = self._new_stepper()
         return Filter(self._stepper, lag)
+
+    def _new_stepper(self) -> Stepper:
+        tables, options = self._tables, self._options
+        shape = templates(tables.states, tables.order)
+        given = shape, tables.factors(), options, self._observer.read_step
+        if (
+            tables.order > 1
+            or type(tables.transition) is not np.ndarray
+            or options.backend != "auto"
+        ):
+            return Stepper(*given)
+        from jtree.sequences.hmm.stepping import MatrixStepper
+
+        return MatrixStepper(*given)
 
     def fit(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from jtree.contract import Feed
 from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
-from jtree.floats import log_of
+from jtree.floats import log_of, standard_arithmetic
 from jtree.sequences.emissions.base import Emission
 from jtree.sequences.findings import Batch, log_feed
 from jtree.sequences.hmm.measurements import (
@@ -23,6 +24,8 @@ from jtree.sequences.hmm.parameters import Tables
 from jtree.sequences.hmm.symbols import Alphabet, Symbols
 
 Observed = Symbols | Measurements | Likelihoods
+
+_NUMBERS = frozenset([float, int, np.float64, np.int64, np.ndarray])
 
 
 class Observer:
@@ -71,6 +74,26 @@ class Observer:
             except (KeyError, TypeError):
                 if observation is None:
                     return np.zeros(self._states)
+        with standard_arithmetic():
+            logs = self._score(observation) if log_likelihoods is None else None
+            return self._read_step(observation, log_likelihoods) if logs is None else logs
+
+    def _score(self, observation: Any) -> np.ndarray | None:
+        """The log likelihoods of a measurement, unless anything about it needs a closer look."""
+        emission = self._emission
+        if isinstance(emission, Emission) and type(observation) in _NUMBERS:
+            values = np.array([observation])
+            if (
+                values.dtype.kind in "iuf"
+                and values.shape[1:] == emission.shape
+                and isfinite(values.sum())
+            ):
+                logs = np.array(emission.log_likelihoods(values.astype(float)), float)
+                if logs.shape == (1, self._states) and logs.item(logs.argmax()) < inf:
+                    return logs[0]
+        return None
+
+    def _read_step(self, observation: Any, log_likelihoods: Any) -> np.ndarray:
         steps = (None if given is None else [given] for given in (observation, log_likelihoods))
         observed = self.read(next(steps), None, next(steps))
         if observed.batch.many:

@@ -81,9 +81,9 @@ class Alphabet:
         return is_series(value) and getattr(value, "ndim", 1) > 0
 
     def _holds_sequences(self, items: Any) -> bool:
-        first = next((item for item in items[:1] if not is_null(item)), None)
+        first = next(iter(items), None)
         if not (self._is_letters and isinstance(first, str)):
-            return is_series(first)
+            return is_series(first) and not is_null(first)
         texts = {item.strip() for item in _distinct(items) if isinstance(item, str)}
         # "NA" is a missing letter, unless N and A are letters themselves.
         return any(
