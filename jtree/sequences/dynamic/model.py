@@ -52,12 +52,6 @@ class DynamicBayesNet(TwoSliceModel):
     >>> days = {"umbrella": ["yes", "yes", "no"]}
     >>> net.viterbi(days).path["rain"]
     ['yes', 'yes', 'no']
-    >>> net.posteriors(days, smooth=False)["rain"][:, 1].round(3).tolist()
-    [0.818, 0.883, 0.191]
-    >>> net.filter().update({"umbrella": "yes"})["rain"].round(3).tolist()
-    [0.182, 0.818]
-    >>> net.fit(days, fixed="umbrella").log_likelihood > net.log_likelihood(days)
-    True
     """
 
     def __init__(
@@ -84,6 +78,12 @@ class DynamicBayesNet(TwoSliceModel):
         """For each of `variables`, or of all, its posterior at each step: (length, states).
 
         Without `smooth`, each step is given only the observations up to it, as in a filter.
+
+        >>> net = DynamicBayesNet()
+        >>> net.add_variable("coin", ["heads", "tails"])
+        >>> net.add_cpt("coin", [0.75, 0.25])
+        >>> net.posteriors([{}, {}], likelihood={"coin": [None, [1, 3]]})["coin"].round(2).tolist()
+        [[0.75, 0.25], [0.5, 0.5]]
         """
         with standard_arithmetic():
             net = self._compiled()
@@ -94,7 +94,14 @@ class DynamicBayesNet(TwoSliceModel):
         return series.batch.answer(_by_sequence(columns, series.batch))
 
     def viterbi(self, observations: Any, *, likelihood: Any = None) -> Any:
-        """An `Explanation` of all the variables: `.path[name]` lists the most probable states."""
+        """An `Explanation` of all the variables: `.path[name]` lists the most probable states.
+
+        >>> net = DynamicBayesNet()
+        >>> net.add_variable("coin", ["heads", "tails"])
+        >>> net.add_cpt("coin", [0.75, 0.25])
+        >>> net.viterbi({"coin": ["tails", None]}).path
+        {'coin': ['tails', 'heads']}
+        """
         with standard_arithmetic():
             net = self._compiled()
             series, domain = net.reader.read(observations, likelihood), net.domain
@@ -107,7 +114,14 @@ class DynamicBayesNet(TwoSliceModel):
         return series.batch.explanations(each, best, lambda: net.ask(Kind.TOTAL, series)[0])
 
     def log_likelihood(self, observations: Any, *, likelihood: Any = None) -> Any:
-        """log P(observations); -inf if they are impossible. For many sequences, an array."""
+        """log P(observations); -inf if they are impossible. For many sequences, an array.
+
+        >>> net = DynamicBayesNet()
+        >>> net.add_variable("coin", ["heads", "tails"])
+        >>> net.add_cpt("coin", [0.75, 0.25])
+        >>> round(net.log_likelihood({"coin": ["tails", "tails"]}), 3)
+        -2.773
+        """
         with standard_arithmetic():
             net = self._compiled()
             series = net.reader.read(observations, likelihood)
@@ -115,7 +129,14 @@ class DynamicBayesNet(TwoSliceModel):
         return totals if series.batch.many else totals.item()
 
     def filter(self, lag: int = 0) -> Filter:
-        """A `Filter` that takes one step's findings at a time, and can smooth `lag` steps back."""
+        """A `Filter` that takes one step's findings at a time, and can smooth `lag` steps back.
+
+        >>> net = DynamicBayesNet()
+        >>> net.add_variable("coin", ["heads", "tails"])
+        >>> net.add_cpt("coin", [0.75, 0.25])
+        >>> net.filter().update({"coin": "tails"})["coin"].tolist()
+        [0.0, 1.0]
+        """
         return Filter(self._compiled().stepper(), lag)
 
     def fit(
@@ -136,6 +157,12 @@ class DynamicBayesNet(TwoSliceModel):
             observations, likelihood: As in a query.
             prior, experience, max_iter, tol, seed: As in `jtree.fit`, with a step for a case.
             fixed: The variables whose CPTs to keep, the initial ones included.
+
+        >>> net = DynamicBayesNet()
+        >>> net.add_variable("coin", ["heads", "tails"])
+        >>> net.add_cpt("coin", [0.75, 0.25])
+        >>> net.fit({"coin": ["tails"] * 4}, experience=4).model.cpt("coin").round(3).tolist()
+        [0.375, 0.625]
         """
         settings = Settings(prior, max_iter=max_iter, tol=tol, seed=seed, experience=experience)
         tables = [

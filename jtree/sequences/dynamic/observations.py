@@ -98,6 +98,7 @@ class SeriesReader:
         return Series(batch, self._numbers(parts, batch, readers), readers, likelihoods)
 
     def _part(self, sequence: Any) -> _Part:
+        columns: Mapping[Any, Any]
         if isinstance(sequence, list | tuple):
             length, columns = len(sequence), _as_columns(sequence)
         elif isinstance(sequence, Mapping):

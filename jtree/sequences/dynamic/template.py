@@ -74,15 +74,21 @@ class TwoSliceModel(Model):
 
         >>> net = TwoSliceModel()
         >>> net.add_variable("pump", ["ok", "worn"])
-        >>> net.add_initial_cpt("pump", [1, 0])
         >>> net.add_cpt("pump", [[0.9, 0.1], [0, 1]], previous=["pump"])
-        >>> net.cpt("pump", initial=True).tolist(), net.family("pump").previous
-        ([1.0, 0.0], ('pump',))
+        >>> net.family("pump").previous
+        ('pump',)
         """
         self._add(name, table, as_axes(parents), as_axes(previous), initial=False)
 
     def add_initial_cpt(self, name: Label, table: Any = None, parents: Names = ()) -> None:
-        """Set P(name | parents) for the first step alone. The arguments are as in `add_cpt`."""
+        """Set P(name | parents) for the first step alone. The arguments are as in `add_cpt`.
+
+        >>> net = TwoSliceModel()
+        >>> net.add_variable("pump", ["ok", "worn"])
+        >>> net.add_initial_cpt("pump", [1, 0])
+        >>> net.cpt("pump", initial=True).tolist()
+        [1.0, 0.0]
+        """
         self._add(name, table, as_axes(parents), (), initial=name not in self._static)
 
     def _add(self, name: Label, table: Any, parents: Any, previous: Any, initial: bool) -> None:
@@ -117,6 +123,15 @@ class TwoSliceModel(Model):
             transition: It has the same variables, and some for the step before.
             previous: Maps each of those to its name in `initial`.
             options: The keywords of the constructor.
+
+        >>> initial = BayesNet()
+        >>> initial.add_variable("rain", 2)
+        >>> initial.add_cpt("rain", [0.5, 0.5])
+        >>> later = initial.copy()
+        >>> later.add_variable("rained", 2)
+        >>> later.add_cpt("rain", [[0.7, 0.3], [0.3, 0.7]], ["rained"])
+        >>> TwoSliceModel.from_slices(initial, later, {"rained": "rain"}).family("rain").previous
+        ('rain',)
         """
         net = cls(initial.name, **options)
         for name in initial.variables:

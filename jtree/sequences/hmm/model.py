@@ -15,15 +15,15 @@ from jtree.formats import Document
 from jtree.learn.fitting import Fit
 from jtree.learn.fitting.em import expectation_maximisation
 from jtree.learn.fitting.history import Settings
-from jtree.models import BayesNet, Factor
+from jtree.models import BayesNet
 from jtree.program import Kind
 from jtree.runtime.looped import Looped
 from jtree.runtime.options import Options, seeded
-from jtree.sequences.common import check_unrolled, keywords
+from jtree.sequences.common import keywords
 from jtree.sequences.emissions.base import Emission
 from jtree.sequences.filtering import Filter, Stepper
 from jtree.sequences.findings import Batch
-from jtree.sequences.hmm import learning, sampling
+from jtree.sequences.hmm import learning, sampling, unrolling
 from jtree.sequences.hmm.fitting import BaumWelch
 from jtree.sequences.hmm.observations import Observer, ending
 from jtree.sequences.hmm.parameters import Tables, checked_labels, templates
@@ -122,7 +122,8 @@ class HMM:
     ) -> Any:
         """P(state at each step | the observations), as an array (length, states).
 
-        Without `smooth`, each step is given only the observations up to it, as in a filter.
+        `observations`, `lengths` and `log_likelihoods` are as the class describes. Without
+        `smooth`, each step is given only the observations up to it, as in a filter.
 
         >>> hmm = HMM([0.5, 0.5], [[1, 0], [0, 1]], [[0.8, 0.2], [0.2, 0.8]])
         >>> hmm.posteriors([None, 1], smooth=False).round(2).tolist()
@@ -326,22 +327,7 @@ class HMM:
         >>> list(HMM([1], [[1]], [[0.2, 0.8]]).unroll(2).variables)
         ['state[0]', 'symbol[0]', 'state[1]', 'symbol[1]']
         """
-        states, steps, net = self.states, self._tables.steps, BayesNet()
-        children = {"symbol": (self.symbols, self.emission)} if self._symbol_count else {}
-        if self.end is not None:
-            children["end"] = (0, 1), np.column_stack([1 - self.end, self.end])
-        check_unrolled(length, [len(states), *(len(labels) for labels, _ in children.values())])
-
-        def add(name: str, labels: Any, table: Any, *parents: str) -> None:
-            net.add_variable(name, labels)
-            net.set_family(Factor((*parents, name), table, child=name))
-
-        for step in range(length):
-            parents = [f"state[{before}]" for before in range(max(0, step - self.order), step)]
-            add(f"state[{step}]", states, steps[len(parents)], *parents)
-            for name, (labels, table) in children.items():
-                add(f"{name}[{step}]", labels, table, f"state[{step}]")
-        return net
+        return unrolling.unroll(self._tables, length, self.states, self.symbols)
 
     def _keywords(self, named: bool = False) -> dict[str, Any]:
         labels = {"states": self._states, "symbols": self._symbols, "unknown": self._unknown}
