@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from jtree.domain.evidence import Evidence
+from jtree.domain.evidence import Encoder, Evidence
 from jtree.errors import EvidenceError, ModelError
 from jtree.models import Factor, InfluenceDiagram
 from jtree.program.passing import axes
 from jtree.program.steps import Scope
 from jtree.runtime.options import Options
-from jtree.runtime.solver import Solver
+from jtree.runtime.solver import GraphSolver
 
 
 class Problem:
@@ -25,17 +25,19 @@ class Problem:
     ) -> None:
         diagram.validate()
         self.options = options
-        self.solver = solver = Solver(diagram.to_bayes_net().to_factor_graph(), options)
-        self.case = solver.encoder.encode(evidence, likelihood)
-        self.domain, number = solver.domain, solver.domain.numbers.__getitem__
-        findings = solver.encoder.findings(self.case)
+        self._graph = diagram.to_bayes_net().to_factor_graph()
+        self.domain = self._graph.domain()
+        self._scopes, number = self._graph.scopes(self.domain), self.domain.numbers.__getitem__
+        encoder = Encoder(self.domain)
+        self.case = encoder.encode(evidence, likelihood)
+        findings = encoder.findings(self.case)
         self.states: list[int] = self.case.states[0].tolist()
         self.sizes = [
             size if s < 0 else 1 for size, s in zip(self.domain.sizes, self.states, strict=True)
         ]
         self.weighed = {v: logs for v, logs in findings.items() if self.states[v] < 0}
         """The likelihoods, and the findings of several states."""
-        self.parents = {scope[-1]: scope[:-1] for scope in solver.scopes}
+        self.parents = {scope[-1]: scope[:-1] for scope in self._scopes}
         """In the CPTs, where a decision has none."""
         self.known = {number(d): tuple(map(number, ps)) for d, ps in diagram.decisions.items()}
         """The parents of each decision."""
@@ -85,7 +87,7 @@ class Problem:
 
     def check_possible(self, log_weight: float) -> None:
         if log_weight == -np.inf or self._is_impossible:
-            raise self.solver.impossible(self.case)
+            raise GraphSolver(self._graph, self.options).impossible(self.case)
 
     def weights(self, wanted: Iterable[int]) -> list[Factor]:
         """The findings, and the CPTs that bear on them, on a utility or on `wanted`."""
@@ -95,7 +97,7 @@ class Problem:
             pending += set(self.parents[variable]) - needed
             needed.update(self.parents[variable])
         factors = [Factor(axes([v], self.sizes), logs, True) for v, logs in self.weighed.items()]
-        for factor, scope in zip(self.solver.factors, self.solver.scopes, strict=True):
+        for factor, scope in zip(self._graph.factors, self._scopes, strict=True):
             if scope[-1] in needed:
                 factors.append(Factor(*self._restricted(scope, factor.values), factor.log))
         return factors
