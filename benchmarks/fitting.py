@@ -31,7 +31,7 @@ def peer_em(net: jtree.BayesNet, cases: Any, iterations: int) -> tuple[float, di
         path = Path(folder, "cases.csv")
         cases.to_csv(path, index=False, na_rep="?")
         learner = pyagrum.BNLearner(str(path), start, ["?"])
-    learner.useSmoothingPrior(1e-15)  # The two tools centre their priors differently.
+    learner.useSmoothingPrior(1.0)
     learner.useEMWithDiffCriterion(1e-12, 0.0)
     learner.EMsetMaxIter(iterations)
     fitted: list[Any] = []
@@ -44,10 +44,24 @@ def peer_em(net: jtree.BayesNet, cases: Any, iterations: int) -> tuple[float, di
     return seconds, tables
 
 
+def laplace_step(net: jtree.BayesNet, cases: Any) -> dict[Any, np.ndarray]:
+    """One iteration under pyAgrum's prior, which adds one to every expected count."""
+    net = net.copy()
+    for name in net.variables:
+        net.metadata[name]["experience"] = 0
+    fitted, tables = jtree.fit(net, cases, max_iter=1).model, {}
+    for name in net.variables:
+        rows = np.expand_dims(fitted.metadata[name]["experience"], -1)
+        counts = 1 + rows * fitted.cpt(name).values
+        tables[name] = counts / counts.sum(axis=-1, keepdims=True)
+    return tables
+
+
 def em(name: str, path: Path) -> dict[str, Any]:
     net = jtree.load(path)
     cases = jtree.compile(net).sample(ROWS, seed=0)
     cases = cases.mask(np.random.default_rng(1).random(cases.shape) < MISSING)
+    # pyAgrum stops once the likelihood falls, which smoothing makes it do near the true tables.
     net = jtree.fit(net, cases, max_iter=1, random_start=True).model
     ours = common.median_seconds(lambda: jtree.fit(net, cases, max_iter=ITERATIONS, tol=0))
     row = {"network": name, "jtree_seconds": ours / ITERATIONS, "pyAgrum_seconds": None}
@@ -55,10 +69,10 @@ def em(name: str, path: Path) -> dict[str, Any]:
     if answers is not None:
         (one, tables), (two, _) = answers
         seconds = two - one
-        fitted = jtree.fit(net, cases, prior=0, max_iter=1).model
+        smoothed = laplace_step(net, cases)
         row |= {"pyAgrum_seconds": seconds, "ratio": seconds * ITERATIONS / ours}
         row["largest_difference"] = max(
-            float(np.abs(fitted.cpt(child).values - table).max()) for child, table in tables.items()
+            float(np.abs(smoothed[child] - table).max()) for child, table in tables.items()
         )
     return row
 

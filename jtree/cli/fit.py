@@ -87,8 +87,8 @@ def command(
         except EvidenceError as error:
             raise type(error)(f"{cases.path}: {error}") from None
     save(result.model, output, to)
-    if not result.converged and len(result.history) >= steering["max_iter"]:
-        warnings.warn("the fit has not converged; raise --max-iter to go on", stacklevel=1)
+    if not result.converged:
+        warnings.warn("the fit has not converged; a higher --max-iter may help", stacklevel=1)
     latent = [name for name in model.variables if name not in frame or frame[name].isna().all()]
     if as_json:
         report = {name: value for name, value in vars(result).items() if name != "model"}
