@@ -40,8 +40,9 @@ def test_every_spelling_of_a_token_is_alike():
         ["w:é".encode(), "up", "n", "n", "in:tags:a", "in:tags:b", "new"],
     ]
     expected = crf.predict_marginals_single([token])[0]
-    for spelling in spellings * 2:
+    for spelling in [*spellings, token, ["w:é", "up", "n", "n", "in:tags:a", "in:tags:b"]] * 2:
         assert crf.predict_marginals_single([spelling])[0] == pytest.approx(expected)
+        assert crf.predict_marginals([[spelling], []])[0][0] == pytest.approx(expected)
 
 
 def test_long_input_is_read_as_short_input_is():

@@ -20,8 +20,6 @@ from jtree.learn.crf.rows import Rows
 _TOKEN_ENTRIES, _EDGE_ENTRIES = 2**18, 2**21
 """The scores of a shard: enough to repay a call, and few enough to stay near the processor."""
 
-_position = "position {}".format
-
 
 class Edges(NamedTuple):
     """The edges of all sequences."""
@@ -114,11 +112,6 @@ class Reader:
         columns = rows.columns + rows.width * edges.kinds[rows.row_of_each()]
         rows = Rows.of(rows.starts, columns, rows.values, rows.width * len(self.kinds))
         return Corpus(starts, tokens, edges, rows)
-
-    def read_one(self, tokens: list[Any]) -> Rows:
-        """The features of one sequence's tokens, once some have been learnt."""
-        assert self.tokens is not None
-        return self.tokens.read([tokens], _position)
 
     def _edges(self, sequences: list[Any], structure: Any, learning: bool) -> Edges:
         counts, ends, kinds = [], [], []

@@ -153,7 +153,8 @@ class CRF(Parameters):
         inference = self._inference()
         is_lone = type(X) is list and len(X) == 1 and type(X[0]) is list
         if is_lone and known is None and self.edges is None and self.edge_features is None:
-            return [inference.of_chain(kind, self.field_.reader.read_one(X[0]))]
+            assert self.field_.reader.tokens is not None
+            return [inference.of_chain(kind, X[0], self.field_.reader.tokens)]
         corpus = self._read(X, known)
         return split(inference.of_tokens(kind, corpus), corpus.starts)
 

@@ -10,11 +10,14 @@ import numpy as np
 
 from jtree.errors import EvidenceError
 from jtree.learn.crf.names import NamedFeatures, Where, as_numbers, out_of_range
+from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import Rows
 from jtree.limits import MAX_COUNT
 
 _BLOCK_TOKENS = 1024
 """Read at a time, since a number in a list takes four times the memory of one in an array."""
+
+_position = "position {}".format
 
 
 class Vocabulary:
@@ -55,6 +58,12 @@ class Vocabulary:
             raise EvidenceError(f"there are {rows.width} features, but {self.width} were fitted")
         return rows.only(rows.values != 0)
 
+    def scores(self, tokens: list[Any], weights: Rows) -> np.ndarray:
+        """(tokens, labels): the rows of one sequence, times the weights."""
+        if self._named is None or _are_arrays([tokens]):
+            return scores(self.read([tokens], _position), weights)
+        return self._named.scores(tokens, weights, _position)
+
     def pruned(self, weights: Rows) -> tuple[Vocabulary, Rows]:
         """Without the names whose row of weights is empty, and without those rows."""
         if isinstance(self.known, int):
@@ -65,8 +74,6 @@ class Vocabulary:
 
 
 def _named_rows(named: NamedFeatures, sequences: Sequence[Any], where: Where) -> Rows:
-    if len(sequences) == 1 and len(sequences[0]) <= _BLOCK_TOKENS:
-        return named.rows(sequences[0], where)
     tokens = list(chain.from_iterable(sequences))
 
     def block(first: int) -> Rows:

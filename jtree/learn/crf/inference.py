@@ -13,8 +13,8 @@ from jtree.contract import Feed, Sequences
 from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError
 from jtree.learn.crf.corpus import Corpus
+from jtree.learn.crf.features import Vocabulary
 from jtree.learn.crf.graphs import Answer, Graphs
-from jtree.learn.crf.rows import Rows
 from jtree.learn.crf.weights import Potentials, Weights
 from jtree.models import Factor, FactorGraph
 from jtree.program import Kind
@@ -61,12 +61,14 @@ class Inference:
             parts.append(tokens)
         return np.concatenate(parts or [np.empty(0)])
 
-    def of_chain(self, kind: Kind, features: Rows) -> np.ndarray:
+    def of_chain(self, kind: Kind, tokens: list[Any], vocabulary: Vocabulary) -> np.ndarray:
         """The same for one chain with no known label and no edge features, as a service asks.
 
         A sentence takes less time to answer than to make a corpus of.
         """
-        total, found = self._loops[0].run_one(kind, self._potentials.of_sequence(features))
+        total, found = self._loops[0].run_one(
+            kind, self._potentials.of_sequence(tokens, vocabulary)
+        )
         if total == -inf:
             raise _impossible(0)
         return found

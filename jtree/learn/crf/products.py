@@ -5,8 +5,6 @@ A common feature has weights for many labels. It is quickest as a dense row, pad
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -59,15 +57,8 @@ def scores(features: Rows | Split, weights: Rows) -> np.ndarray:
     out = np.zeros((len(rare.starts) - 1, weights.width))
     if isinstance(features, Split):
         _add_dense_scores(features.common, _dense_rows(features, weights), out)
-    _sparse_scorer()(rare, weights, out)
+    _add_sparse_scores(rare, weights, out)
     return out
-
-
-@cache
-def _sparse_scorer() -> Callable[[Rows, Rows, np.ndarray], None]:
-    """numba takes longer to find the code for tuples than this kernel takes on a sentence."""
-    rows = Rows.of([], [], [], 0)
-    return _add_sparse_scores.machine_code(rows, rows, np.empty((0, 0)))
 
 
 def add_counts(features: Split, beliefs: np.ndarray, counts: Rows) -> None:

@@ -12,6 +12,7 @@ from jtree.domain.labels import Label
 from jtree.domain.sequences import is_series
 from jtree.errors import FormatError, ModelError
 from jtree.learn.crf.corpus import Corpus
+from jtree.learn.crf.features import Vocabulary
 from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import Rows
 from jtree.limits import MAX_COUNT
@@ -126,10 +127,10 @@ class Potentials:
             table[corpus.starts[1:][filled] - 1] += self._closing
         return table
 
-    def of_sequence(self, features: Rows) -> np.ndarray:
-        """The same for the tokens of one sequence."""
-        table = scores(features, self.weights.tokens)
-        if self._has_forbidden_ends and len(table):
+    def of_sequence(self, tokens: list[Any], vocabulary: Vocabulary) -> np.ndarray:
+        """The same for one sequence, straight from its tokens."""
+        table = vocabulary.scores(tokens, self.weights.tokens)
+        if self._has_forbidden_ends and tokens:
             table[0] += self._opening
             table[-1] += self._closing
         return table

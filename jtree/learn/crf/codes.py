@@ -1,0 +1,85 @@
+"""Named features on their way from Python to a kernel: a string of codes, and one of numbers.
+
+A code holds a feature's column, and says whether its value is zero, one, or the next number. Codes
+are bytes, which Python joins faster than it converts integers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from jtree.jit import kernel
+from jtree.learn.crf.rows import Rows
+from jtree.limits import MAX_COUNT
+
+CODE, code_of = np.dtype([("column", "i4"), ("value", "i4")]), Struct("=ii").pack
+
+ZERO, ONE, NEXT_NUMBER = range(3)
+
+UNKNOWN, NO_FEATURE = -1, -2
+"""In place of a column."""
+
+END_OF_TOKEN = code_of(NO_FEATURE, ZERO)
+
+
+def to_rows(codes: bytes, numbers: bytes, tokens: int, width: int) -> Rows | None:
+    """The matrix of features, or None if a number is out of range."""
+    room = len(codes) // CODE.itemsize
+    rows = Rows(np.zeros(tokens + 1, np.uint64), np.empty(room, np.uint32), np.empty(room), width)
+    if (filled := _fill_rows(codes, numbers, *rows[:3])) < 0:
+        return None
+    return rows._replace(columns=rows.columns[:filled], values=rows.values[:filled])
+
+
+def to_scores(codes: bytes, numbers: bytes, tokens: int, weights: Rows) -> np.ndarray | None:
+    """That matrix times the weights. On one sentence, this saves a tenth of the time."""
+    scores = np.zeros((tokens, weights.width))
+    return scores if _scorer()(codes, numbers, weights, scores) else None
+
+
+@cache
+def _scorer() -> Callable[..., bool]:
+    """numba takes longer to find the code for a tuple than this kernel takes on a sentence."""
+    return _add_scores.machine_code(b"", b"", Rows.of([], [], [], 0), np.empty((0, 0)))
+
+
+@kernel(inline="always")
+def _value(code: Any, numbers: np.ndarray, taken: int) -> tuple[float, int]:
+    """A code's value, and how many numbers are taken after it."""
+    return (numbers[taken], taken + 1) if code.value == NEXT_NUMBER else (1.0 * code.value, taken)
+
+
+@kernel
+def _fill_rows(
+    codes: bytes, numbers: bytes, starts: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> int:
+    given, row, taken, filled = np.frombuffer(numbers, np.float64), 0, 0, 0
+    for code in np.frombuffer(codes, CODE):
+        value, taken = _value(code, given, taken)
+        if not abs(value) <= MAX_COUNT:
+            return -1
+        columns[filled], values[filled] = code.column, value
+        filled += code.column >= 0
+        if code.column == NO_FEATURE:
+            row += 1
+            starts[row] = filled
+    return filled
+
+
+@kernel
+def _add_scores(codes: bytes, numbers: bytes, weights: Rows, scores: np.ndarray) -> bool:
+    given, row, taken = np.frombuffer(numbers, np.float64), 0, 0
+    for code in np.frombuffer(codes, CODE):
+        value, taken = _value(code, given, taken)
+        if not abs(value) <= MAX_COUNT:
+            return False
+        row += code.column == NO_FEATURE
+        if code.column >= 0 and value:
+            for entry in range(weights.starts[code.column], weights.starts[code.column + 1]):
+                scores[row, weights.columns[entry]] += value * weights.values[entry]
+    return True
