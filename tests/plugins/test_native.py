@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jtree
-from jtree.plugin import Cases
+from jtree.floats import log_of
+from jtree.plugin import Cases, Resources
 from jtree.program import Goal, Kind
 from jtree.runtime.solver import MARGINALS
 from jtree_plugins.native import algebra
@@ -56,6 +57,31 @@ def test_pruning_changes_neither_an_answer_nor_the_total(seed):
             assert_allclose(ours.values, reference.values, atol=1e-12)
 
 
+@pytest.mark.parametrize("states", [3, 9, 21])
+@pytest.mark.parametrize("strength", [1, 500])
+def test_products_of_matrices_agree_with_numpy(states, strength):
+    assert_agree(grid(3, 4, states, strength), {})
+
+
+def test_sums_run_on_logarithms_where_wide_tables_do_not_fit():
+    model = grid(6, 6, 3, strength=500)
+    engine = jtree.compile(model).solver.engine
+    given = engine.plan(MARGINALS).program, jtree.semirings()["sum-product"], model.factors
+    cases = Cases(np.full((1, 36), -1, np.int32))
+    tight, roomy = (native().prepare(*given, Resources(1, spare)).run(cases) for spare in (0, 1e8))
+    assert_allclose(tight.totals, roomy.totals, rtol=1e-14)
+    assert_allclose(tight.values, roomy.values, rtol=1e-9, atol=1e-300)
+
+
+@pytest.mark.parametrize("engine", ["circuit", "tiled"])
+def test_mild_and_extreme_cases_may_come_in_any_order(engine):
+    ours, reference = (jtree.compile(grid(3, 3), b) for b in (native(engine=engine), "log"))
+    for tiny in [1e-250] * 6 + [0.5] * 6 + [1e-250, 0.5] * 2:
+        likelihood = {node: [1, tiny] for node in range(9)}
+        found, expected = (c.marginals(likelihood=likelihood).to_numpy() for c in (ours, reference))
+        assert_allclose(found, expected, rtol=1e-11)
+
+
 def test_one_row_out_of_range_leaves_the_others_exact():
     compiled = jtree.compile(grid(3, 5))
     weights = np.zeros((20, 30))
@@ -79,16 +105,7 @@ def test_bad_cases_never_reach_memory(shape):
     assert runner.run(Cases(np.zeros((0, count), np.int32))).values.shape == (0, 2 * count)
 
 
-def test_the_series_for_logarithms_are_right_to_rounding():
-    @numba.njit
-    def both(a, b, weight):
-        return algebra.plus(np.int64(algebra.LOG), a, b), algebra.log(weight)
-
-    generator = np.random.default_rng(0)
-    gaps = [0, np.inf, *np.exp(generator.uniform(-20, 7, 500))]
-    weights = [0, 5e-324, *np.exp(generator.uniform(-740, 709, 500))]
-    with np.errstate(divide="ignore"):
-        for gap, weight in zip(gaps, weights, strict=True):
-            expected = np.logaddexp(-gap, 0), np.log(weight)
-            assert_allclose(both(-float(gap), 0.0, float(weight)), expected, rtol=5e-16, atol=5e-16)
-    assert both(-np.inf, -np.inf, 1.0) == (-np.inf, 0)
+def test_the_series_for_logarithms_is_right_to_rounding():
+    log = numba.njit(lambda weight: algebra.log(weight))
+    weights = [0.0, 5e-324, *np.exp(np.random.default_rng(0).uniform(-740, 709, 500))]
+    assert_allclose(list(map(log, weights)), log_of(weights), rtol=5e-16, atol=5e-16)

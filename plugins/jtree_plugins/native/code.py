@@ -1,21 +1,16 @@
-"""A program and its constants as flat arrays, which is all that a kernel can read."""
+"""A program and its cases as flat arrays, which is all that a kernel can read."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from jtree import Factor
-from jtree.floats import tie_margin
-from jtree.plugin import Program, stored_logs
-from jtree_plugins.native.algebra import LOG
+from jtree.plugin import Program
 from jtree_plugins.native.compiling import entry, inlined
-from jtree_plugins.native.processor import take_flags
-from jtree_plugins.native.weights import BEST, DRAW, from_logs, rescale, take_logs
+from jtree_plugins.native.weights import DRAW
 
 STEP = np.dtype([(name, np.int32) for name in ("out", "left", "right", "op", "rescale")])
 
@@ -40,6 +35,7 @@ class Code(NamedTuple):
     first_output: int
     total: int
     normalise: bool
+    chooses: bool
 
 
 _codes: WeakKeyDictionary[Program, Code] = WeakKeyDictionary()
@@ -71,6 +67,7 @@ def _encode(program: Program) -> Code:
         first_output=len(program.scopes),
         total=program.total,
         normalise=program.normalise,
+        chooses=bool(program.steps and program.steps[-1].is_choice),
     )
 
 
@@ -102,46 +99,6 @@ def carry_scales(code: Code, shifts: np.ndarray, scales: np.ndarray, total: int)
             scales[step.out] = scales[step.left] + scales[step.right] + shift
             if step.out == total and code.normalise:
                 break
-
-
-class Constants(NamedTuple):
-    """The constant factors, end to end, as values of one algebra."""
-
-    values: np.ndarray
-    scales: np.ndarray
-    tie_margin: float
-
-
-def constants(code: Code, factors: Sequence[Factor], algebra: int, flags: int) -> Constants | None:
-    """The factors in an algebra, or None if they are beyond its range."""
-    values = np.concatenate([np.empty(0), *(factor.values for factor in factors)], axis=None)
-    are_logs = np.array([factor.log for factor in factors], np.bool_)
-    scales = np.zeros(len(factors))
-    lost = _convert(values, code.starts, are_logs, algebra, flags, scales)
-    chooses = len(code.steps) and code.steps[-1]["op"] == BEST
-    margin = tie_margin(stored_logs(factor)[1] for factor in factors) if chooses else 0.0
-    return None if lost else Constants(values, scales, margin)
-
-
-@entry
-def _convert(
-    values: np.ndarray,
-    starts: np.ndarray,
-    are_logs: np.ndarray,
-    algebra: int,
-    flags: int,
-    scales: np.ndarray,
-) -> int:
-    take_flags(flags)
-    for factor in range(len(are_logs)):
-        table = values[starts[factor] : starts[factor + 1]]
-        if are_logs[factor]:
-            scales[factor] = from_logs(table, algebra)
-            continue
-        if algebra & LOG:
-            take_logs(table)
-        scales[factor] = rescale(table, algebra)
-    return take_flags(flags)
 
 
 class Batch(NamedTuple):

@@ -65,8 +65,15 @@ def direct(function: Any, *arguments: Any) -> Callable[..., Any]:
     return _machine_code[function]
 
 
+_FRESH_ENTRIES = 2**22
+"""A larger array comes straight from the system, which has cleared it."""
+
+
 def aligned(entries: int) -> np.ndarray:
-    """Uninitialised float64 memory that starts on a cache line."""
-    memory = np.empty(entries + 7)
+    """Float64 memory that starts on a cache line, and has a spare one after its end.
+
+    Unused lanes read past a table's end, and stray bits there could be slow subnormal numbers.
+    """
+    memory = np.empty(entries + 16) if entries > _FRESH_ENTRIES else np.zeros(entries + 16)
     start = -memory.__array_interface__["data"][0] % 64 // 8
     return memory[start : start + entries]

@@ -5,8 +5,8 @@ STEP_NS, OPERATION_NS = 100.0, 0.5
 LOADING_NS = 4e8
 """Importing numba and reading the kernels from their cache."""
 
-LOG_SUM_SLOWDOWN = 8
-"""How many times as long a sum takes in logarithms."""
+WIDE_SLOWDOWN, LOG_SUM_SLOWDOWN = 2.5, 8.0
+"""How many times as long a sum takes as it does on plain weights."""
 
 ANSWER_NS = 3.0
 """Writing one probability or chosen state."""
@@ -22,6 +22,7 @@ PLANNED_STEP_NS = 40.0
 NEEDED_STEP_NS = 240.0
 """The least that a step takes, with its planning, if the case needs it."""
 JOB_NS, VECTOR_NS, OPTION_NS = 50.0, 0.7, 1.0
+BLOCKED_SPEEDUP = 2.0
 
 # The looped engine: one step of a sequence, and each entry of its tables.
 LOOP_STEP_NS, LOOP_ENTRY_NS = 20.0, 0.2

@@ -7,38 +7,31 @@ instructions through an `ir.IRBuilder`.
 from __future__ import annotations
 
 import logging
+import weakref
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias
 
 from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils, event
+from numba import config, types
+from numba.core import cgutils, codegen, event
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic
 
 Value: TypeAlias = Any
 """An LLVM value."""
 
-LANES = 8
+_CPU = config.CPU_NAME or binding.get_host_cpu_name()
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+"""What numba compiles for: this processor, unless its settings name another."""
+
+LANES = 8 if "+avx512f" in _FEATURES else 4
+"""The float64 lanes of a vector."""
+
 FLOAT, INTEGER, LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
-VECTOR = ir.VectorType(FLOAT, LANES)
+_NUMBA_TYPES = {FLOAT: types.float64, INTEGER: types.int64, None: types.void}
 
 counted_loop, stack_slot = cgutils.for_range, cgutils.alloca_once
-
-
-class _VectorType(types.Type):
-    """The type that a VECTOR has in kernels."""
-
-
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, VECTOR)
-
-
-vector = _VectorType("jtree.Vector")
-_NUMBA_TYPES = {FLOAT: types.float64, INTEGER: types.int64, VECTOR: vector, None: types.void}
 
 
 class Array:
@@ -48,21 +41,17 @@ class Array:
         self._context, self._builder = context, builder
         self._array = context.make_array(kind)(context, builder, value)
 
-    def address(self, index: Value, kind: ir.Type, last: Callable[[], Value] | None = None) -> Any:
-        """A pointer to `kind` at an item. If numba checks bounds, so does this, up to `last()`."""
+    def address(self, index: Value) -> Value:
+        """A pointer to an item. If numba checks bounds, so does this."""
         if self._context.enable_boundscheck:
-            for item in [index, last()] if last else [index]:
-                cgutils.do_boundscheck(self._context, self._builder, item, self._array.nitems)
-        return self._builder.bitcast(
-            self._builder.gep(self._array.data, [index]), kind.as_pointer()
-        )
+            cgutils.do_boundscheck(self._context, self._builder, index, self._array.nitems)
+        return self._builder.gep(self._array.data, [index])
 
 
 def instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Value]], Any]:
     """Let kernels call a function `write(builder, *operands)`, which writes code in their place.
 
-    The types are LLVM's. A parameter of `...` takes any type. The result is None if there is none,
-    or an integer for the type of the parameter in that position.
+    The types are LLVM's. A parameter of `...` takes any type. The result is None if there is none.
     """
 
     def define(write: Callable[..., Value]) -> Any:
@@ -77,19 +66,34 @@ def instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Value]
         @wraps(write)
         def infer(context: Any, *given: Any) -> Any:
             kinds = [_NUMBA_TYPES.get(*pair) for pair in zip(parameters, given, strict=True)]
-            returned = kinds[result] if isinstance(result, int) else _NUMBA_TYPES[result]
-            return returned(*kinds), lower
+            return _NUMBA_TYPES[result](*kinds), lower
 
         return intrinsic(infer)
 
     return define
 
 
-def vector_operator(operation: Callable[..., Any], write: Callable[..., Value]) -> None:
-    """Let an operator take two vectors, or a vector and a float: `write(builder, a, b)`."""
-    type_callable(operation)(lambda context: lambda a, b: vector if vector in (a, b) else None)
-    for pair in (_VectorType, _VectorType), (_VectorType, types.Float), (types.Float, _VectorType):
-        lower_builtin(operation, *pair)(lambda _, builder, __, values: write(builder, *values))
+def internal_function(module: ir.Module, parameters: list[ir.Type]) -> ir.Function:
+    """A function for a `function_table`. It returns an integer."""
+    kind = ir.FunctionType(INTEGER, parameters)
+    function = ir.Function(module, kind, module.get_unique_name("written"))
+    function.linkage = "internal"
+    return function
+
+
+def function_table(write: Callable[[ir.Module], dict[int, ir.Function]]) -> Any:
+    """An instruction that puts the addresses of some numbered functions into an int64 array.
+
+    The functions become part of the kernel that uses it, so numba caches them on disk. Other
+    kernels call them by address, and are spared from compiling them again.
+    """
+
+    @instruction(None, ...)
+    def fill(builder: ir.IRBuilder, addresses: Array) -> None:
+        for number, function in write(builder.module).items():
+            builder.store(builder.ptrtoint(function, INTEGER), addresses.address(INTEGER(number)))
+
+    return fill
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: Value) -> Value:
@@ -106,22 +110,23 @@ class MachineCode:
             binding.initialize_native_target()
             binding.initialize_native_asmprinter()
             target = binding.Target.from_triple(binding.get_process_triple())
-            features = binding.get_host_cpu_features().flatten()
-            machine = target.create_target_machine(binding.get_host_cpu_name(), features, jit=True)
+            machine = target.create_target_machine(_CPU, _FEATURES, jit=True)
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             # LLVM's global context would keep every constant and type for ever.
-            self._context = binding.create_context()
-            parsed = binding.parse_assembly(str(module), self._context)
+            context = binding.create_context()
+            parsed = binding.parse_assembly(str(module), context)
             _optimise(parsed, machine)
             self._engine = binding.create_mcjit_compiler(parsed, machine)
             self._engine.finalize_object()
+        weakref.finalize(self, _close, self._engine, context).atexit = False
 
     def address(self, function: ir.Function) -> int:
         return self._engine.get_function_address(function.name)
 
-    def __del__(self) -> None:
-        if "_engine" in vars(self):
-            self._engine.close()  # Its module must go before the context does.
+
+def _close(engine: binding.ExecutionEngine, context: binding.ContextRef) -> None:
+    engine.close()  # Its module must go before the context does.
+    context.close()
 
 
 def _optimise(module: binding.ModuleRef, machine: binding.TargetMachine) -> None:

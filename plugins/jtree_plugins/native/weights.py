@@ -11,9 +11,8 @@ import numpy as np
 
 from jtree.floats import TIE_SHARE
 from jtree.plugin import Op
-from jtree_plugins.native.algebra import LOG, log, one, zero
-from jtree_plugins.native.compiling import inlined, routine
-from jtree_plugins.native.simd import larger
+from jtree_plugins.native.algebra import LN2, LOG, larger, log, one, zero
+from jtree_plugins.native.compiling import entry, inlined, routine
 
 DRAW, BEST = int(Op.DRAW), int(Op.BEST)
 
@@ -74,6 +73,35 @@ def from_logs(table: np.ndarray, algebra: int) -> float:
 def take_logs(table: np.ndarray) -> None:
     for index in range(len(table)):
         table[index] = log(table[index])
+
+
+@entry
+def widen(mantissas: np.ndarray, exponents: np.ndarray) -> None:
+    """Turn logarithms, which `mantissas` holds, into wide weights."""
+    for index in range(len(mantissas)):
+        value = mantissas[index]
+        exponents[index] = exponent = np.floor(value * (1 / LN2))
+        # Past 2**52 a logarithm has no fraction, and the difference is rounding error.
+        rest = value - exponent * LN2
+        mantissas[index] = math.exp(rest) if 0 < rest < 1 else 1.0
+
+
+@routine
+def narrow(mantissas: np.ndarray, exponents: np.ndarray) -> float:
+    """Turn wide weights into logarithms, in `mantissas`, and return the scale taken out."""
+    peak = _peak(exponents, np.int64(LOG), np.int64(1))
+    top = peak if peak > -np.inf else 0.0
+    for index in range(len(mantissas)):
+        mantissas[index] = log(mantissas[index]) + (exponents[index] - top) * LN2
+    return top * LN2
+
+
+@inlined
+def to_log_at(memory: np.ndarray, index: int, plane: int, algebra: int) -> float:
+    """The logarithm of an entry. `plane` is the distance to its exponent, or 0 if it has none."""
+    if plane:
+        return math.log(memory[index]) + memory[index + plane] * LN2
+    return to_log(memory[index], algebra)
 
 
 @inlined

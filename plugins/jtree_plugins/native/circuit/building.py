@@ -92,7 +92,7 @@ def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> C
     )
     numbers = np.empty(len(fan_ins), np.uint32)
     _renumber(first_node, fan_ins, np.empty(_FAN_IN_CLASSES, np.int64), numbers, circuit)
-    if len(code.steps) and code.steps[-1]["op"] >= DRAW:
+    if code.chooses:
         products = products[products["option"].argsort(kind="stable")]
     _fill(products, draft.results, fan_ins, numbers, circuit)
     return circuit
@@ -180,7 +180,7 @@ def _join(code: Code, draft: _Draft, step: Record, count: int, budget: int) -> i
     if keys > len(draft.by_key):
         return -1
     _set_strides(code, strides, step.out, np.bool_(True))
-    if code.steps[-1].op >= DRAW and _set_option_strides(code, strides, step) >= 2**31:
+    if code.chooses and _set_option_strides(code, strides, step) >= 2**31:
         return -1
     for node in range(first[step.right + 1] - 1, first[step.right] - 1, -1):
         own = nodes[node]

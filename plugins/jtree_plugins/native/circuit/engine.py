@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 import numpy as np
 
 from jtree.plugin import Program
-from jtree_plugins.native.algebra import LOG
+from jtree_plugins.native.algebra import LOG, WIDE
 from jtree_plugins.native.circuit.building import Circuit, build
+from jtree_plugins.native.circuit.sums import ROWS, sweep_functions
 from jtree_plugins.native.circuit.support import supported
 from jtree_plugins.native.circuit.sweeping import CircuitSpace, run
-from jtree_plugins.native.code import EMPTY_BATCH, Batch, Code, Constants
+from jtree_plugins.native.code import EMPTY_BATCH, Batch, Code, encode
 from jtree_plugins.native.compiling import aligned, direct
-from jtree_plugins.native.costs import LANES_SPEEDUP, LOG_SUM_SLOWDOWN, NODE_NS, PRODUCT_NS
-from jtree_plugins.native.llvm import LANES
+from jtree_plugins.native.constants import Constants
+from jtree_plugins.native.costs import LANES_SPEEDUP, NODE_NS, PRODUCT_NS, WIDE_SLOWDOWN
+from jtree_plugins.native.weights import widen
 
 _MAX_COLLECT_PRODUCTS = 150_000
 """A circuit with more products than this, and a few for each step, would leave the cache."""
@@ -46,38 +50,30 @@ class CircuitEngine:
     """A circuit with its constants. Each concurrent run borrows a space of its own."""
 
     def __init__(
-        self,
-        code: Code,
-        circuit: Circuit,
-        constants: Constants,
-        algebra: int,
-        flags: int,
-        spare_bytes: float,
+        self, code: Code, circuit: Circuit, stored: np.ndarray, constants: Constants, spare: float
     ) -> None:
-        """`constants` holds the stored values only."""
-        self._code, self._circuit, self._constants = code, circuit, constants
-        self._algebra, self._flags = algebra, flags
-        self._idle: dict[int, list[CircuitSpace]] = {1: [self._new_space(1)], LANES: []}
-        self._kernel = direct(run, code, circuit, self._idle[1][0], EMPTY_BATCH)
+        """`stored` gives the constants that are the first nodes, and `spare` is in bytes."""
+        self._code, self._circuit, self._stored, self._constants = code, circuit, stored, constants
+        self._zeros = np.flatnonzero(~_are_positive(constants.values, constants.algebra))
+        self._planes = 2 if constants.algebra & WIDE else 1
+        space = self._new_space(1)
+        self._idle: dict[int, list[tuple[CircuitSpace, Constants | None]]]
+        self._idle = {1: [(space, None)], ROWS: []}
+        """By number of lanes: spaces, each with the constants that it holds."""
+        self._kernel = direct(run, code, circuit, space, EMPTY_BATCH)
         nodes, products = len(circuit.first_product), len(circuit.products)
         self.plain_nanoseconds = PRODUCT_NS * products + NODE_NS * nodes
-        self.nanoseconds = self.plain_nanoseconds * (LOG_SUM_SLOWDOWN if algebra == LOG else 1)
+        self.nanoseconds = self.plain_nanoseconds * (WIDE_SLOWDOWN if self._planes > 1 else 1)
         """The time for one row alone."""
-        self._lanes = LANES if 8 * LANES * nodes <= min(_MAX_LANE_BYTES, spare_bytes) else 1
+        self._lanes = ROWS if 8 * ROWS * self._planes * nodes <= min(_MAX_LANE_BYTES, spare) else 1
 
     @classmethod
     def attempt(
-        cls,
-        program: Program,
-        code: Code,
-        constants: Constants,
-        algebra: int,
-        flags: int,
-        spare_bytes: float,
-        forced: bool,
+        cls, program: Program, constants: Constants, spare_bytes: float, forced: bool
     ) -> CircuitEngine | None:
         """The engine, if the circuit is worth having, or is `forced` and fits in memory."""
-        stored = np.flatnonzero(constants.values > (-np.inf if algebra & LOG else 0))
+        code = encode(program)
+        stored = np.flatnonzero(_are_positive(constants.values, constants.algebra))
         has_zeros = len(stored) < len(constants.values)
         collect = _budget(program, code, has_zeros, forced)
         if collect and has_zeros and program.normalise:
@@ -85,39 +81,67 @@ class CircuitEngine:
         most = int(min(_DRAFT_PER_COLLECT * collect, spare_bytes // _BUILD_BYTES_PER_PRODUCT))
         if not most or (circuit := build(code, stored, min(collect, most), most)) is None:
             return None
-        kept = constants._replace(values=constants.values[stored])
-        return cls(code, circuit, kept, algebra, flags, spare_bytes)
+        return cls(code, circuit, stored, constants, spare_bytes)
+
+    def with_constants(self, constants: Constants) -> CircuitEngine | None:
+        """None if they have weight where the circuit was built for a zero."""
+        zeros = self._zeros
+        if len(zeros) and _are_positive(constants.values[zeros], constants.algebra).any():
+            return None
+        twin = copy(self)
+        twin._constants = constants
+        return twin
 
     def nanoseconds_per_row(self, rows: int) -> float:
-        return self.nanoseconds / (LANES_SPEEDUP if rows >= LANES == self._lanes else 1)
+        return self.nanoseconds / (LANES_SPEEDUP if rows >= ROWS == self._lanes else 1)
 
     def run(self, batch: Batch) -> None:
         lanes = self._lanes if len(batch.states) > 2 else 1
         idle = self._idle[lanes]
         try:
-            space = idle.pop()
+            space, held = idle.pop()
         except IndexError:
-            space = self._new_space(lanes)
+            space, held = self._new_space(lanes), None
+        if held is not self._constants:
+            space = self._filled(space)
         self._kernel(self._code, self._circuit, space, batch)
-        idle.append(space)
+        idle.append((space, self._constants))
 
     def _new_space(self, lanes: int) -> CircuitSpace:
-        code, circuit, (values, scales, margin) = self._code, self._circuit, self._constants
-        nodes = aligned((len(circuit.first_product) - 1) * lanes)
-        by_lane = nodes.reshape(-1, lanes)
-        by_lane[: len(values)] = values[:, None]
-        one, zero = (0, -np.inf) if self._algebra & LOG else (1, 0)
-        by_lane[circuit.first_node[code.one]], by_lane[-1] = one, zero
-        all_scales = np.zeros((lanes, code.first_output))
-        all_scales[:, : len(scales)] = scales
+        code, circuit, constants = self._code, self._circuit, self._constants
+        entries, is_wide = (len(circuit.first_product) - 1) * lanes, self._planes > 1
+        nodes = aligned(self._planes * entries)
+        planes = nodes.reshape(self._planes, -1, lanes)
+        one, zero = (0, -np.inf) if constants.algebra & LOG else (1, 0)
+        planes[-1, circuit.first_node[code.one]], planes[-1, -1] = one, zero
+        planes[:-1, circuit.first_node[code.one]] = planes[:-1, -1] = 1
+        options = int(np.diff(circuit.first_product).max())
         return CircuitSpace(
             nodes,
-            all_scales,
-            shifts=np.zeros_like(all_scales),
-            rescaled=code.steps["out"][code.steps["rescale"] > 0],
+            plane=is_wide * entries,
+            sweep=sweep_functions()[constants.algebra, lanes],
+            scales=np.zeros((lanes, code.first_output)),
+            shifts=np.zeros((lanes, code.first_output)),
+            rescaled=code.steps["out"][(code.steps["rescale"] > 0) & (not is_wide)],
             taken=np.zeros(code.first_output, np.int64),
-            options=np.empty(np.diff(circuit.first_product).max()),
-            algebra=self._algebra,
-            flags=self._flags,
-            tie_margin=margin,
+            options=np.empty(options),
+            exponents=np.empty(is_wide * max(options, len(circuit.results))),
+            algebra=constants.algebra,
+            flags=constants.flags,
+            tie_margin=constants.tie_margin,
         )
+
+    def _filled(self, space: CircuitSpace) -> CircuitSpace:
+        """The space, with this engine's constants in it."""
+        constants, lanes = self._constants, len(space.scales)
+        count = len(self._stored) * lanes
+        space.nodes[:count].reshape(-1, lanes)[:] = constants.values[self._stored, None]
+        if space.plane:
+            widen(space.nodes[:count], space.nodes[space.plane :])
+        space.scales[:, : len(constants.scales)] = constants.scales
+        same = space.tie_margin == constants.tie_margin
+        return space if same else space._replace(tie_margin=constants.tie_margin)
+
+
+def _are_positive(values: np.ndarray, algebra: int) -> np.ndarray:
+    return values > (-np.inf if algebra & LOG else 0)

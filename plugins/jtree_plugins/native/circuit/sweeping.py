@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jtree_plugins.native.algebra import LOG, LOG_MAX, PLAIN, one, plus, times, zero
+from jtree_plugins.native.algebra import one, times, zero
 from jtree_plugins.native.circuit.building import Circuit
 from jtree_plugins.native.code import Batch, Code, carry_scales, entries, observed
-from jtree_plugins.native.compiling import entry, inlined, routine
-from jtree_plugins.native.processor import take_flags
-from jtree_plugins.native.simd import get, larger, put, splat
-from jtree_plugins.native.weights import finish, from_logs, pick, rescale, to_log
-
-_NEGLIGIBLE = -60.0
-"""A term this far below the largest, in logarithms, cannot change a sum."""
+from jtree_plugins.native.compiling import entry, inlined
+from jtree_plugins.native.processor import call_for_integer, take_flags
+from jtree_plugins.native.weights import finish, from_logs, narrow, pick, rescale, to_log_at, widen
 
 
 class CircuitSpace(NamedTuple):
-    """One thread's memory for a circuit, with the constants in place. It has 1 or LANES lanes."""
+    """One thread's memory for a circuit, with the constants in place. It has 1 or ROWS lanes."""
 
     nodes: np.ndarray
-    """(nodes * lanes,): node n of lane k is at n * lanes + k."""
+    """Node n of lane k is at n * lanes + k."""
+    plane: int
+    """The distance from a node to its exponent, or 0 if the algebra is not wide."""
+    sweep: int
+    """The address of the function that computes nodes."""
     scales: np.ndarray
     shifts: np.ndarray
     """(lanes, tables)"""
@@ -33,6 +32,8 @@ class CircuitSpace(NamedTuple):
     """(tables,): the node of each table that an assignment passes through."""
     options: np.ndarray
     """Room for the products of one node."""
+    exponents: np.ndarray
+    """In a wide algebra, room for the exponents of the options or of an output."""
     algebra: int
     flags: int
     tie_margin: float
@@ -82,6 +83,10 @@ def _load_inputs(
         if weighted:
             values = space.nodes[first[table] * lanes + lane : first[table + 1] * lanes : lanes]
             space.scales[lane, table] = from_logs(values, space.algebra)
+    if space.plane:
+        count = first[code.one] - first[code.first_input]
+        exponents = space.nodes[space.plane + first[code.first_input] * lanes + lane :: lanes]
+        widen(inputs[:count], exponents)
 
 
 @inlined
@@ -91,81 +96,18 @@ def _evaluate(circuit: Circuit, space: CircuitSpace, start: int, last: int) -> N
     for table in space.rescaled:
         if table > last:
             break
-        _sweep(circuit, space.nodes, start, first[table + 1], lanes, space.algebra)
+        _sweep(circuit, space, start, first[table + 1])
         start = first[table + 1]
         for lane in range(lanes):
             values = space.nodes[first[table] * lanes + lane : start * lanes : lanes]
             space.shifts[lane, table] = rescale(values, space.algebra)
-    _sweep(circuit, space.nodes, start, first[last + 1], lanes, space.algebra)
-
-
-@routine
-def _sweep(
-    circuit: Circuit, nodes: np.ndarray, start: int, stop: int, lanes: int, algebra: int
-) -> None:
-    """Compute the nodes from `start` to `stop`, in a loop compiled for this width and algebra."""
-    if lanes == 1 and algebra == LOG:
-        _sweep_logs(circuit, nodes, start, stop)
-    elif lanes == 1:
-        _sweep_width(circuit, nodes, start, stop, np.float64(0), algebra)
-    else:
-        _sweep_width(circuit, nodes, start, stop, splat(0.0), algebra)
+    _sweep(circuit, space, start, first[last + 1])
 
 
 @inlined
-def _sweep_width(
-    circuit: Circuit, nodes: np.ndarray, start: int, stop: int, like: Any, algebra: int
-) -> None:
-    if algebra == PLAIN:
-        _sweep_algebra(circuit, nodes, start, stop, like, np.int64(PLAIN))
-    elif algebra == LOG:
-        _sweep_algebra(circuit, nodes, start, stop, like, np.int64(LOG))
-    else:
-        _sweep_algebra(circuit, nodes, start, stop, like, np.int64(LOG_MAX))
-
-
-@inlined
-def _sweep_algebra(
-    circuit: Circuit, nodes: np.ndarray, start: int, stop: int, like: Any, algebra: int
-) -> None:
-    """Every node has a product. Taking the rest in pairs halves the chain of dependent sums."""
-    products, at = circuit.products, np.int64(circuit.first_product[start])
-    for node in range(start, stop):
-        end = np.int64(circuit.first_product[np.uint64(node + 1)])
-        value = _product(products, at, nodes, like, algebra)
-        at += 1
-        while at + 1 < end:
-            first = _product(products, at, nodes, like, algebra)
-            second = _product(products, at + 1, nodes, like, algebra)
-            value, at = plus(algebra, value, plus(algebra, first, second)), at + 2
-        if at < end:
-            value, at = plus(algebra, value, _product(products, at, nodes, like, algebra)), end
-        put(nodes, node, value)
-
-
-@inlined
-def _sweep_logs(circuit: Circuit, nodes: np.ndarray, start: int, stop: int) -> None:
-    """With one lane, a single logarithm for each node is far cheaper than one for each sum."""
-    products, like, algebra = circuit.products, np.float64(0), np.int64(LOG)
-    for node in range(start, stop):
-        first, last = (
-            np.int64(circuit.first_product[node]),
-            np.int64(circuit.first_product[node + 1]),
-        )
-        peak, total = -np.inf, 0.0
-        for at in range(first, last):
-            peak = larger(_product(products, at, nodes, like, algebra), peak)
-        for at in range(first, last):
-            below = _product(products, at, nodes, like, algebra) - peak
-            if below > _NEGLIGIBLE:
-                total += math.exp(below) if below else 1.0
-        nodes[node] = peak + math.log(total) if total > 1 else peak
-
-
-@inlined
-def _product(products: np.ndarray, at: int, nodes: np.ndarray, like: Any, algebra: int) -> Any:
-    pair = products[np.uint64(at)]
-    return times(algebra, get(nodes, pair.left, like), get(nodes, pair.right, like))
+def _sweep(circuit: Circuit, space: CircuitSpace, start: int, stop: int) -> None:
+    lists = circuit.first_product.ctypes.data, circuit.products.ctypes.data
+    call_for_integer(space.sweep, (space.nodes.ctypes.data, space.plane) + lists + (start, stop))  # noqa: RUF005
 
 
 @inlined
@@ -174,15 +116,21 @@ def _read_outputs(
 ) -> None:
     nodes, scales = space.nodes[lane :: len(space.scales)], space.scales[lane]
     carry_scales(code, space.shifts[lane], scales, code.total)
-    batch.totals[row] = to_log(nodes[circuit.results[-1]], space.algebra) + scales[code.total]
-    at = 0
+    plane, at = space.plane // len(space.scales), 0
+    total = to_log_at(nodes, np.int64(circuit.results[-1]), plane, space.algebra)
+    batch.totals[row] = total + scales[code.total]
     for output in batch.wanted:
         start = code.starts[code.first_output + output] - code.starts[code.first_output]
         size = entries(code, code.first_output + output)
         table, results = batch.values[row, at : at + size], circuit.results[start : start + size]
         for index in range(len(table)):
             table[index] = nodes[results[index]]
-        finish(table, space.algebra, code.normalise, scales[code.outputs[output]])
+        scale = scales[code.outputs[output]]
+        if plane:
+            for index in range(len(table)):
+                space.exponents[index] = nodes[plane + results[index]]
+            scale += narrow(table, space.exponents[:size])
+        finish(table, space.algebra, code.normalise, scale)
         at += size
 
 
@@ -194,22 +142,16 @@ def _trace(
 
     The choices follow the steps that they undo, in reverse, at the end of the program.
     """
-    nodes, taken, first_product = (
-        space.nodes[lane :: len(space.scales)],
-        space.taken,
-        circuit.first_product,
-    )
+    taken = space.taken
     first_choice = len(code.steps) - batch.draws.shape[1]
     for draw in range(len(batch.draws)):
         taken[code.total], choice = circuit.results[-1], 0
         for index in range(first_choice - 1, -1, -1):
             step = code.steps[index]
-            at = np.int64(first_product[taken[step.out]])
+            at = np.int64(circuit.first_product[taken[step.out]])
             if choice < batch.draws.shape[1] and code.steps[first_choice + choice].out == step.out:
-                options = space.options[: first_product[taken[step.out] + 1] - at]
-                for option in range(len(options)):
-                    pair = circuit.products[at + option]
-                    options[option] = times(space.algebra, nodes[pair.left], nodes[pair.right])
+                options = space.options[: circuit.first_product[taken[step.out] + 1] - at]
+                _list_options(circuit.products[at:], space, lane, options)
                 op, number = code.steps[first_choice + choice].op, batch.draws[draw, choice]
                 option, batch.gaps[row, draw, choice] = pick(
                     options, space.algebra, op, number, space.tie_margin
@@ -223,3 +165,17 @@ def _trace(
         for variable in range(len(code.sizes)):
             table = code.first_likelihood + variable
             batch.chosen[row, draw, variable] = taken[table] - circuit.first_node[table]
+
+
+@inlined
+def _list_options(
+    products: np.ndarray, space: CircuitSpace, lane: int, options: np.ndarray
+) -> None:
+    nodes, plane = space.nodes[lane :: len(space.scales)], space.plane // len(space.scales)
+    for option in range(len(options)):
+        pair = products[option]
+        options[option] = times(space.algebra, nodes[pair.left], nodes[pair.right])
+        if plane:
+            space.exponents[option] = nodes[plane + pair.left] + nodes[plane + pair.right]
+    if plane:
+        narrow(options, space.exponents[: len(options)])

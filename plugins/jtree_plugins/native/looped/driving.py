@@ -7,24 +7,34 @@ way back computes the rest again.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jtree_plugins.native.algebra import LOG, MAX, one, plus, zero
+from jtree_plugins.native.algebra import LOG, MAX, WIDE, one
 from jtree_plugins.native.compiling import Record, entry, inlined
-from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, instruction, ir
-from jtree_plugins.native.processor import fetch, take_flags
-from jtree_plugins.native.weights import rescale, to_log
+from jtree_plugins.native.processor import (
+    address_at,
+    call_for_float,
+    call_for_integer,
+    fetch,
+    has_raised,
+    take_flags,
+)
+from jtree_plugins.native.weights import finish, narrow, rescale, to_log
 
 SLICE = np.dtype(
     [
         ("forward", np.int64),  # The addresses of its functions; 0 if there is no way back.
         ("backward", np.int64),
         ("entries", np.int64),  # Of its outgoing message.
+        ("plane", np.int64),  # From an entry of it to its exponent; 0 if it has none.
         ("scale", np.float64),  # The log weight that was taken out of its factors.
     ]
 )
+
+_STEPS_PER_LOOK = 64
+"""How often a plain run looks whether it has left the range, and so can stop."""
 
 
 class LoopSpace(NamedTuple):
@@ -44,20 +54,6 @@ class LoopSpace(NamedTuple):
     """(1,): set by another thread to abandon the run."""
     algebra: int
     flags: int
-
-
-def _caller(result: ir.Type) -> Any:
-    @instruction(result, INTEGER, ...)
-    def call(builder: ir.IRBuilder, address: Value, arguments: Value) -> Value:
-        """Call machine code with a tuple of integers and addresses."""
-        given = [builder.extract_value(arguments, index) for index in range(len(arguments.type))]
-        kind = ir.FunctionType(result, [item.type for item in given])
-        return builder.call(builder.inttoptr(address, kind.as_pointer()), given)
-
-    return call
-
-
-_call_for_float, _call_for_integer = _caller(FLOAT), _caller(INTEGER)
 
 
 @entry
@@ -109,18 +105,21 @@ def address_of(array: np.ndarray) -> np.int64:
 def _run_sequence(space: LoopSpace, first: int, length: int) -> float:
     span, messages = len(space.messages) - 1, space.messages
     last_span, total = (length - 1) // span, 0.0
-    space.checkpoints[0, 0] = one(space.algebra)
+    _fill_ones(space.checkpoints[0], np.int64(1), np.int64(space.algebra & WIDE > 0), space.algebra)
     for index in range(last_span + 1):
         if index:
             _copy(messages[span], space.checkpoints[index])
         total += _forward(space, first, length, index)
+        if has_raised(space.flags):
+            return np.nan
     final = _slice(space, length - 1)
-    weight, best = _total(messages[length - last_span * span, : final.entries], space.algebra)
+    last = space.complements[0]
+    _copy(messages[length - last_span * span], last)
+    weight, best = _total(last, final, space.algebra)
     if take_flags(space.flags) or fetch(space.stop, 0):
         return np.nan
     if weight > -np.inf and final.backward:
-        for index in range(final.entries):
-            space.complements[length & 1, index] = one(space.algebra)
+        _fill_ones(space.complements[length & 1], final.entries, final.plane, space.algebra)
         for index in range(last_span, -1, -1):
             if index < last_span:
                 _forward(space, first, length, index)
@@ -140,15 +139,17 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @inlined
-def _address(table: np.ndarray, row: int) -> np.int64:
-    return np.int64(table.ctypes.data) + row * table.strides[0]
+def _fill_ones(message: np.ndarray, entries: int, plane: int, algebra: int) -> None:
+    for index in range(entries):
+        message[index] = 1.0
+        message[index + plane] = one(algebra)
 
 
 @inlined
 def _keep_in_range(table: np.ndarray, row: int, entries: int, algebra: int) -> float:
     """Rescale a message unless its first entry is moderate. The flags catch what that misses."""
     probe = table[np.uint64(row), 0]
-    if abs(probe) < 200.0 if algebra & LOG else 1e-40 < probe < 1e40:
+    if algebra & WIDE or (abs(probe) < 200.0 if algebra & LOG else 1e-40 < probe < 1e40):
         return 0.0
     return rescale(table[row, :entries], algebra)
 
@@ -160,11 +161,13 @@ def _forward(space: LoopSpace, first: int, length: int, span: int) -> float:
     given, scale = (space.addresses.ctypes.data, space.scratch.ctypes.data), 0.0
     _copy(space.checkpoints[span], messages[0])
     for row in range(min(len(messages) - 1, length - base)):
+        if (row + 1) % _STEPS_PER_LOOK == 0 and has_raised(space.flags):
+            break
         if fetch(space.stop, 0):
             break
         piece = _slice(space, base + row)
-        tables = first + base + row, _address(messages, row), _address(messages, row + 1)
-        taken = _call_for_float(piece.forward, given + tables) + piece.scale
+        tables = first + base + row, address_at(messages, row), address_at(messages, row + 1)
+        taken = call_for_float(piece.forward, given + tables) + piece.scale
         scale += taken + _keep_in_range(messages, row + 1, piece.entries, space.algebra)
     return scale
 
@@ -177,24 +180,32 @@ def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -
     for step in range(min(base + len(messages) - 1, length) - 1, base - 1, -1):
         if fetch(space.stop, 0):
             break
-        function, incoming = _slice(space, step).backward, _address(messages, step - base)
+        function, incoming = _slice(space, step).backward, address_at(messages, step - base)
         given = space.addresses.ctypes.data, space.scratch.ctypes.data, first + step, incoming
         if space.algebra & MAX:
-            best = _call_for_integer(function, given + (best,))  # noqa: RUF005
+            best = call_for_integer(function, given + (best,))  # noqa: RUF005
             continue
-        outgoing, turn = _address(messages, step - base + 1), step & 1
-        tables = outgoing, _address(complements, 1 - turn), _address(complements, turn)
-        _call_for_float(function, given + tables)
+        outgoing, turn = address_at(messages, step - base + 1), step & 1
+        tables = outgoing, address_at(complements, 1 - turn), address_at(complements, turn)
+        call_for_float(function, given + tables)
         if step:
             _keep_in_range(complements, turn, _slice(space, step - 1).entries, space.algebra)
     return best
 
 
 @inlined
-def _total(message: np.ndarray, algebra: int) -> tuple[float, int]:
-    """The log weight of a message, and its first heaviest entry."""
-    total, best = zero(algebra), 0
-    for index in range(len(message)):
-        total = plus(algebra, total, message[index])
-        best = index if message[index] > message[best] else best
-    return to_log(total, algebra), best
+def _total(message: np.ndarray, piece: Record, algebra: int) -> tuple[float, int]:
+    """The log weight of a message, which is overwritten, and its first heaviest entry."""
+    values = message[: piece.entries]
+    if algebra & MAX:
+        best = 0
+        for index in range(len(values)):
+            best = index if values[index] > values[best] else best
+        return values[best], best
+    if algebra & WIDE:
+        scale = narrow(values, message[piece.plane : piece.plane + piece.entries])
+        return scale + finish(values, algebra, np.bool_(True), 0.0), 0
+    total = 0.0
+    for value in values:
+        total += value
+    return to_log(total, algebra), 0

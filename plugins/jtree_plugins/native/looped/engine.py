@@ -16,6 +16,7 @@ from jtree_plugins.native.looped.driving import SLICE, address_of, run
 from jtree_plugins.native.looped.passes import compile_passes
 from jtree_plugins.native.looped.slots import Constant, Role, Slot
 from jtree_plugins.native.processor import range_flags
+from jtree_plugins.native.weights import widen
 
 SPAN_ENTRIES = 2**16
 """The messages of a span fit in a processor's cache."""
@@ -47,6 +48,7 @@ def load_kernels() -> tuple[Callable[..., int], dict[int, Callable[..., int]]]:
     """
     MachineCode(ir.Module())
     integers, floats = np.empty(0, np.int64), np.empty(0)
+    widen(floats, floats)
     code = np.empty(0, SLICE), 0, 0, 0, 0
     return (
         run.machine_code(code, integers, floats, 0, integers, integers, integers, floats),
@@ -79,7 +81,7 @@ class LoopEngine:
         flags = range_flags() if algebra == PLAIN else 0
         self._code = slices, self._scratch, self._entries, algebra, flags
         self._arrays = {
-            place: constants[slot.number].array(slot, bool(algebra & LOG))
+            place: constants[slot.number].array(slot, algebra)
             for place, slot in enumerate(self._passes.slots)
             if slot.role in (Role.TABLE, Role.VALUES, Role.STARTS, Role.POSITIONS)
         }

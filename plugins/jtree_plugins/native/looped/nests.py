@@ -8,8 +8,9 @@ from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
+from jtree_plugins.native.arithmetic import Arithmetic
 from jtree_plugins.native.llvm import INTEGER, LANES, Value, ir
-from jtree_plugins.native.looped.writing import Cursor, Operation, Writer, constant
+from jtree_plugins.native.writing import Cursor, Variable, constant
 
 _BLOCK = 8
 """Vectors that are added up side by side, to hide the latency of an addition."""
@@ -18,8 +19,7 @@ _UNROLLED = 64
 """Products that are written out one by one, and not as a loop."""
 
 Scope = Sequence[int]
-Fold = Callable[[Operation, Callable[[int, Value], Value]], list[Value]]
-"""Reduces the terms of some sums. Its function changes each term, given the number of its sum."""
+Combine = Callable[[Value, Value], Value]
 
 
 class View(NamedTuple):
@@ -30,6 +30,7 @@ class View(NamedTuple):
 
 
 ONE = View(None, {})
+"""The scalar one has no pointer."""
 
 
 class Axis(NamedTuple):
@@ -46,7 +47,7 @@ class Piece(NamedTuple):
     width: int
 
 
-class Nests(Writer):
+class Nests(Arithmetic):
     """A function body over tables whose variables have these `sizes`."""
 
     def __init__(self, function: ir.Function, algebra: int, sizes: Sequence[int]) -> None:
@@ -98,51 +99,36 @@ class Nests(Writer):
             start += width
         return pieces
 
+    def load(self, cursor: Cursor, width: int = 1) -> Value:
+        return self.one(width) if cursor.pointer is None else super().load(cursor, width)
+
     def product(self, cursors: Sequence[Cursor], width: int = 1) -> Value:
         present = [cursor for cursor in cursors if cursor.pointer is not None] or cursors[:1]
         return reduce(self.times, [self.load(cursor, width) for cursor in present])
 
-    def add_up(self, fold: Fold) -> list[Value]:
-        """Sums in the algebra. Logarithms take two passes: for the largest, and for the rest."""
-        if not self.in_logs:
-            return fold(self.sum, _unchanged)
-        peaks = fold(self.maximum, _unchanged)
-        if self.maximises:
-            return peaks
-        shifts = [self.finite(peak) for peak in peaks]
-        sums = fold(self.sum, lambda i, term: self.exp(self.subtract(term, shifts[i])))
-        return [self.add(shift, self.log(total)) for shift, total in zip(shifts, sums, strict=True)]
-
     def accumulate(
-        self,
-        turns: Iterator[list[Value]],
-        widths: Sequence[int],
-        operation: Operation,
+        self, turns: Iterator[list[Value]], starts: Sequence[Value], combine: Combine
     ) -> list[Value]:
         """Reduce the terms that each turn of some loops gives, one for each sum."""
-        places = [self.variable(constant(operation.identity, width)) for width in widths]
+        sums = [Variable(self.code, start) for start in starts]
         for terms in turns:
-            for place, term in zip(places, terms, strict=True):
-                self.code.store(operation.combine(term, self.code.load(place)), place)
-        return [self.code.load(place) for place in places]
+            for total, term in zip(sums, terms, strict=True):
+                total.set(combine(term, total.get()))
+        return [total.get() for total in sums]
 
-    def fold_all(self, scope: Scope, views: Sequence[View]) -> Fold:
-        """The one sum, over every entry of `scope`, of the product of some tables."""
-
-        def fold(operation: Operation, change: Callable[[int, Value], Value]) -> list[Value]:
-            turns = (
-                [self.collapse([change(0, self.product(*piece)) for piece in pieces], operation)]
-                for pieces in self.blocks(scope, views)
-            )
-            return self.accumulate(turns, [1], operation)
-
-        return fold
+    def _fold(self, scope: Scope, views: Sequence[View], start: Value, combine: Combine) -> Value:
+        """Reduce the product of some tables over every entry of `scope`."""
+        turns = (
+            [self.collapse([self.product(*piece) for piece in pieces], combine)]
+            for pieces in self.blocks(scope, views)
+        )
+        return self.accumulate(turns, [start], combine)[0]
 
     def total(self, scope: Scope, *views: View) -> Value:
-        return self.add_up(self.fold_all(scope, views))[0]
+        return self._fold(scope, views, self.zero(1), self.plus)
 
-    def peak(self, scope: Scope, view: View) -> Value:
-        return self.fold_all(scope, [view])(self.maximum, _unchanged)[0]
+    def peak(self, scope: Scope, logs: View) -> Value:
+        return self._fold(scope, [logs], constant(-math.inf), self.larger)
 
     def map(
         self, scope: Scope, out: View, view: View, change: Callable[[Value], Value] | None = None
@@ -156,53 +142,48 @@ class Nests(Writer):
     def contract(self, kept: Scope, reduced: Scope, out: View, left: View, right: View) -> None:
         """Multiply and reduce. `out` is laid out over `kept`."""
         if not kept:
-            self.store(Cursor(out.pointer), self.total(reduced, left, right))
+            self.store(Cursor(out.pointer), self.normalised(self.total(reduced, left, right)))
             return
         terms = self._axes(reduced, [out, left, right])
         for pieces in self.blocks(kept, [out, left, right]):
             if terms:
-                sums = self.add_up(self._fold_terms(terms, pieces))
+                sums = self._sums(terms, pieces)
             else:
                 sums = [self.product(cursors[1:], width) for cursors, width in pieces]
             for piece, value in zip(pieces, sums, strict=True):
-                self.store(piece.cursors[0], value)
+                self.store(piece.cursors[0], self.normalised(value))
 
-    def _fold_terms(self, terms: list[Axis], pieces: list[Piece]) -> Fold:
+    def _sums(self, terms: list[Axis], pieces: list[Piece]) -> list[Value]:
+        def products(at: list[Piece]) -> list[Value]:
+            return [self.product(cursors[1:], width) for cursors, width in at]
+
         count = math.prod(axis.extent for axis in terms)
-        cheap = self.maximises or not self.in_logs
-
-        def fold(operation: Operation, change: Callable[[int, Value], Value]) -> list[Value]:
-            def products(at: list[Piece]) -> list[Value]:
-                return [change(i, self.product(c[1:], width)) for i, (c, width) in enumerate(at)]
-
-            if not cheap or count * len(pieces) > _UNROLLED:
-                turns = (products(at) for at in self._turns(terms, pieces))
-                return self.accumulate(turns, [piece.width for piece in pieces], operation)
-            # Each sum is split into chains that do not wait for each other.
-            chains: dict[int, list[Value]] = {}
-            chain_count = max(1, min(_BLOCK // len(pieces), count // 2, 4))
-            for turn, indexes in enumerate(product(*[range(axis.extent) for axis in terms])):
-                at = pieces
-                for index, axis in zip(indexes, terms, strict=True):
-                    at = self._shifted(at, index, axis)
-                values, earlier = products(at), chains.get(turn % chain_count)
-                chains[turn % chain_count] = (
-                    list(map(operation.combine, values, earlier)) if earlier else values
-                )
-            return [reduce(operation.combine, sums) for sums in zip(*chains.values(), strict=True)]
-
-        return fold
+        if count * len(pieces) > (_UNROLLED // 4 if self.is_wide else _UNROLLED):
+            turns = (products(at) for at in self._turns(terms, pieces))
+            return self.accumulate(turns, [self.zero(piece.width) for piece in pieces], self.plus)
+        # Each sum is split into chains that do not wait for each other.
+        chains: dict[int, list[Value]] = {}
+        chain_count = max(1, min(_BLOCK // len(pieces), count // 2, 4))
+        for turn, indexes in enumerate(product(*[range(axis.extent) for axis in terms])):
+            at = pieces
+            for index, axis in zip(indexes, terms, strict=True):
+                at = self._shifted(at, index, axis)
+            values, earlier = products(at), chains.get(turn % chain_count)
+            chains[turn % chain_count] = (
+                list(map(self.plus, values, earlier)) if earlier else values
+            )
+        return [reduce(self.plus, sums) for sums in zip(*chains.values(), strict=True)]
 
     def best(self, options: Iterator[tuple[Value, Value]]) -> Value:
         """Among (number, log weight) pairs, the number of the heaviest; of equals, the first."""
         code = self.code
-        taken, heaviest = self.variable(INTEGER(0)), self.variable(constant(-math.inf))
+        taken, heaviest = Variable(code, INTEGER(0)), Variable(code, constant(-math.inf))
         for number, weight in options:
-            earlier = code.load(heaviest)
+            earlier = heaviest.get()
             better = code.fcmp_ordered(">", self.scalar(weight), self.scalar(earlier))
-            code.store(code.select(better, number, code.load(taken)), taken)
-            code.store(self.larger(weight, earlier), heaviest)
-        return code.load(taken)
+            taken.set(code.select(better, number, taken.get()))
+            heaviest.set(self.larger(weight, earlier))
+        return taken.get()
 
     def options(
         self, scope: Scope, numbering: Mapping[int, int], left: View, right: View
@@ -222,7 +203,3 @@ class Nests(Writer):
                 yield from visit(depth + 1, further, moved)
 
         return visit(0, INTEGER(0), [Cursor(left.pointer), Cursor(right.pointer)])
-
-
-def _unchanged(index: int, term: Value) -> Value:
-    return term

@@ -21,7 +21,7 @@ from jtree_plugins.native.looped.driving import SLICE
 from jtree_plugins.native.looped.nests import Piece, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot, padded
 from jtree_plugins.native.looped.tables import Shared, Tables
-from jtree_plugins.native.looped.writing import Cursor, constant
+from jtree_plugins.native.writing import Cursor, constant, width_of
 
 _TABLE = FLOAT.as_pointer()
 
@@ -48,6 +48,7 @@ def compile_passes(
     code, slices = MachineCode(shared.module), np.zeros(len(written), SLICE)
     for record, passes in zip(slices, written, strict=True):
         record["entries"] = passes[0].template.size(passes[0].template.following)
+        record["plane"] = padded(record["entries"]) if passes[0].is_wide else 0
         for field, one in zip(("forward", "backward"), passes, strict=False):
             record[field] = code.address(one.code.function)
     scratch = max(one.scratch_entries for passes in written for one in passes)
@@ -63,21 +64,21 @@ class _Pass(Tables):
         function.args[1].add_attribute("noalias")
         super().__init__(function, shared, piece)
         incoming, *self.arguments = function.args[3:]
-        self.views[piece.incoming] = self.laid_out(incoming, self.program.scopes[piece.incoming])
+        self.views[piece.incoming] = self.weights(incoming, self.program.scopes[piece.incoming])
 
     def copy(self, output: Output, pointer: Value) -> None:
         self.compute([output.table])
-        target = self.laid_out(pointer, output.scope)
+        target = self.weights(pointer, output.scope)
         self.map(output.scope, target, self.view(output.table, output.scope))
 
     def converted_feeds(self, outgoing: Value) -> dict[int, View]:
-        """Feeds of logarithms become plain weights once, which follow the outgoing message."""
-        views, self.kept_entries = {}, padded(self.template.size(self.template.following))
+        """Feeds of logarithms are converted once, and kept after the outgoing message."""
+        views, self.kept_entries = {}, self.room(self.template.following)
         for table, (number, _) in enumerate(self.template.feeds, len(self.template.factors)):
             if not (self.in_logs or number in self.shared.plain):
                 pointer = self.code.gep(outgoing, [INTEGER(self.kept_entries)])
-                views[table] = self.laid_out(pointer, self.program.scopes[table])
-                self.kept_entries += padded(self.program.entries[table])
+                views[table] = self.weights(pointer, self.program.scopes[table])
+                self.kept_entries += self.room(self.program.scopes[table])
         return views
 
 
@@ -91,11 +92,11 @@ class _Forward(_Pass):
         self.code.ret(self.scalar(scale))
 
     def _convert(self, table: int, weights: View) -> Value:
-        """Write a feed's plain weights, the largest being one, and return their scale."""
+        """Write a feed's weights, the largest being one, and return their scale."""
         self.compute([table])
         scope, logs = self.program.scopes[table], self.views[table]
         shift = self.finite(self.peak(scope, logs))
-        self.map(scope, weights, logs, lambda log: self.exp(self.subtract(log, shift)))
+        self.map(scope, weights, logs, lambda log: self.from_logs(self.subtract(log, shift)))
         self.views[table] = weights
         return shift
 
@@ -109,13 +110,13 @@ class _Backward(_Pass):
         assert piece.complement is not None
         self.views |= self.converted_feeds(outgoing)
         for table, pointer in (piece.outgoing.table, outgoing), (piece.closing, closing):
-            self.views.setdefault(self.resolve(table), self.laid_out(pointer, piece.outgoing.scope))
+            self.views.setdefault(self.resolve(table), self.weights(pointer, piece.outgoing.scope))
         self.copy(piece.complement, complement)
         for (number, _), belief in zip(self.template.watches, piece.beliefs, strict=True):
             self._report(number, belief)
         if piece.gradients:
             scope = piece.complement.scope
-            total = self.total(scope, self.views[piece.incoming], self.laid_out(complement, scope))
+            total = self.total(scope, self.views[piece.incoming], self.weights(complement, scope))
             share = self.inverse(total)
             for factor, gradient in enumerate(piece.gradients):
                 self._count(factor, self._parts(gradient), share)
@@ -127,10 +128,10 @@ class _Backward(_Pass):
         share = self.inverse(self.total(belief.scope, view))
         row = self.row(Slot(Role.WATCH, number), self.step, belief.scope)
 
-        def normalised(weight: Value) -> Value:
-            return self.plain(self.times(weight, self.spread(share, weight.type.count)))
+        def probability(weight: Value) -> Value:
+            return self.plain(self.times(weight, self.spread(share, width_of(weight))))
 
-        self.map(belief.scope, row, view, normalised)
+        self.map(belief.scope, row, view, probability)
 
     def _parts(self, gradient: Output) -> list[View]:
         """Tables whose product is the gradient. An outer product is never stored."""
@@ -161,7 +162,7 @@ class _Backward(_Pass):
         sums = []
         for (place, own, *parts), width in pieces:
             # What is alike in all lanes comes first, to be computed once for all the pieces.
-            cursors = sorted([*parts, own] if self.in_logs else parts, key=lambda c: c.stride)
+            cursors = sorted(parts if self.is_plain else [*parts, own], key=lambda c: c.stride)
             weights = [self.load(cursor, width) for cursor in cursors]
             belief = self.plain(reduce(self.times, weights, self.spread(share, width)))
             sums.append(self.add(belief, self.load(place, width)))

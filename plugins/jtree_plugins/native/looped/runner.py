@@ -1,4 +1,4 @@
-"""Sharing sequences among threads, and starting again in logarithms when the range is left."""
+"""Sharing sequences among threads, and starting again on wide weights when the range is left."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ import numpy as np
 from jtree import Factor
 from jtree.floats import flushing, standard_arithmetic
 from jtree.plugin import Kind, Loop, LoopResult, Resources, Semiring, Sequences
-from jtree_plugins.native.algebra import LOG, LOG_MAX, PLAIN
+from jtree_plugins.native.algebra import LOG_MAX, PLAIN, WIDE_SUM
 from jtree_plugins.native.costs import LONG_NS, LOOP_ENTRY_NS, LOOP_STEP_NS
 from jtree_plugins.native.looped.engine import NEVER, Counts, LoopEngine, load_kernels
 from jtree_plugins.native.looped.slots import Constant
 from jtree_plugins.native.processor import range_flags
+from jtree_plugins.native.retrying import Backoff
 from jtree_plugins.native.strategy import Strategy
 from jtree_plugins.native.threads import share
 
@@ -23,7 +24,7 @@ _MAX_BLOCKS = 64
 
 
 class NativeLoopRunner:
-    """Sums run on plain weights, and sequences that leave their range run again on logarithms."""
+    """Sums run on plain weights, and sequences that leave their range run again on wide ones."""
 
     def __init__(
         self,
@@ -34,7 +35,7 @@ class NativeLoopRunner:
         strategy: Strategy,
     ) -> None:
         load_kernels()
-        self._strategy = strategy
+        self._strategy, self._backoff = strategy, Backoff()
         self._loop, self._factors, self._threads = loop, factors, resources.threads
         shapes = {
             number: piece.program.shape(scope)
@@ -47,7 +48,7 @@ class NativeLoopRunner:
         self._algebra = LOG_MAX
         if semiring.reduction == "sum":
             in_range = all(constant.weights is not None for constant in self._constants)
-            self._algebra = PLAIN if in_range and strategy.plain and range_flags() else LOG
+            self._algebra = PLAIN if in_range and strategy.plain and range_flags() else WIDE_SUM
         self._engines: dict[tuple[int, ...], LoopEngine] = {}
         one_of_each = len(loop.feed_widths) == len(loop.widths) == 1
         self._is_simple = one_of_each and loop.kind in (Kind.BEST, Kind.MARGINALS)
@@ -106,8 +107,13 @@ class NativeLoopRunner:
     def _run_block(
         self, sequences: Sequences, which: np.ndarray, result: LoopResult, stop: np.ndarray
     ) -> Counts:
+        backoff = self._backoff
+        if backoff.losses and backoff.skips_plain():
+            return self._engine(WIDE_SUM, sequences).run(sequences, which, result, stop)[0]
         first = self._engine(self._algebra, sequences)
         counts, any_lost = first.run(sequences, which, result, stop)
+        if (any_lost or backoff.losses) and not stop[0]:
+            backoff.record(2 * any_lost > len(which))
         if not any_lost:
             return counts
         lost = np.isnan(result.totals[which])
@@ -115,7 +121,9 @@ class NativeLoopRunner:
             counts, any_lost = first.run(sequences, which[~lost], result, stop)
             if any_lost:  # A tiny count underflows only in an empty tally.
                 counts, lost = [], np.ones_like(lost)
-        return counts + self._engine(LOG, sequences).run(sequences, which[lost], result, stop)[0]
+        return (
+            counts + self._engine(WIDE_SUM, sequences).run(sequences, which[lost], result, stop)[0]
+        )
 
     def _pool(self, counts: Counts, result: LoopResult) -> None:
         for number, some in counts:

@@ -11,8 +11,10 @@ import numpy as np
 
 from jtree import Factor
 from jtree.plugin import stored_logs
+from jtree_plugins.native.algebra import LOG, WIDE
 from jtree_plugins.native.compiling import aligned
 from jtree_plugins.native.llvm import LANES
+from jtree_plugins.native.weights import widen
 
 _FEW_NON_ZEROS, _MANY_ENTRIES = 1 / 16, 256
 """A dense factor is run as a list if it has many entries, and this share of them weigh anything."""
@@ -45,6 +47,8 @@ class Slot(NamedTuple):
     strides: tuple[int, ...] = ()
     groups: tuple[int, ...] = ()
     group_count: int = 1
+    exponents: bool = False
+    """Whether it holds the exponents of wide weights, and not their mantissas."""
 
 
 def padded(entries: int) -> int:
@@ -76,11 +80,18 @@ class Constant:
         except FloatingPointError:
             return None
 
-    def array(self, slot: Slot, in_logs: bool) -> np.ndarray:
-        values = self.logs if in_logs else self.weights
+    @cached_property
+    def _wide(self) -> tuple[np.ndarray, np.ndarray]:
+        widen(mantissas := self.logs.copy(), exponents := np.empty(len(self.logs)))
+        return mantissas, exponents
+
+    def array(self, slot: Slot, algebra: int) -> np.ndarray:
+        values, zero = (self.logs, -np.inf) if algebra & LOG else (self.weights, 0.0)
+        if algebra & WIDE:
+            values, zero = self._wide[slot.exponents], zero if slot.exponents else 1.0
         assert values is not None
         if slot.role is Role.TABLE:
-            return self._table(values, slot.strides, -np.inf if in_logs else 0.0)
+            return self._table(values, slot.strides, zero)
         groups = self._positions(slot.groups)
         if slot.role is Role.STARTS:
             return np.append(0, np.bincount(groups, minlength=slot.group_count).cumsum())

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from jtree.plugin import Slice, Step, strides
 from jtree_plugins.native.llvm import FLOAT, INTEGER, LANES, Value, ir
-from jtree_plugins.native.looped.nests import ONE, Fold, Nests, Scope, View
+from jtree_plugins.native.looped.nests import ONE, Nests, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot, padded
-from jtree_plugins.native.looped.writing import Cursor
+from jtree_plugins.native.writing import Cursor, Wide
 
 
 class Shared(NamedTuple):
@@ -57,6 +57,13 @@ class Tables(Nests):
     def laid_out(self, pointer: Value, scope: Scope) -> View:
         return View(pointer, strides(tuple(scope), self.sizes))
 
+    def weights(self, pointer: Value, scope: Scope) -> View:
+        """A table of the algebra's own values, which takes `room(scope)` entries."""
+        return self.laid_out(self.weights_at(pointer, padded(self.program.size(scope))), scope)
+
+    def room(self, scope: Scope) -> int:
+        return padded(self.program.size(scope)) * (2 if self.is_wide else 1)
+
     def array(self, slot: Slot, kind: ir.Type = FLOAT) -> Value:
         number = self.shared.slots.setdefault(slot, len(self.shared.slots))
         with self.code.goto_entry_block():
@@ -64,8 +71,11 @@ class Tables(Nests):
                 self.item(self._addresses, INTEGER(number)), kind.as_pointer()
             )
 
-    def item(self, array: Value, index: Value) -> Value:
-        return self.code.load(self.code.gep(array, [index]))
+    def factor_array(self, slot: Slot) -> Value:
+        """The pointer to an array that is made from a factor. Counts are never wide."""
+        if self.is_wide and slot.role is not Role.COUNTS:
+            return Wide(self.array(slot), self.array(slot._replace(exponents=True)))
+        return self.array(slot)
 
     def row(self, slot: Slot, index: Value, scope: Scope) -> View:
         """One of the tables that lie end to end in an array."""
@@ -73,9 +83,9 @@ class Tables(Nests):
         return self.laid_out(self.code.gep(self.array(slot), [start]), scope)
 
     def _allocate(self, scope: Scope) -> View:
-        start, entries = self.scratch_entries, self.program.size(scope)
+        start, entries = self.scratch_entries, self.room(scope)
         self.scratch_entries += entries + -entries % LANES
-        return self.laid_out(self.code.gep(self._scratch, [INTEGER(start)]), scope)
+        return self.weights(self.further(self._scratch, start), scope)
 
     def compute(self, tables: Iterable[int]) -> None:
         """Write the code for these tables and all that they need, unless it is written."""
@@ -109,14 +119,14 @@ class Tables(Nests):
         for variable in scope[-1:]:
             sizes[variable] = padded(sizes[variable])
         layout = strides(scope, sizes)
-        return View(self.array(self._slot(role, factor, layout)), layout)
+        return View(self.factor_array(self._slot(role, factor, layout)), layout)
 
     def _result(self, step: Step) -> View:
         kept, reduced = self.program.scopes[step.out], self.program.reduced(step)
         out = self._allocate(kept)
         if pair := self.listed_operand(step):
             for group in self.loop(self.program.size(kept)):
-                total = self.add_up(self._fold_listed(*pair, out, group))[0]
+                total = self.normalised(self._listed_sum(*pair, out, group))
                 self.store(self.moved(Cursor(out.pointer), group), total)
             return out
         order = (*kept[:-1], *reduced, *kept[-1:])
@@ -179,7 +189,7 @@ class Tables(Nests):
         self, factor: int, groups: Mapping[int, int], entry: Value, others: Iterable[View]
     ) -> list[Cursor]:
         """A listed entry of a factor, and the entries of other tables that agree with it."""
-        values = self.array(self._slot(Role.VALUES, factor, {}, groups))
+        values = self.factor_array(self._slot(Role.VALUES, factor, {}, groups))
         cursors = [
             self.moved(Cursor(view.pointer), self.position(factor, groups, entry, view.strides))
             for view in others
@@ -187,12 +197,9 @@ class Tables(Nests):
         ]
         return [self.moved(Cursor(values), entry), *cursors]
 
-    def _fold_listed(self, factor: int, other: View, out: View, group: int | Value) -> Fold:
-        return lambda operation, change: self.accumulate(
-            (
-                [change(0, self.product(self.listed_cursors(factor, out.strides, entry, [other])))]
-                for entry in self.entries(factor, out.strides, group)
-            ),
-            [1],
-            operation,
+    def _listed_sum(self, factor: int, other: View, out: View, group: int | Value) -> Value:
+        turns = (
+            [self.product(self.listed_cursors(factor, out.strides, entry, [other]))]
+            for entry in self.entries(factor, out.strides, group)
         )
+        return self.accumulate(turns, [self.zero(1)], self.plus)[0]

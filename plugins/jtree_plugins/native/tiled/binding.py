@@ -10,7 +10,7 @@ from jtree_plugins.native.compiling import entry, inlined
 from jtree_plugins.native.tiled.layout import Layout
 from jtree_plugins.native.tiled.loops import copy, set_loop
 from jtree_plugins.native.tiled.space import ONE, TiledSpace
-from jtree_plugins.native.weights import DRAW, from_logs
+from jtree_plugins.native.weights import DRAW, from_logs, widen
 
 
 @entry
@@ -144,10 +144,15 @@ def _bind_source(
         space.scales[table] = space.constant_scales[table]
         if not contiguous:
             copy(space.memory[layout.homes[table] + start :], target, nest, indices)
+        if not contiguous and space.plane:
+            home = space.plane + layout.homes[table]
+            copy(space.memory[home + start :], space.memory[space.plane + place :], nest, indices)
     else:
         start += code.starts[table] - code.starts[code.first_input]
         copy(batch.log_weights[row, start:], target, nest, indices)
         space.scales[table] = from_logs(target, space.algebra)
+        if space.plane:
+            widen(target, space.memory[space.plane + place :])
 
 
 @inlined

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+from copy import copy
 from math import inf
 
 import numpy as np
 
 from jtree.plugin import Program
-from jtree_plugins.native.algebra import LOG
-from jtree_plugins.native.code import EMPTY_BATCH, Batch, Code, Constants
+from jtree_plugins.native.algebra import LOG, WIDE
+from jtree_plugins.native.code import EMPTY_BATCH, Batch, encode
 from jtree_plugins.native.compiling import aligned, direct
+from jtree_plugins.native.constants import Constants
 from jtree_plugins.native.costs import WORTH_THREADS_NS
 from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.threads import together
 from jtree_plugins.native.tiled.binding import store_constants
-from jtree_plugins.native.tiled.contracting import JOB, POINT, Tile
+from jtree_plugins.native.tiled.contracting import JOB, Worker
 from jtree_plugins.native.tiled.layout import lay_out
 from jtree_plugins.native.tiled.loops import LOOP, MAX_LOOPS
 from jtree_plugins.native.tiled.placing import MAX_PARTIAL_ENTRIES
-from jtree_plugins.native.tiled.planning import FEW_POINTS
 from jtree_plugins.native.tiled.running import PLAN, READ, WORK, run
 from jtree_plugins.native.tiled.space import ONE, STOP, TALLY, TASKS_DONE, VIEW, TiledSpace
+from jtree_plugins.native.tiled.tiles import POINT, tile_functions
+from jtree_plugins.native.tiled.tiling import FEW_POINTS
+from jtree_plugins.native.weights import widen
+
+_PAGE_ENTRIES = 512
+"""The two planes lie half a page out of step, so that they do not compete for the cache's sets."""
 
 _LEAST_SHAREABLE = 0.25
 """With less of its time in large jobs, a plan loses more by moving tables between cores."""
@@ -29,16 +36,35 @@ _LEAST_SHAREABLE = 0.25
 class TiledEngine:
     """A program with its constants. Each concurrent run borrows a space of its own."""
 
-    def __init__(
-        self, program: Program, code: Code, constants: Constants, algebra: int, flags: int
-    ) -> None:
-        self._program, self._code, self._constants = program, code, constants
-        self._algebra, self._flags = algebra, flags
-        self._layout = lay_out(program, code)
-        space, tiles = self._new_space()
-        self._idle = [(space, tiles)]
-        self._kernel = direct(run, code, self._layout, space, tiles[0], EMPTY_BATCH, PLAN, inf)
-        self.space_bytes = 8 * self._layout.entries
+    def __init__(self, program: Program, constants: Constants, spare_bytes: float) -> None:
+        self._program, self._code, self._constants = program, encode(program), constants
+        self._layout = lay_out(program, self._code)
+        self.plane_bytes = 8 * self._layout.entries
+        # Without room for a plane of exponents, sums run on logarithms, which is slower.
+        self._algebra = (
+            constants.algebra if self.plane_bytes <= spare_bytes else constants.algebra & ~WIDE
+        )
+        self._planes = 2 if self._algebra & WIDE else 1
+        space, workers = self._new_space(), [self._new_worker(0)]
+        self._idle: list[tuple[TiledSpace, list[Worker], Constants | None]] = [
+            (space, workers, None)
+        ]
+        """Spaces, each with the constants that it holds."""
+        self._kernel = direct(
+            run, self._code, self._layout, space, *workers, EMPTY_BATCH, PLAN, inf
+        )
+
+    def with_constants(self, constants: Constants) -> TiledEngine:
+        twin = copy(self)
+        twin._constants = constants
+        return twin
+
+    def fits(self, spaces: int, spare_bytes: float) -> bool:
+        """Whether there is room for so many runs at once."""
+        return (spaces * self._planes - 1) * self.plane_bytes <= spare_bytes
+
+    def release(self) -> None:
+        self._idle.clear()
 
     def run(self, batch: Batch, threads: int = 1, ceiling: float = inf) -> float:
         """Answer the batch, and return 0; several threads can share a batch of one row.
@@ -46,39 +72,48 @@ class TiledEngine:
         If the first row would take more than `ceiling` nanoseconds, return that time instead.
         """
         try:
-            space, tiles = self._idle.pop()
+            space, workers, held = self._idle.pop()
         except IndexError:
-            space, tiles = self._new_space()
+            space, workers, held = self._new_space(), [self._new_worker(0)], None
+        if held is not self._constants:
+            space = self._filled(space, workers[0])
         given = self._code, self._layout, space
         kernel, alone = self._kernel, WORTH_THREADS_NS if len(batch.states) == 1 else inf
-        nanoseconds = kernel(*given, tiles[0], batch, PLAN | WORK | READ, min(alone, ceiling))
+        nanoseconds = kernel(*given, workers[0], batch, PLAN | WORK | READ, min(alone, ceiling))
         if 0 < nanoseconds <= ceiling:
             if space.tally["shareable"][0] < _LEAST_SHAREABLE * nanoseconds:
                 threads = 1
-            tiles += [self._new_tile(thread) for thread in range(len(tiles), threads)]
+            workers += [self._new_worker(thread) for thread in range(len(workers), threads)]
             together(
-                lambda thread: kernel(*given, tiles[thread], batch, WORK, inf),
+                lambda thread: kernel(*given, workers[thread], batch, WORK, inf),
                 threads,
                 nanoseconds,
                 progress=lambda: space.counters[TASKS_DONE] / space.tally["tasks"][0],
                 stop=lambda: space.counters.put(STOP, 1),
             )
-            nanoseconds = kernel(*given, tiles[0], batch, READ, inf)
-        self._idle.append((space, tiles))
+            nanoseconds = kernel(*given, workers[0], batch, READ, inf)
+        self._idle.append((space, workers, self._constants))
         return nanoseconds
 
-    def _new_tile(self, thread: int) -> Tile:
-        points = max(FEW_POINTS * max(self._program.sizes, default=1), MAX_PARTIAL_ENTRIES // LANES)
-        rows, terms = np.empty(points, POINT), np.empty(points, POINT)
-        return Tile(rows, terms, np.empty(MAX_LOOPS, np.int64), side=thread % 2)
+    def _new_worker(self, thread: int) -> Worker:
+        longest = max(
+            FEW_POINTS * max(self._program.sizes, default=1), MAX_PARTIAL_ENTRIES // LANES
+        )
+        points, indices = np.empty(4 * longest, POINT), np.empty(MAX_LOOPS, np.int64)
+        return Worker(tile_functions(), points, indices, side=thread % 2)
 
-    def _new_space(self) -> tuple[TiledSpace, list[Tile]]:
-        program, code, layout, tile = self._program, self._code, self._layout, self._new_tile(0)
+    def _new_space(self) -> TiledSpace:
+        program, code, layout, is_wide = self._program, self._code, self._layout, self._planes > 1
+        plane = (
+            layout.entries + -layout.entries % _PAGE_ENTRIES + _PAGE_ENTRIES // 2 if is_wide else 0
+        )
+        output = np.diff(code.starts[code.first_output :]).max(initial=0) if is_wide else 0
         tables, steps = code.first_output, len(code.steps)
         choices = [step for step in program.steps if step.is_choice] if program.choices else []
         options = max((program.size(program.reduced(step)) for step in choices), default=0)
-        space = TiledSpace(
-            memory=aligned(layout.entries),
+        return TiledSpace(
+            memory=aligned(plane + layout.entries),
+            plane=plane,
             extents=np.empty(len(code.sizes), np.int64),
             pending=np.empty(len(code.sizes), np.int64),
             strides=np.zeros(len(layout.slots) + 1, np.int64),
@@ -95,13 +130,18 @@ class TiledEngine:
             counters=np.zeros(STOP + 1, np.int64),
             taken=np.zeros((3 * steps, 2), np.int64),
             options=np.empty(options),
+            exponents=np.empty(is_wide * max(options, output)),
             constant_scales=self._constants.scales,
             algebra=self._algebra,
-            flags=self._flags,
+            flags=self._constants.flags,
             tie_margin=self._constants.tie_margin,
         )
-        space.memory[ONE] = 0.0 if self._algebra & LOG else 1.0
-        store_constants(
-            code, layout, self._constants.values, space.memory, space.nest, tile.indices
-        )
-        return space, [tile]
+
+    def _filled(self, space: TiledSpace, worker: Worker) -> TiledSpace:
+        """The space, with this engine's constants in it."""
+        code, layout, constants, memory = self._code, self._layout, self._constants, space.memory
+        memory[ONE] = 0.0 if self._algebra & LOG else 1.0
+        store_constants(code, layout, constants.values, memory, space.nest, worker.indices)
+        if space.plane:
+            widen(memory[: layout.places[0] or 1], memory[space.plane :])
+        return space._replace(constant_scales=constants.scales, tie_margin=constants.tie_margin)

@@ -7,23 +7,26 @@ from typing import Any
 import numpy as np
 
 from jtree.plugin import Op
-from jtree_plugins.native.algebra import LOG, MAX
+from jtree_plugins.native.algebra import LOG, MAX, WIDE
 from jtree_plugins.native.code import Code
 from jtree_plugins.native.compiling import Record, inlined, routine
-from jtree_plugins.native.costs import JOB_NS, LOG_SUM_SLOWDOWN, OPTION_NS, TASK_NS, VECTOR_NS
-from jtree_plugins.native.llvm import LANES
+from jtree_plugins.native.costs import (
+    BLOCKED_SPEEDUP,
+    JOB_NS,
+    LOG_SUM_SLOWDOWN,
+    OPTION_NS,
+    TASK_NS,
+    VECTOR_NS,
+    WIDE_SLOWDOWN,
+)
 from jtree_plugins.native.tiled.layout import Layout
 from jtree_plugins.native.tiled.loops import set_loop, turns
 from jtree_plugins.native.tiled.space import CHOOSE, CONTRACT, ONE, RESCALE, TiledSpace
+from jtree_plugins.native.tiled.tiles import BLOCKED
+from jtree_plugins.native.tiled.tiling import group_loops
 from jtree_plugins.native.weights import DRAW
 
 _MAXIMISE = int(Op.MAX)
-
-MAX_RUN, MAX_ROWS, MAX_TERMS = 512, 128, 32
-"""The size of a tile, chosen so that it stays in cache."""
-
-FEW_POINTS = 8
-"""A tile with fewer rows or terms takes its next loop, however long that is."""
 
 _FEW_TASKS, _MAX_TASKS = 8, 32
 
@@ -90,7 +93,7 @@ def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> Non
         set_loop(nest[1], parts, size, np.int64(0), np.int64(0))
         at, spare = (layout.first_partial, np.int64(ONE), view.start), (spare[0], np.int64(0), size)
         _add_contraction(space.jobs, space.loops, tally, nest[:2], at, algebra, spare)
-    if step.rescale:
+    if step.rescale and not space.plane:
         _add_job(space.jobs, tally, index, np.int64(RESCALE), np.int64(1))
 
 
@@ -115,32 +118,20 @@ def _add_contraction(
     algebra: int,
     spare: tuple[int, int, int],
 ) -> int:
-    """Sort a nest into the groups of a job. A loop that has been used gets extent 0.
+    """Make a job of a nest.
 
     A large job with a small result is split along reduced loops. `spare` is where its partial
     results may go, how many fit, and the size of one. Returns how many it writes; 1 for none.
     """
     job: Record = jobs[tally.jobs]
     job.left, job.right, job.out = at
-    job.algebra = algebra
-    _find_run(nest, job)
-    vectors, right = -(-job.run // LANES), 0 if job.spread else LANES
-
-    job.rows = end = tally.loops
-    if not job.across:
-        set_loop(loops[end], vectors, np.int64(LANES), right, np.int64(LANES))
-        end += 1
-    job.terms = end = _take(nest, np.bool_(True), loops, job.rows, end, np.int64(MAX_ROWS))
-    if job.across:
-        set_loop(loops[end], vectors, np.int64(LANES), right, np.int64(0))
-        end += 1
-    job.reduced = end = _take(nest, np.bool_(False), loops, job.terms, end, np.int64(MAX_TERMS))
-    job.kept = end = _take(nest, np.bool_(False), loops, end, end, np.int64(0))
-    job.end = tally.loops = _take(nest, np.bool_(True), loops, end, end, np.int64(0))
+    group_loops(nest, algebra, job, loops, tally.loops)
+    tally.loops = job.end
 
     blocks, parts = turns(loops[job.kept : job.end]), 1
-    nanoseconds = VECTOR_NS * turns(loops[job.rows : job.end])
-    nanoseconds *= LOG_SUM_SLOWDOWN if algebra == LOG else 1
+    nanoseconds = VECTOR_NS * turns(loops[job.batches : job.end])
+    nanoseconds *= WIDE_SLOWDOWN if algebra & WIDE else LOG_SUM_SLOWDOWN if algebra == LOG else 1
+    nanoseconds /= BLOCKED_SPEEDUP if job.variant & BLOCKED else 1
     tasks = int(min(nanoseconds / TASK_NS, _MAX_TASKS))
     while blocks * parts < min(tasks, _FEW_TASKS) and job.kept > job.reduced:
         loop: Record = loops[job.kept - 1]
@@ -152,42 +143,3 @@ def _add_contraction(
     tally.shareable += nanoseconds if tasks >= _FEW_TASKS else 0.0
     _add_job(jobs, tally, np.int64(-1), np.int64(CONTRACT), max(1, min(tasks, blocks * parts)))
     return parts
-
-
-@inlined
-def _find_run(nest: np.ndarray, job: Record) -> None:
-    """Join the innermost loops that are contiguous in all three tables, and use them up."""
-    job.run, job.across, job.spread = 1, False, True
-    first = 0
-    while first < len(nest) and nest[first].left + nest[first].right == 0:
-        first += 1
-    if first == len(nest):
-        return
-    if nest[first].left == 0:
-        job.left, job.right = job.right, job.left
-        for loop in nest:
-            loop.left, loop.right = loop.right, loop.left
-    right, out = nest[first].right, nest[first].out
-    job.across, job.spread = out == 0, right == 0
-    for loop in nest[first:]:
-        joins = (loop.left, loop.right, loop.out) == (job.run, right * job.run, out * job.run)
-        if not joins or (job.run >= FEW_POINTS and job.run * loop.extent > MAX_RUN):
-            break
-        job.run *= loop.extent
-        loop.extent = 0
-
-
-@inlined
-def _take(nest: np.ndarray, kept: bool, loops: np.ndarray, start: int, end: int, most: int) -> int:
-    """Move kept or reduced loops to the group `loops[start:end]`, and return its new end.
-
-    The group grows to about `most` turns, or without limit if that is 0.
-    """
-    count = turns(loops[start:end])
-    for loop in nest:
-        if loop.extent and (loop.out > 0) == kept:
-            if most and count >= FEW_POINTS and count * loop.extent > most:
-                break
-            set_loop(loops[end], loop.extent, loop.left, loop.right, loop.out)
-            count, end, loop.extent = count * loop.extent, end + 1, 0
-    return end

@@ -9,7 +9,7 @@ from jtree_plugins.native.code import Batch, Code, carry_scales, entries
 from jtree_plugins.native.compiling import Record, entry, inlined
 from jtree_plugins.native.processor import fetch, fetch_add, take_flags, yield_thread
 from jtree_plugins.native.tiled.binding import bind, is_certain
-from jtree_plugins.native.tiled.contracting import Tile, contract
+from jtree_plugins.native.tiled.contracting import Worker, contract
 from jtree_plugins.native.tiled.layout import Layout
 from jtree_plugins.native.tiled.loops import advance, copy, seek, set_loop, turns
 from jtree_plugins.native.tiled.planning import plan
@@ -22,7 +22,16 @@ from jtree_plugins.native.tiled.space import (
     TASKS_DONE,
     TiledSpace,
 )
-from jtree_plugins.native.weights import DRAW, finish, locate, pick, rescale, to_log
+from jtree_plugins.native.weights import (
+    DRAW,
+    finish,
+    locate,
+    narrow,
+    pick,
+    rescale,
+    to_log,
+    to_log_at,
+)
 
 PLAN, WORK, READ = 1, 2, 4
 """The stages of a case. Any number of threads may be in WORK on one space."""
@@ -35,7 +44,7 @@ def run(
     code: Code,
     layout: Layout,
     space: TiledSpace,
-    tile: Tile,
+    worker: Worker,
     batch: Batch,
     stages: int,
     ceiling: float,
@@ -47,15 +56,15 @@ def run(
     for row in range(len(batch.states)):
         take_flags(space.flags)
         if stages & PLAN:
-            bind(code, layout, space, batch, row, tile.indices)
+            bind(code, layout, space, batch, row, worker.indices)
             plan(code, layout, space, len(batch.draws))
             _start(space, batch, row)
             if space.tally[0].nanoseconds > ceiling:
                 return space.tally[0].nanoseconds
         if stages & WORK:
-            _work(code, layout, space, tile, batch, row)
+            _work(code, layout, space, worker, batch, row)
         if stages & READ:
-            _read_outputs(code, layout, space, tile, batch, row)
+            _read_outputs(code, layout, space, worker, batch, row)
             if space.counters[STOP] or take_flags(space.flags):
                 batch.totals[row] = np.nan
     return 0.0
@@ -74,7 +83,7 @@ def _start(space: TiledSpace, batch: Batch, row: int) -> None:
 
 @inlined
 def _work(
-    code: Code, layout: Layout, space: TiledSpace, tile: Tile, batch: Batch, row: int
+    code: Code, layout: Layout, space: TiledSpace, worker: Worker, batch: Batch, row: int
 ) -> None:
     """Take tasks in order until none is left. A task waits for those of all earlier jobs."""
     jobs, counters, tally = space.jobs, space.counters, space.tally[0]
@@ -88,13 +97,14 @@ def _work(
             if fetch(counters, STOP) or (index > first and job.tasks):
                 break
             if job.kind == CONTRACT:
-                contract(space.memory, job, space.loops, tile, _take_part(space, index, tile.side))
+                part = _take_part(space, index, worker.side)
+                contract(space.memory, space.plane, job, space.loops, worker, part)
             elif job.kind == RESCALE:
                 view = space.views[code.steps[job.step].out]
                 table = space.memory[view.start : view.start + view.entries]
                 space.shifts[code.steps[job.step].out] = rescale(table, space.algebra)
             else:
-                _choose(code, layout, space, tile, batch, row, job)
+                _choose(code, layout, space, worker, batch, row, job)
         if take_flags(space.flags):
             fetch_add(counters, STOP, 1)
         fetch_add(counters, TASKS_DONE, 1)
@@ -128,7 +138,13 @@ def _stride(space: TiledSpace, table: int, slot: int) -> int:
 
 @inlined
 def _choose(
-    code: Code, layout: Layout, space: TiledSpace, tile: Tile, batch: Batch, row: int, job: Record
+    code: Code,
+    layout: Layout,
+    space: TiledSpace,
+    worker: Worker,
+    batch: Batch,
+    row: int,
+    job: Record,
 ) -> None:
     """Make one choice in every draw. Samples from the same options share their running sums."""
     step, listed = code.steps[job.step], (-1, -1)
@@ -147,7 +163,7 @@ def _choose(
         elif fetch(space.counters, STOP):
             return
         else:
-            _list_options(space, loops, tile.indices, left, right, options)
+            _list_options(space, loops, worker.indices, left, right, options)
             option, gap = pick(options, space.algebra, step.op, number, space.tie_margin)
             listed = left, right
         batch.gaps[row, draw, job.choice] = gap
@@ -188,37 +204,63 @@ def _list_options(
     seek(loops, indices, np.int64(0))
     for option in range(len(options)):
         options[option] = times(space.algebra, memory[np.uint64(left)], memory[np.uint64(right)])
+        if space.plane:
+            space.exponents[option] = memory[space.plane + left] + memory[space.plane + right]
         left, right, _ = advance(loops, indices, left, right, np.int64(0))
+    if space.plane:
+        narrow(options, space.exponents[: len(options)])
 
 
 @inlined
 def _read_outputs(
-    code: Code, layout: Layout, space: TiledSpace, tile: Tile, batch: Batch, row: int
+    code: Code, layout: Layout, space: TiledSpace, worker: Worker, batch: Batch, row: int
 ) -> None:
-    memory, states, at = space.memory, batch.states[row], 0
-    belief = space.tally[0].belief
+    belief, at = space.tally[0].belief, 0
     whole = code.total if belief < 0 else code.outputs[belief]
     carry_scales(code, space.shifts, space.scales, whole)
-    total = memory[space.views[whole].start]
+    if belief < 0:
+        total = to_log_at(space.memory, space.views[whole].start, space.plane, space.algebra)
+        batch.totals[row] = total + space.scales[whole]
     for output in batch.wanted:
-        table, index = code.outputs[output], len(code.steps) + output
         values = batch.values[row, at : at + entries(code, code.first_output + output)]
-        for position in range(len(values)):
-            values[position] = zero(space.algebra)
-        start, depth = 0, 0
-        for axis in layout.axes[layout.axis_starts[index] : layout.axis_starts[index + 1]]:
-            if axis.out >= 0 and states[axis.variable] >= 0:
-                start += states[axis.variable] * layout.slots[axis.out].given
-            elif axis.out >= 0:
-                stride, given = _stride(space, table, axis.left), layout.slots[axis.out].given
-                set_loop(space.nest[depth], code.sizes[axis.variable], stride, np.int64(0), given)
-                depth += 1
-        if is_certain(code, states, output):
-            values[start] = one(space.algebra)
-        else:
-            copy(
-                memory[space.views[table].start :], values[start:], space.nest[:depth], tile.indices
-            )
-        weight = finish(values, space.algebra, code.normalise, space.scales[table])
-        total, at = weight if output == belief else total, at + len(values)
-    batch.totals[row] = to_log(total, space.algebra) + space.scales[whole]
+        scale = _copy_output(code, layout, space, worker, batch.states[row], output, values)
+        weight = finish(values, space.algebra, code.normalise, scale)
+        if output == belief:
+            batch.totals[row] = to_log(weight, space.algebra) + scale
+        at += len(values)
+
+
+@inlined
+def _copy_output(
+    code: Code,
+    layout: Layout,
+    space: TiledSpace,
+    worker: Worker,
+    states: np.ndarray,
+    output: int,
+    values: np.ndarray,
+) -> float:
+    """Lay an output over its whole scope, and return its scale. Wide weights become logarithms."""
+    table, index = code.outputs[output], len(code.steps) + output
+    for position in range(len(values)):
+        values[position] = zero(space.algebra)
+    start, depth = 0, 0
+    for axis in layout.axes[layout.axis_starts[index] : layout.axis_starts[index + 1]]:
+        if axis.out >= 0 and states[axis.variable] >= 0:
+            start += states[axis.variable] * layout.slots[axis.out].given
+        elif axis.out >= 0:
+            stride, given = _stride(space, table, axis.left), layout.slots[axis.out].given
+            set_loop(space.nest[depth], code.sizes[axis.variable], stride, np.int64(0), given)
+            depth += 1
+    if is_certain(code, states, output):
+        values[start] = one(space.algebra)
+        return 0.0
+    source, nest = space.memory[space.views[table].start :], space.nest[:depth]
+    copy(source, values[start:], nest, worker.indices)
+    if not space.plane:
+        return space.scales[table]
+    exponents = space.exponents[: len(values)]
+    for position in range(len(values)):
+        exponents[position] = -np.inf
+    copy(source[space.plane :], exponents[start:], nest, worker.indices)
+    return space.scales[table] + narrow(values, exponents)

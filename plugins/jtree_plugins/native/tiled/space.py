@@ -31,6 +31,8 @@ class TiledSpace(NamedTuple):
     """Everything that changes from case to case. The threads on one case share it."""
 
     memory: np.ndarray
+    plane: int
+    """The distance from an entry to its exponent, or 0 if the algebra is not wide."""
     extents: np.ndarray
     """(variables,): the states left: all, or one if observed, or none if barren."""
     pending: np.ndarray
@@ -58,6 +60,8 @@ class TiledSpace(NamedTuple):
     """(jobs, 2): how many parts threads have taken from a job's start, and from its end."""
     options: np.ndarray
     """Room for the options of one choice."""
+    exponents: np.ndarray
+    """In a wide algebra, room for the exponents of the options or of an output."""
     constant_scales: np.ndarray
     algebra: int
     flags: int

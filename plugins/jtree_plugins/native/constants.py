@@ -1,0 +1,81 @@
+"""A program's factors as the values of one algebra."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import compress, count
+from operator import is_not
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree import Factor
+from jtree.floats import tie_margin
+from jtree.plugin import stored_logs
+from jtree_plugins.native.algebra import LOG, PLAIN
+from jtree_plugins.native.code import Code
+from jtree_plugins.native.compiling import entry
+from jtree_plugins.native.processor import range_flags, take_flags
+from jtree_plugins.native.weights import from_logs, rescale, take_logs
+
+
+class Constants(NamedTuple):
+    """The factors end to end. For a wide algebra the values are still logarithms."""
+
+    factors: Sequence[Factor]
+    values: np.ndarray
+    scales: np.ndarray
+    algebra: int
+    flags: int
+    """The processor's flags that show a loss in this algebra."""
+    tie_margin: float
+
+
+def convert(
+    code: Code, factors: Sequence[Factor], algebra: int, like: Constants | None = None
+) -> Constants | None:
+    """None if a factor is beyond the algebra's range. Those that `like` holds are copied."""
+    if like is None:
+        numbers, changed = list(range(len(factors))), factors
+        values, scales = np.empty(code.starts[code.first_input]), np.empty(len(factors))
+    else:
+        numbers = list(compress(count(), map(is_not, factors, like.factors)))
+        changed, values, scales = (
+            [factors[n] for n in numbers],
+            like.values.copy(),
+            like.scales.copy(),
+        )
+    given = np.concatenate([np.empty(0), *(factor.values for factor in changed)], axis=None)
+    are_logs = np.array([factor.log for factor in changed], np.bool_)
+    flags, which = range_flags() if algebra == PLAIN else 0, np.array(numbers, np.int64)
+    if _convert(given, which, are_logs, code.starts, algebra, flags, values, scales):
+        return None
+    margin = tie_margin(stored_logs(factor)[1] for factor in factors) if code.chooses else 0.0
+    return Constants(factors, values, scales, algebra, flags, margin)
+
+
+@entry
+def _convert(
+    given: np.ndarray,
+    numbers: np.ndarray,
+    are_logs: np.ndarray,
+    starts: np.ndarray,
+    algebra: int,
+    flags: int,
+    values: np.ndarray,
+    scales: np.ndarray,
+) -> int:
+    """Put some factors, which are `given` end to end, in their places. Returns the flags raised."""
+    take_flags(flags)
+    for index, factor in enumerate(numbers):
+        table = values[starts[factor] : starts[factor + 1]]
+        for position in range(len(table)):
+            table[position] = given[position]
+        given = given[len(table) :]
+        if are_logs[index]:
+            scales[factor] = from_logs(table, algebra)
+            continue
+        if algebra & LOG:
+            take_logs(table)
+        scales[factor] = rescale(table, algebra)
+    return take_flags(flags)

@@ -1,0 +1,102 @@
+"""The choice between the circuit and the tiled engine, and of how threads share a batch."""
+
+from __future__ import annotations
+
+from copy import copy
+from math import inf
+
+import numpy as np
+
+from jtree.plugin import Program, Resources
+from jtree_plugins.native import costs
+from jtree_plugins.native.circuit.engine import CircuitEngine
+from jtree_plugins.native.circuit.sums import ROWS
+from jtree_plugins.native.code import Batch
+from jtree_plugins.native.constants import Constants
+from jtree_plugins.native.strategy import Strategy
+from jtree_plugins.native.threads import share
+from jtree_plugins.native.tiled.engine import TiledEngine
+
+
+class Engines:
+    """The engines that may run a program in one algebra.
+
+    All their kernels are loaded here, so that a failure shows while another backend can step in.
+    """
+
+    def __init__(
+        self, program: Program, constants: Constants, resources: Resources, strategy: Strategy
+    ) -> None:
+        self.constants, (self._threads, self._spare_bytes) = constants, resources
+        self._steps, forced = len(program.steps), strategy.engine == "circuit"
+        self._circuit = self._tiled = None
+        if strategy.engine != "tiled":
+            self._circuit = CircuitEngine.attempt(program, constants, self._spare_bytes, forced)
+        planning = inf if forced else costs.PLANNED_STEP_NS * self._steps
+        if not (self._circuit and self._circuit.plain_nanoseconds < planning):
+            self._tiled = TiledEngine(program, constants, self._spare_bytes)
+
+    def with_constants(self, constants: Constants) -> Engines | None:
+        """Engines for other numbers, in the same memory; None if the circuit lacks some of them."""
+        twin = copy(self)
+        twin.constants = constants
+        twin._circuit = self._circuit and self._circuit.with_constants(constants)
+        twin._tiled = self._tiled and self._tiled.with_constants(constants)
+        return None if self._circuit and not twin._circuit else twin
+
+    def release(self) -> None:
+        """Free the tiled engine's tables, unless there is room for plain and wide ones at once."""
+        if self._tiled and 2 * self._tiled.plane_bytes > self._spare_bytes:
+            self._tiled.release()
+
+    def run(self, batch: Batch) -> None:
+        circuit, tiled = self._circuit, self._tiled
+        if len(batch.states) != 1:
+            self._run_rows(batch)
+        elif tiled is None or (circuit and circuit.nanoseconds < self._least_tiled(batch)):
+            circuit.run(batch)  # type: ignore[union-attr]
+        elif circuit is None:
+            tiled.run(batch, self._threads)
+        elif tiled.run(batch, self._threads, ceiling=circuit.nanoseconds):
+            circuit.run(batch)
+
+    def _least_tiled(self, batch: Batch) -> float:
+        """The least time that the tiled engine could take. One output may need very few steps."""
+        each = costs.PLANNED_STEP_NS if len(batch.wanted) < 2 else costs.NEEDED_STEP_NS
+        return each * self._steps
+
+    def _run_rows(self, batch: Batch) -> None:
+        """Give blocks of rows to threads; or, if tables are large, all threads to each row."""
+        rows, threads, circuit, tiled = len(batch.states), self._threads, self._circuit, self._tiled
+        each = circuit.nanoseconds_per_row(rows) if circuit else inf
+        engine: CircuitEngine | TiledEngine | None = circuit
+        if rows and tiled and each >= self._least_tiled(batch):
+            probes = [batch.rows(slice(row, row + 1)) for row in {0, rows // 2, rows - 1}]
+            planned = float(np.mean([tiled.run(probe, ceiling=0.0) for probe in probes]))
+            if (planned := planned + costs.PLANNED_STEP_NS * self._steps) < each:
+                engine, each = tiled, planned
+        if engine is None or not rows:
+            return
+        each += costs.ANSWER_NS * (batch.values.size + batch.chosen.size) / rows
+        if isinstance(engine, TiledEngine) and (
+            each > costs.ROW_BLOCK_NS or not engine.fits(threads, self._spare_bytes)
+        ):
+            for row in range(rows):
+                engine.run(batch.rows(slice(row, row + 1)), threads)
+        elif rows * each < costs.WORTH_THREADS_NS:
+            engine.run(batch)
+        else:
+            _share_rows(engine, batch, threads, each)
+
+
+def _share_rows(
+    engine: CircuitEngine | TiledEngine, batch: Batch, threads: int, nanoseconds_per_row: float
+) -> None:
+    rows = len(batch.states)
+    block = min(int(costs.ROW_BLOCK_NS / nanoseconds_per_row) + 1, -(-rows // threads))
+    block += -block % ROWS if block > ROWS else 0
+
+    def answer(number: int) -> None:
+        engine.run(batch.rows(slice(number * block, (number + 1) * block)))
+
+    share(answer, -(-rows // block), threads, rows * nanoseconds_per_row)

@@ -1,0 +1,227 @@
+"""The innermost loops of the tiled engine, written once for every algebra and shape.
+
+A tile is given by lists of *points*, which are positions in the three tables. Each *row* is a
+vector of the result, or one entry of it, and adds up one product for each *term*.
+
+A step that is like a product of matrices gets a *blocked* tile. There rows move the left operand
+only and *columns* the right one only, so each number that is loaded serves several products
+(Goto and van de Geijn 2008). *Batches* move both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_plugins.native.algebra import LOG, LOG_MAX, MAX, PLAIN, WIDE_SUM
+from jtree_plugins.native.arithmetic import Arithmetic
+from jtree_plugins.native.compiling import entry
+from jtree_plugins.native.llvm import (
+    FLOAT,
+    INTEGER,
+    LANE,
+    LANES,
+    Value,
+    call,
+    function_table,
+    internal_function,
+    ir,
+)
+from jtree_plugins.native.writing import Cursor, Variable, each
+
+POINT = np.dtype([(name, np.int64) for name in ("left", "right", "out", "mask")])
+"""A position in each table, and one bit for each lane that is used there."""
+
+ALL_LANES = 2**LANES - 1
+
+ACROSS, SPREAD, BLOCKED = 8, 16, 32
+"""With an algebra, these bits make the number of a tile's function. ACROSS: the variables along
+the lanes are reduced. SPREAD: the right operand lacks them. The left one always has them."""
+
+_ROWS = 4
+"""Rows that are added up side by side, to hide the latency of an addition."""
+
+_FULL_BLOCK = (4, 4) if LANES == 8 else (2, 4)
+_BLOCKS = {PLAIN: _FULL_BLOCK, LOG_MAX: _FULL_BLOCK, WIDE_SUM: (2, 2)}
+"""The rows and columns whose sums fit in the processor's registers."""
+
+BLOCKED_ALGEBRAS = sum(1 << algebra for algebra in _BLOCKS)
+"""A set, as bits."""
+
+
+class _Point(NamedTuple):
+    left: Value
+    right: Value
+    out: Value
+    mask: Value
+
+
+class _Points(NamedTuple):
+    start: Value
+    length: Value
+
+
+class _Tile(Arithmetic):
+    """tile(left, right, out, plane, accumulate, batches, rows, columns, terms, end)
+
+    The lists lie end to end. Loads may pass the end of a table by less than a vector.
+    """
+
+    def __init__(self, module: ir.Module, variant: int) -> None:
+        table, points = FLOAT.as_pointer(), INTEGER.as_pointer()
+        function = internal_function(module, 3 * [table] + 2 * [INTEGER] + 5 * [points])
+        algebra = variant % ACROSS
+        super().__init__(function, algebra)
+        self._across, self._spread, self._blocked = (variant & b for b in (ACROSS, SPREAD, BLOCKED))
+        left, right, out, plane, self._accumulate, *bounds = function.args
+        batches, rows, columns, self._terms = map(self._points, bounds, bounds[1:])
+        origin = _Point(*(self.weights_at(t, plane) for t in (left, right, out)), INTEGER(-1))
+        if self._blocked:
+            self._write_blocked(origin, batches, rows, columns, *_BLOCKS[algebra])
+        else:
+            for block in self._blocks(rows, _ROWS):
+                self._write_sums([self._at(origin, row) for row in block])
+        self.code.ret(INTEGER(0))
+
+    def _write_blocked(
+        self,
+        origin: _Point,
+        batches: _Points,
+        rows: _Points,
+        columns: _Points,
+        tall: int,
+        wide: int,
+    ) -> None:
+        for (batch,) in self._blocks(batches, 1):
+            corner = self._at(origin, batch)
+            for some_rows in self._blocks(rows, tall):
+                lefts = [self._at(corner, row) for row in some_rows]
+                for some_columns in self._blocks(columns, wide):
+                    rights = [self.further(corner.right, column.right) for column in some_columns]
+                    self._write_sums(
+                        [
+                            _Point(row.left, right, self.further(row.out, column.out), row.mask)
+                            for right, column in zip(rights, some_columns, strict=True)
+                            for row in lefts
+                        ]
+                    )
+
+    def _points(self, start: Value, stop: Value) -> _Points:
+        size = self.code.sub(*(self.code.ptrtoint(end, INTEGER) for end in (stop, start)))
+        return _Points(start, self.code.udiv(size, INTEGER(POINT.itemsize)))
+
+    def _point(self, points: _Points, index: Value) -> _Point:
+        fields = len(_Point._fields)
+        record = self.further(points.start, self.code.mul(index, INTEGER(fields)))
+        return _Point(*(self.item(record, INTEGER(field)) for field in range(fields)))
+
+    def _blocks(self, points: _Points, size: int) -> Iterator[list[_Point]]:
+        """Loop over a list, `size` points at a time. A short last block repeats its last point."""
+        code = self.code
+        last = code.sub(points.length, INTEGER(1))
+        for block in self.loop(code.add(code.udiv(last, INTEGER(size)), INTEGER(1))):
+            first = code.mul(block, INTEGER(size))
+            indexes = (code.add(first, INTEGER(later)) for later in range(size))
+            clipped = [code.select(code.icmp_signed("<", i, last), i, last) for i in indexes]
+            yield [self._point(points, index) for index in clipped]
+
+    def _at(self, pointers: _Point, point: _Point) -> _Point:
+        moved = map(self.further, pointers[:3], point[:3])
+        return _Point(*moved, self.code.and_(pointers.mask, point.mask))
+
+    def _write_sums(self, places: list[_Point]) -> None:
+        """All are read before any is written, so a place that repeats does no harm."""
+        first = self._products(places, self._point(self._terms, INTEGER(0)))
+        sums = [Variable(self.code, value) for value in first]
+        for term in self.loop(self._terms.length, INTEGER(1)):
+            products = self._products(places, self._point(self._terms, term))
+            for total, value in zip(sums, products, strict=True):
+                total.set(self.plus(value, total.get()))
+        width = 1 if self._across else LANES
+        if self._across:
+            sums = [Variable(self.code, v) for v in self._lane_sums([s.get() for s in sums])]
+        with self.code.if_then(self.code.icmp_signed("!=", self._accumulate, INTEGER(0))):
+            for total, place in zip(sums, places, strict=True):
+                earlier = self.load(Cursor(place.out, 0, 1), width)
+                total.set(self.plus(earlier, total.get()))
+        for total, place in zip(sums, places, strict=True):
+            self._put(place, self.normalised(total.get()))
+
+    def _products(self, places: list[_Point], term: _Point) -> list[Value]:
+        """LLVM merges the loads that places have in common."""
+        products = []
+        for place in places:
+            left = self.load(Cursor(self.further(place.left, term.left), 0, 1), LANES)
+            stride = 0 if self._spread else 1
+            right = self.load(Cursor(self.further(place.right, term.right), 0, stride), LANES)
+            if self._across:
+                left = self._masked(left, term.mask, self.zero(LANES))
+                right = right if self._spread else self._masked(right, term.mask, self.one(LANES))
+            elif self.is_plain:  # An unused lane must raise no flag.
+                left = self._masked(left, place.mask, self.zero(LANES))
+            products.append(self.times(left, right))
+        return products
+
+    def _flags(self, mask: Value) -> Value:
+        bits = self.code.trunc(mask, ir.IntType(LANES))
+        return self.code.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+
+    def _masked(self, value: Value, mask: Value, fill: Value) -> Value:
+        return each(lambda *parts: self.code.select(self._flags(mask), *parts), value, fill)
+
+    def _lane_sums(self, vectors: list[Value]) -> list[Value]:
+        """The sum of each vector's lanes. Merging them in pairs shares most of the work."""
+        count, distance = len(vectors), 1
+        while distance < LANES:
+            near = [lane + LANES if lane & distance else lane for lane in range(LANES)]
+            far = [lane ^ distance for lane in near]
+            pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+            vectors = [self.plus(self.shuffle(*p, near), self.shuffle(*p, far)) for p in pairs]
+            distance *= 2
+        lanes = [(vector, lane) for vector in vectors for lane in range(LANES)]
+        return [self.shuffle(vector, vector, [lane]) for vector, lane in lanes[:count]]
+
+    def _put(self, place: _Point, value: Value) -> None:
+        def masked(part: Value, address: Value) -> None:
+            name, flags = f"llvm.masked.store.v{LANES}f64.p0", self._flags(place.mask)
+            call(self.code, name, ir.VoidType(), part, address, LANE(8), flags)
+
+        cursor = Cursor(place.out)
+        if self._across:
+            self.store(cursor, value)
+        elif LANES == 8:
+            each(masked, value, self.address(cursor, LANES))
+        else:  # Only with AVX-512 is a masked store as quick as a whole one.
+            is_whole = self.code.icmp_signed("==", place.mask, INTEGER(ALL_LANES))
+            with self.code.if_else(is_whole, likely=True) as (whole, partial):
+                with whole:
+                    self.store(cursor, value)
+                with partial:
+                    each(masked, value, self.address(cursor, LANES))
+
+
+def _write_tiles(module: ir.Module) -> dict[int, ir.Function]:
+    algebras = [PLAIN, MAX, LOG, LOG_MAX, WIDE_SUM, WIDE_SUM | MAX]
+    shapes = [*algebras, *(algebra | BLOCKED for algebra in _BLOCKS)]
+    variants = map(sum, product(shapes, (0, ACROSS), (0, SPREAD)))
+    return {variant: _Tile(module, variant).code.function for variant in variants}
+
+
+_list_tiles = function_table(_write_tiles)
+
+
+@entry
+def _find_tiles(addresses: np.ndarray) -> None:
+    _list_tiles(addresses)
+
+
+@cache
+def tile_functions() -> np.ndarray:
+    """The address of each function, by its number."""
+    addresses = np.zeros(2 * BLOCKED, np.int64)
+    _find_tiles(addresses)
+    return addresses
