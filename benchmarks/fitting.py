@@ -61,6 +61,8 @@ def em(name: str, path: Path) -> dict[str, Any]:
     net = jtree.load(path)
     cases = jtree.compile(net).sample(ROWS, seed=0)
     cases = cases.mask(np.random.default_rng(1).random(cases.shape) < MISSING)
+    for child in net.variables:  # A fit would keep the net's zeros, and pyAgrum's does not.
+        net.add_cpt(child, parents=net.parents(child))
     # pyAgrum stops once the likelihood falls, which smoothing makes it do near the true tables.
     net = jtree.fit(net, cases, max_iter=1, random_start=True).model
     ours = common.median_seconds(lambda: jtree.fit(net, cases, max_iter=ITERATIONS, tol=0))

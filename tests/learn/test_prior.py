@@ -82,6 +82,14 @@ def test_stored_experience_makes_two_fits_one():
     assert jtree.fit(net, cases, fixed="tub").model.metadata["tub"] == {"experience": 8}
 
 
+def test_stored_experience_holds_the_counts_that_made_the_table():
+    net = clinic()
+    net.metadata["xray"]["experience"] = 0
+    fitted = jtree.fit(net, pd.DataFrame({"xray": [1]}), max_iter=1).model
+    posterior = jtree.compile(net).marginals("either", {"xray": 1})["either"].values
+    assert fitted.metadata["xray"]["experience"] == pytest.approx(posterior)
+
+
 def test_a_table_keeps_its_form_and_its_range():
     net = clinic()
     net.add_cpt("tub", [0, -2000], log=True)
@@ -160,6 +168,9 @@ def test_states_that_act_alike_by_design_are_not_pushed_apart():
 
 
 def test_no_iteration_scores_the_start():
-    result = jtree.fit(clinic(), pd.DataFrame({"tub": [1]}), max_iter=0)
+    net = clinic()
+    net.metadata["tub"]["experience"] = 8
+    result = jtree.fit(net, pd.DataFrame({"tub": [1]}), max_iter=0)
+    assert result.model.metadata["tub"]["experience"] == 8
     assert (result.history, result.converged) == ([], False)
     assert result.log_likelihood == pytest.approx(np.log(0.1))

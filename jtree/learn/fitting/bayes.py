@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from jtree.domain.labels import Label
 from jtree.errors import Error
 from jtree.learn.fitting.cases import TrainingCases
@@ -52,5 +54,5 @@ class NetProblem(Problem):
             *self._families.twin_causes(parameters.logs, self._latent),
         ]
 
-    def model(self, parameters: Parameters, counts: Counts) -> BayesNet:
-        return self._families.net(parameters.logs, counts.entries)
+    def model(self, parameters: Parameters, learnt: np.ndarray) -> BayesNet:
+        return self._families.net(parameters.logs, learnt)

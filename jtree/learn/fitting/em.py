@@ -79,15 +79,18 @@ class Problem(ABC):
         return self.cpts.parameters(parameters.logs)
 
     @abstractmethod
-    def model(self, parameters: Parameters, counts: Counts) -> Any:
-        """What `Fit.model` is to hold."""
+    def model(self, parameters: Parameters, learnt: np.ndarray) -> Any:
+        """What `Fit.model` is to hold. `learnt` are the counts that made the parameters."""
 
 
 class Run(NamedTuple):
     """Where some iterations have led."""
 
     parameters: Parameters
+    learnt: np.ndarray
+    """The counts from which the parameters were made."""
     counts: Counts
+    """The counts under those parameters."""
     objective: float
     history: list[float]
     converged: bool
@@ -124,20 +127,21 @@ def iterate(problem: Problem, start: Parameters, settings: Settings) -> Run:
 
 def continued(problem: Problem, run: Run, settings: Settings) -> Run:
     """Go on until an iteration gains less than `tol` for each case, or for `max_iter` in all."""
-    parameters, counts, objective, earlier, converged, size = run
+    parameters, learnt, counts, objective, earlier, converged, size = run
     with progress_bar("fitting", total=settings.max_iter - len(earlier)) as bar:
         history = History(bar)
         while len(earlier) + len(history.objectives) < settings.max_iter and not converged:
-            parameters = problem.maximise(parameters, counts)
+            parameters, learnt = problem.maximise(parameters, counts), counts.entries
             counts, before = problem.expect(parameters), objective
             history.add(objective := counts.log_weight + problem.cpts.log_prior(parameters.logs))
             gain = abs(objective - before)
             converged = problem.is_complete or gain < settings.tol * problem.cases
-    return Run(parameters, counts, objective, earlier + history.objectives, bool(converged), size)
+    objectives = earlier + history.objectives
+    return Run(parameters, learnt, counts, objective, objectives, bool(converged), size)
 
 
 def result_of(problem: Problem, run: Run) -> Fit[Any]:
-    model, log_likelihood = problem.model(run.parameters, run.counts), run.counts.log_weight
+    model, log_likelihood = problem.model(run.parameters, run.learnt), run.counts.log_weight
     bic = log_likelihood - log(problem.cases) / 2 * run.size
     return Fit(model, run.history, log_likelihood, run.converged, bic)
 
@@ -145,7 +149,7 @@ def result_of(problem: Problem, run: Run) -> Fit[Any]:
 def _started(problem: Problem, start: Parameters) -> Run:
     counts = problem.expect(start)
     objective = counts.log_weight + problem.cpts.log_prior(start.logs)
-    return Run(start, counts, objective, [], False, problem.size(start))
+    return Run(start, np.zeros(len(start.logs)), counts, objective, [], False, problem.size(start))
 
 
 def _without_contradicted_zeros(problem: Problem, start: Parameters) -> Parameters:

@@ -95,12 +95,12 @@ class DynamicProblem(Problem):
     def latents(self, parameters: Parameters) -> list[Latent]:
         return list(latents_in(self._layout, parameters.logs, self._latent, self._barren))
 
-    def model(self, parameters: Parameters, counts: Counts) -> list[Fitted]:
+    def model(self, parameters: Parameters, learnt: np.ndarray) -> list[Fitted]:
         fitted = []
         for number, (table, is_initial, experience) in enumerate(self._old):
             if experience is not None and self._free[number]:
                 shape = table.shape[:-1]
-                experience = self.cpts.experience(number, counts.entries, experience, shape)
+                experience = self.cpts.experience(number, learnt, experience, shape)
             table = self.cpts.weights(number, parameters.logs, table)
             fitted.append(Fitted(table, is_initial, experience))
         return fitted

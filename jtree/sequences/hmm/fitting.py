@@ -203,7 +203,7 @@ class BaumWelch(Problem):
     def size(self, parameters: Parameters) -> int:
         return super().size(parameters) + (self._fits_family and parameters.emission.parameters)
 
-    def model(self, parameters: Parameters, counts: Counts) -> Tables:
+    def model(self, parameters: Parameters, learnt: np.ndarray) -> Tables:
         tables, order = self._tables, self._tables.order
         new = [
             self.cpts.weights(number, parameters.logs, old)
