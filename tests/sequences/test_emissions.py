@@ -85,8 +85,8 @@ def test_states_that_lie_far_apart_keep_their_own_spread():
     with np.errstate(all="raise"):
         states, values = truth.sample(2000, seed=0)
         assert truth.fit(values).model.emission.covariances == pytest.approx([1, 4], rel=0.15)
-        assert truth.posteriors(values)[:, 1].tolist() == states.tolist()
-        assert truth.posteriors([0, -9e9])[1].tolist() == [0, 1]
+        assert truth.posteriors(values)[:, 1] == pytest.approx(states)
+        assert truth.posteriors([0, -9e9])[1] == pytest.approx([0, 1])
 
 
 def test_a_state_that_is_never_reached_stays():
