@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 from math import inf
 from typing import Any
 
@@ -20,7 +19,6 @@ from jtree.learn.fitting.history import Settings
 from jtree.learn.fitting.symmetry import Latent
 from jtree.models import Factor
 from jtree.program import Kind
-from jtree.program.looping import Template
 from jtree.runtime import costs
 from jtree.runtime.looped import Looped
 from jtree.runtime.options import Options
@@ -29,7 +27,7 @@ from jtree.sequences.findings import log_feed, sum_by_line
 from jtree.sequences.hmm.clustering import memberships
 from jtree.sequences.hmm.measurements import Likelihoods, Measurements
 from jtree.sequences.hmm.observations import Observed, ending
-from jtree.sequences.hmm.parameters import Opening, Tables, going_on, templates, with_entries
+from jtree.sequences.hmm.parameters import Opening, Tables, fed, going_on, templates, with_entries
 from jtree.sequences.hmm.symbols import Symbols
 
 _NAMES = ("start", "transition", "emission", "end")
@@ -77,7 +75,7 @@ class BaumWelch(Problem):
             and self.cases * transition.size <= costs.FED_LOOP_ENTRIES
         ):
             steps = np.zeros(self.cases, np.int64)
-            self._fed = _fed_loop(self._shape, options), steps, steps + 1.0
+            self._fed = Looped(fed(self._shape), [], options), steps, steps + 1.0
         self._lay_out(tables.steps, settings)
         is_small = not isinstance(transition, np.ndarray) and transition.size <= _DENSE_ENTRIES
         if is_small and self.expect(self.start).log_weight == -inf:
@@ -221,21 +219,6 @@ class BaumWelch(Problem):
             tables.emission if emission is None else emission,
             None if tables.end is None else new[-1][:, 1],
         )
-
-
-@lru_cache(costs.KEPT_PLANS)
-def _fed_loop(shape: tuple[Template, ...], options: Options) -> Looped:
-    """The chain with each factor as one more feed and one more watch. It serves any numbers."""
-    feeds, watches = len(shape[0].feeds), len(shape[0].watches)
-    fed = tuple(
-        template._replace(
-            factors=(),
-            feeds=template.feeds + tuple((feeds + n, scope) for n, scope in template.factors),
-            watches=template.watches + tuple((watches + n, scope) for n, scope in template.factors),
-        )
-        for template in shape
-    )
-    return Looped(fed, [], options)
 
 
 def _number(name: Any) -> int:

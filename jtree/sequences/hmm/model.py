@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -77,10 +78,16 @@ class HMM:
         self._symbols = checked_labels(symbols, self._symbol_count, "symbols")
         self._unknown, self._observer = unknown, Observer(tables, self._symbols, unknown)
         self._options = Options(backend, "auto", max_memory, threads, max_seconds=max_seconds)
-        factors, shape = tables.factors(), (tables.states, tables.order)
-        self._loop = Looped(templates(*shape, 1 if end is None else 2), factors, self._options)
-        self._filtered = Looped(templates(*shape), factors, self._options, smooth=False)
-        self._stepper: Stepper | None = None
+
+    @cached_property
+    def _loop(self) -> Looped:
+        shape = templates(self._tables.states, self.order, 1 if self.end is None else 2)
+        return Looped(shape, self._tables.factors(), self._options)
+
+    @cached_property
+    def _filtered(self) -> Looped:
+        shape = templates(self._tables.states, self.order)
+        return Looped(shape, self._tables.factors(), self._options, smooth=False)
 
     @property
     def start(self) -> np.ndarray:
@@ -184,12 +191,11 @@ class HMM:
         >>> HMM([0.5, 0.5], [[1, 0], [0, 1]], [[1, 0], [0, 1]]).filter().update(1).tolist()
         [0.0, 1.0]
         """
-        if self._stepper is None:
-            with standard_arithmetic():
-                self._stepper = self._new_stepper()
         return Filter(self._stepper, lag)
 
-    def _new_stepper(self) -> Stepper:
+    @cached_property
+    @standard_arithmetic()
+    def _stepper(self) -> Stepper:
         tables, options = self._tables, self._options
         shape = templates(tables.states, tables.order)
         given = shape, tables.factors(), options, self._observer.read_step

@@ -76,6 +76,7 @@ class Tables(NamedTuple):
         """The CPT of the state at each step. The last one repeats."""
         return [*self.opening.tables, self.transition]
 
+    @standard_arithmetic()
     def factors(self) -> list[Factor]:
         factors = [Factor((), table) for table in self.steps]
         return factors if self.end is None else going_on(factors, log_of(1 - self.end))
@@ -130,6 +131,20 @@ def templates(states: int, order: int, feeds: int = 1) -> tuple[Template, ...]:
     return tuple(
         template._replace(feeds=tuple(enumerate([template.following[-1:]] * feeds)))
         for template in chain(states, order)
+    )
+
+
+@cache
+def fed(shape: tuple[Template, ...]) -> tuple[Template, ...]:
+    """The same chain, with each factor as one more feed and one more watch."""
+    feeds, watches = len(shape[0].feeds), len(shape[0].watches)
+    return tuple(
+        template._replace(
+            factors=(),
+            feeds=template.feeds + tuple((feeds + n, scope) for n, scope in template.factors),
+            watches=template.watches + tuple((watches + n, scope) for n, scope in template.factors),
+        )
+        for template in shape
     )
 
 
