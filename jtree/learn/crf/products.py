@@ -74,7 +74,8 @@ def _dense_rows(features: Split, weights: Rows) -> np.ndarray:
 @kernel(_nrt=False, fastmath={"contract"})
 def _add_dense_scores(features: Rows, weights: np.ndarray, out: np.ndarray) -> None:
     """Four features at a time, which spares three of four passes over a row of `out`."""
-    for row, sums in enumerate(out):
+    for row in range(len(out)):
+        sums = out[row]
         entries = slice(features.starts[row], features.starts[row + 1])
         columns, values = features.columns[entries], features.values[entries]
         fours = len(columns) - len(columns) % 4
@@ -103,7 +104,8 @@ def _add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None
 
 @kernel(_nrt=False)
 def _add_sparse_scores(features: Rows, weights: Rows, out: np.ndarray) -> None:
-    for row, sums in enumerate(out):
+    for row in range(len(out)):
+        sums = out[row]
         for at in range(features.starts[row], features.starts[row + 1]):
             feature, value = features.columns[at], features.values[at]
             first, stop = weights.starts[feature], weights.starts[feature + 1]

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.jit import kernel
+
 
 class Rows(NamedTuple):
     """A matrix in compressed rows. Its indexes are unsigned, which spares kernels a test."""
@@ -61,6 +63,30 @@ class Rows(NamedTuple):
 
     def only(self, kept: np.ndarray) -> Rows:
         """The entries that a mask keeps."""
-        at = np.flatnonzero(kept)
-        starts = at.searchsorted(self.starts.view(np.int64))
-        return Rows.of(starts, self.columns[at], self.values[at], self.width)
+        return Rows(*_only(self, kept), self.width)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each column, how many of its values are not zero, and the sum of their squares."""
+        return _moments(self)
+
+
+@kernel
+def _only(rows: Rows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every entry is copied, and one that is not kept is overwritten: there is no branch."""
+    starts, room = np.zeros_like(rows.starts), np.count_nonzero(kept) + 1
+    columns, values, filled = np.empty(room, np.uint32), np.empty(room), 0
+    for row in range(len(starts) - 1):
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            columns[filled], values[filled] = rows.columns[at], rows.values[at]
+            filled += kept[at]
+        starts[row + 1] = filled
+    return starts, columns[:filled], values[:filled]
+
+
+@kernel
+def _moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    counts, squares = np.zeros(rows.width), np.zeros(rows.width)
+    for at, column in enumerate(rows.columns):
+        counts[column] += rows.values[at] != 0
+        squares[column] += rows.values[at] ** 2
+    return counts, squares

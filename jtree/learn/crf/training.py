@@ -179,8 +179,7 @@ def _curvatures(blank: Weights, corpus: Corpus) -> np.ndarray:
     tokens, edges, *_ = blank.over(vector)
     for weights, features in (tokens, corpus.tokens), (edges, corpus.edge_features):
         if isinstance(features, Rows):
-            counts = np.bincount(features.columns, features.values != 0, features.width)
-            squares = np.bincount(features.columns, features.values**2, features.width)
+            counts, squares = features.moments()
             each = np.where(counts, squares / counts, 1).clip(1 / MAX_COUNT) * np.sqrt(1 + counts)
             weights.values[:] = each[weights.row_of_each()]
     return vector
