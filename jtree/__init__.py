@@ -27,6 +27,7 @@ from jtree.query import (
     eliminate,
     triangulate,
 )
+from jtree.runtime.starting import warm_up
 from jtree.storage import load, save
 from jtree.table import Table
 
@@ -115,4 +116,5 @@ __all__ = [
     "triangulate",
     "unregister",
     "value_of_information",
+    "warm_up",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -55,6 +56,14 @@ class Kernel:
 
 def _types(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(map(numba.typeof, arguments))
+
+
+def cache_folder() -> Path | None:
+    """A folder of the cache, or None if there is nowhere to write."""
+    try:
+        return Path(numba.njit(_types, cache=True).stats.cache_path)
+    except RuntimeError:
+        return None
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:

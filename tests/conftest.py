@@ -2,7 +2,12 @@
 
 import pytest
 
+from jtree.runtime.starting import without_stand_ins
+
 WORKERS = 2
+
+# Tests are too short to be worth starting the native backend, and it is the one to test.
+without_stand_ins()
 
 
 @pytest.fixture(scope="session")

@@ -11,9 +11,6 @@ from jtree.cli.evidence import TypedEvidence, evidence_options
 from jtree.cli.options import Source, model_options, output_option, protect
 from jtree.progress import progress_bar
 
-_FEW = 10_000
-"""So few samples take less time than loading a faster backend would."""
-
 
 @click.command("sample")
 @model_options
@@ -36,7 +33,7 @@ def command(
     from jtree.data.scoring import asked
 
     protect(output, model=source.path)
-    compiled = source.compile(once=count <= _FEW)
+    compiled = source.compile()
     numbers = list(asked(compiled.domain, variables or None))
     blocks = compiled.sample_blocks(count, seed, *findings.read(compiled))
 

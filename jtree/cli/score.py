@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 import click
 
 from jtree.cli.options import (
@@ -16,9 +14,6 @@ from jtree.cli.options import (
     protect,
     scheduler_option,
 )
-
-_SMALL_BYTES = 2**11
-"""So small a file is scored in less time than loading a faster backend would take."""
 
 
 @click.command("score")
@@ -51,9 +46,7 @@ def command(
     if no_posteriors and (predict or variables):
         raise click.UsageError("--no-posteriors goes with neither --predict nor a VARIABLE")
     protect(output, cases=cases.path, model=source.path)
-    compiled = source.compile(
-        once=os.path.isfile(cases.path) and os.path.getsize(cases.path) < _SMALL_BYTES
-    )
+    compiled = source.compile()
     domain = compiled.domain
     if no_posteriors:
         question = Question(Ask.NOTHING)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from jtree.contract.loops import LoopRunner
 from jtree.contract.running import Resources, Runner
@@ -13,6 +14,8 @@ from jtree.models import Factor
 from jtree.program import Program
 from jtree.program.looping import Loop
 
+T = TypeVar("T")
+
 
 class BaseBackend(ABC):
     """Runs programs. No underflow or overflow may change its answers."""
@@ -20,7 +23,20 @@ class BaseBackend(ABC):
     name: str
 
     startup_seconds = 0.0
-    """The time that its first use in a process costs, as in loading a library."""
+    """The time that its first use in a process costs, as in loading a library.
+
+    `auto` answers on a backend that has no such cost, until it has spent as long there.
+    """
+
+    def start(self, prepare: Callable[[], T], lost_seconds: float) -> T | None:
+        """How `auto` calls `prepare` or `prepare_loop`, after losing so long on another backend.
+
+        Return None if the wait would be far longer than that, and `auto` asks again later.
+        """
+        return prepare()
+
+    def warm_up(self) -> None:  # noqa: B027 (it is optional)
+        """Do now whatever would make a first query slow."""
 
     def supports(self, program: Program, semiring: Semiring) -> str | None:
         """The reason why it cannot run this, or None if it can."""

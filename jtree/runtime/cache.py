@@ -10,6 +10,7 @@ from jtree.models import Factor
 from jtree.runtime import costs
 from jtree.runtime.options import Options
 from jtree.runtime.planning import Plan
+from jtree.runtime.starting import stand_in_for, start_runner
 
 
 class Kept(NamedTuple):
@@ -40,7 +41,12 @@ class RunnerCache:
 
             runner: Runner = SlicedRunner(plan, factors, resources, options.executor)
         else:
-            runner = plan.backend.prepare(plan.program, plan.semiring, factors, resources)
+            runner = start_runner(
+                options,
+                plan.backend,
+                lambda backend: backend.prepare(plan.program, plan.semiring, factors, resources),
+                lambda: stand_in_for(plan, factors, options, held),
+            )
         self.kept = {**self.kept, key: Kept(runner, held, plan.seconds)}
         return runner
 

@@ -41,6 +41,17 @@ BYTES_PER_OBJECT = 64
 EXPECTED_RUNS = 8
 """How often a plan is taken to run, when a cost that is paid once is set against its time."""
 
+# Answering on a stand-in.
+
+STAND_IN_SECONDS_PER_OPERATION, STAND_IN_SECONDS_PER_CHOICE = 4e-9, 1e-7
+"""What each further row adds to a run, and each further line of draws."""
+
+SINGLE_RUNS, REPEATS = 2, 100
+"""A runner that is run more often is in a loop, and each further run is taken for so many."""
+
+RETRY_SECONDS = 0.25
+"""The pause before a backend that was not ready is asked again."""
+
 # When another way is worth looking for.
 
 HUGE_TREE_ENTRIES = 10**10

@@ -33,6 +33,7 @@ from jtree.runtime.options import SMALL_BYTES, Options, check_fits
 from jtree.runtime.planning import describe_overrun
 from jtree.runtime.precision import HUGE, Extremes, extremes_of, measure, too_imprecise
 from jtree.runtime.selection import attempt, choose_backend
+from jtree.runtime.starting import stand_in_for_loop, start_runner
 from jtree.runtime.stepping import SteppedRunner
 
 T = TypeVar("T")
@@ -164,15 +165,19 @@ class Looped:
         options, loop, semiring = self._options, self.loop(kind), semiring_for(kind)
         spare = spare_bytes(8 * loop.entries, options, "a slice of this model")
         resources, runner = Resources(options.thread_count, spare), None
+
+        def bound(backend: BaseBackend) -> T:
+            return prepare(backend, semiring, resources)
+
         while runner is None:
             backend = choose_backend(
                 options.backend,
                 lambda backend: judge(backend).loop_seconds(backend, loop),
                 lambda backend: judge(backend).supports_loop(backend, loop, semiring),
             )
-            runner = attempt(
-                options.backend, backend, partial(prepare, backend, semiring, resources)
-            )
+            stand_in = partial(stand_in_for_loop, backend, loop, semiring, options)
+            start = partial(start_runner, options, backend, bound, stand_in)
+            runner = attempt(options.backend, backend, start)
         return backend, runner
 
     def _prepare(self, kind: Kind) -> _Prepared:

@@ -95,10 +95,9 @@ class Planner:
         return best
 
     def _backend(self, program: Program) -> BaseBackend:
-        once = self.options.once
         return choose_backend(
             self.options.backend,
-            lambda backend: _own_seconds(backend, program) + once * backend.startup_seconds,
+            lambda backend: _own_seconds(backend, program),
             lambda backend: backend.supports(program, self.semiring),
         )
 

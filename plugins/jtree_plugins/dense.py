@@ -28,6 +28,9 @@ jtree_contract = 1
 
 _SECONDS_PER_STEP, _SECONDS_PER_PRODUCT = 3e-5, 1e-8
 
+_BATCH_BYTES = 2**25
+"""Rows are run together in blocks of this size, or of what the budget leaves."""
+
 
 class NumpyBackend(TableBackend[np.ndarray]):
     """The table operations, straight from their definitions."""
@@ -56,7 +59,8 @@ class NumpyBackend(TableBackend[np.ndarray]):
         # A maximum is as quick in logarithms, where it also keeps the smallest differences.
         is_plain = self.tries_plain and semiring.log_form and semiring.reduction == "sum"
         forms = [semiring, log_form] if is_plain else [log_form]
-        return _NumpyRunner(lambda form: TableRunner(self, program, form, factors), forms)
+        room = min(_BATCH_BYTES, self.peak_bytes(program, factors) + resources.spare_bytes)
+        return _NumpyRunner(lambda form: TableRunner(self, program, form, factors, room), forms)
 
 
 class DenseBackend(NumpyBackend):

@@ -9,8 +9,9 @@ slow to load.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
 from jtree import Error, Factor, PluginError
 from jtree.floats import standard_arithmetic
@@ -26,6 +27,8 @@ from jtree_plugins.native.strategy import Strategy
 
 jtree_contract = 1
 
+T = TypeVar("T")
+
 _MOST_WRITTEN_STEPS = 1000
 """Machine code for a larger slice would take many seconds to compile, and gain little."""
 
@@ -33,9 +36,20 @@ _MOST_WRITTEN_STEPS = 1000
 class NativeBackend(Backend):
     name = "native"
     startup_seconds = 1e-9 * LOADING_NS
+    """Nothing, from the first time that any instance has loaded its kernels."""
 
     def __init__(self, strategy: Strategy | None = None) -> None:
         self._strategy = strategy or Strategy()
+
+    def start(self, prepare: Callable[[], T], lost_seconds: float) -> T | None:
+        from jtree_plugins.native.warming import when_worthwhile
+
+        return when_worthwhile(prepare, lost_seconds)
+
+    def warm_up(self) -> None:
+        from jtree_plugins.native.exercises import exercise
+
+        exercise(type(self))
 
     def supports(self, program: Program, semiring: Semiring) -> str | None:
         return _without_kernel(semiring) or super().supports(program, semiring)
@@ -52,11 +66,9 @@ class NativeBackend(Backend):
         options = max((program.size(program.reduced(step)) for step in choices), default=0)
         tables = program.peak_entries + constants
         if 2**17 < program.peak_entries < 2**40:  # The gaps between large tables matter too.
-            with suppress(PluginError), _compiling():  # `prepare` reports the failure.
-                from jtree_plugins.native.code import encode
-                from jtree_plugins.native.tiled.placing import place
+            from jtree_plugins.native.tiled.placing import place
 
-                tables = place(program, encode(program)).entries
+            tables = place(program).entries
         return 8 * (tables + constants + options) + 400 * len(program.steps)
 
     def prepare(
@@ -96,6 +108,7 @@ def _compiling() -> Iterator[None]:
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".partition("\n")[0]
         raise PluginError(f"the native backend cannot load or compile ({cause})") from error
+    NativeBackend.startup_seconds = 0.0
 
 
 def _without_kernel(semiring: Semiring) -> str | None:

@@ -6,7 +6,6 @@ instructions through an `ir.IRBuilder`.
 
 from __future__ import annotations
 
-import logging
 import weakref
 from collections.abc import Callable
 from functools import wraps
@@ -17,6 +16,8 @@ from numba import config, types
 from numba.core import cgutils, codegen, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
+
+from jtree_plugins.native import warming
 
 Value: TypeAlias = Any
 """An LLVM value."""
@@ -140,21 +141,14 @@ def _optimise(module: binding.ModuleRef, machine: binding.TargetMachine) -> None
     passes.detach()
 
 
-class _Announcer(event.Listener):
-    """Logs, once, that kernels are being compiled and not loaded from the cache."""
-
-    said = False
+class _Listener(event.Listener):
+    """Reports each function that is compiled, and not loaded from the cache."""
 
     def on_start(self, event: event.Event) -> None:
-        module = event.data["dispatcher"].py_func.__module__ or ""
-        if not self.said and module.startswith("jtree"):
-            self.said = True
-            logging.getLogger("jtree").info(
-                "Compiling jtree's kernels. This happens once, and takes up to half a minute."
-            )
+        warming.before_compiling(event.data["dispatcher"].py_func.__module__ or "")
 
     def on_end(self, event: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Listener())

@@ -68,7 +68,7 @@ def _lay_out(program: Program, code: Code) -> Layout:
 
     used, cpts = axes[: axis_starts[-1]].copy(), np.array(program.cpts, np.int64)
     return Layout(
-        slots, axis_starts, used, cpts, min(program.cpts, default=-1) >= 0, *place(program, code)
+        slots, axis_starts, used, cpts, min(program.cpts, default=-1) >= 0, *place(program)
     )
 
 

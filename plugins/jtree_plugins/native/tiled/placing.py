@@ -1,23 +1,23 @@
-"""Giving each result a place in memory, which is used again after the result's last use."""
+"""Giving each result a place in memory, which is used again after the result's last use.
+
+This is plain Python, so that planning can count the memory without loading numba.
+"""
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
+from dataclasses import replace
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from jtree.plugin import Program
-from jtree_plugins.native.code import Code
-from jtree_plugins.native.compiling import entry, inlined
-from jtree_plugins.native.llvm import LANES
-from jtree_plugins.native.weights import DRAW
+from jtree.plugin import Op, Program
 
 MAX_PARTIAL_ENTRIES = 2**16
 
-_HOLE = np.dtype([("start", np.int64), ("stop", np.int64)])
-
-_MAX_HOLES = 256
-"""A freed place is forgotten if this many holes are open, which keeps placing linear in time."""
+_LINE = 8
+"""The entries of a cache line, which holds whole vectors."""
 
 _SMALL = 32
 """Tables up to this size are not worth a hole."""
@@ -37,80 +37,72 @@ class Places(NamedTuple):
     entries: int
 
 
-def place(program: Program, code: Code) -> Places:
-    """Start every table on a whole vector."""
-    sizes = np.diff(code.starts[: code.first_output + 1])
-    rooms = -(-sizes // LANES) * LANES
-    halves = -(-sizes[: code.first_input] // (2 * LANES)) * LANES
-    small = np.flatnonzero(rooms[code.one + 1 :] <= _SMALL) + code.one + 1
-    constants, inputs = rooms[: code.first_input], rooms[code.first_input : code.one]
-    starts = np.concatenate([[LANES], constants, halves, inputs, rooms[small]]).cumsum()
-    homes, sources, results = np.split(starts, [code.first_input, code.first_input + code.one])
-    places = np.zeros(code.first_output, np.int64)
-    places[: code.one], places[small] = sources, results[:-1]
-    last_use, holes = np.array(program.last_use), np.empty(_MAX_HOLES, _HOLE)
-    end = _place(code, rooms, last_use, int(results[-1]), places, holes)
+_placed: WeakKeyDictionary[Program, Places] = WeakKeyDictionary()
+
+
+def place(program: Program) -> Places:
+    """Start every table on a cache line."""
+    if (places := _placed.get(program)) is None:
+        places = _placed[program] = _place(program)
+    return places
+
+
+def _place(program: Program) -> Places:
+    whole = replace(program, fixed=frozenset()) if program.fixed else program
+    sizes, first_input, one = np.array(whole.entries), program.inputs.start, program.one
+    rooms = -(-sizes // _LINE) * _LINE
+    halves = -(-sizes[:first_input] // (2 * _LINE)) * _LINE
+    small = np.flatnonzero(rooms[one + 1 :] <= _SMALL) + one + 1
+    constants, inputs = rooms[:first_input], rooms[first_input:one]
+    starts = np.concatenate([[_LINE], constants, halves, inputs, rooms[small]]).cumsum()
+    homes, sources, results = np.split(starts, [first_input, first_input + one])
+    places = np.zeros(len(sizes), np.int64)
+    places[:one], places[small] = sources, results[:-1]
+    heap, room, last_use = _Heap(int(results[-1])), rooms.tolist(), program.last_use
+    taken: dict[int, int] = {}
+    for index, (out, left, right, op, _) in enumerate(program.steps):
+        if room[out] > _SMALL and op < Op.DRAW:
+            places[out] = taken[out] = heap.take(room[out])
+        for table in (left, right):
+            if last_use[table] == index and table in taken:
+                heap.give(taken.pop(table), room[table])
     partials = min(MAX_PARTIAL_ENTRIES, max(program.products, default=0) // 16)
-    return Places(places, homes, int(results[0]), end, end + partials)
+    return Places(places, homes, int(results[0]), heap.end, heap.end + partials)
 
 
-@entry
-def _place(
-    code: Code,
-    rooms: np.ndarray,
-    last_use: np.ndarray,
-    end: int,
-    places: np.ndarray,
-    holes: np.ndarray,
-) -> int:
-    count = np.int64(0)
-    for index in range(len(code.steps)):
-        step = code.steps[index]
-        if step.op < DRAW and rooms[step.out] > _SMALL:
-            places[step.out], count, end = _take(holes, count, rooms[step.out], end)
-        for table in (step.left, step.right):
-            if last_use[table] == index and rooms[table] > _SMALL:
-                count = _give(holes, count, places[table], places[table] + rooms[table])
-    return end
+class _Heap:
+    """Memory up to `end`, with the holes in it."""
 
+    def __init__(self, end: int) -> None:
+        self.end = end
+        self._holes: list[tuple[int, int]] = []
+        """(room, start), in order."""
+        self._stop_of: dict[int, int] = {}
+        self._start_of: dict[int, int] = {}
 
-@inlined
-def _take(holes: np.ndarray, count: int, room: int, end: int) -> tuple[int, int, int]:
-    """Use the tightest hole that fits, or else grow the end. Returns (place, holes, end)."""
-    best, tightest = -1, np.iinfo(np.int64).max
-    for index in range(count):
-        spare = holes[index].stop - holes[index].start - room
-        if 0 <= spare < tightest:
-            best, tightest = index, spare
-        elif best < 0 and holes[index].stop == end:
-            best = index
-    if best < 0:
-        return end, count, end + room
-    start = holes[best].start
-    holes[best].start += room
-    if holes[best].start >= holes[best].stop:
-        count = _close(holes, count, best)
-    return start, count, max(end, start + room)
+    def take(self, room: int) -> int:
+        """The start of the tightest hole that fits, or else of the last, which then grows."""
+        index = bisect_left(self._holes, (room, 0))
+        fits = index < len(self._holes)
+        start = self._holes[index][1] if fits else self._start_of.get(self.end, self.end)
+        if (stop := self._close(start)) > start + room:
+            self._open(start + room, stop)
+        self.end = max(self.end, start + room)
+        return start
 
+    def give(self, start: int, room: int) -> None:
+        """Open a hole, joined with its neighbours."""
+        stop, start = self._close(start + room), self._start_of.get(start, start)
+        self._close(start)
+        self._open(start, stop)
 
-@inlined
-def _give(holes: np.ndarray, count: int, start: int, stop: int) -> int:
-    """Open a hole, joined with its neighbours. If there are too many, the smallest is forgotten."""
-    for index in range(count - 1, -1, -1):
-        if holes[index].stop == start or holes[index].start == stop:
-            start, stop = min(start, holes[index].start), max(stop, holes[index].stop)
-            count = _close(holes, count, index)
-    if count == len(holes):
-        least = 0
-        for index in range(count):
-            if holes[index].stop - holes[index].start < holes[least].stop - holes[least].start:
-                least = index
-        count = _close(holes, count, least)
-    holes[count].start, holes[count].stop = start, stop
-    return count + 1
+    def _open(self, start: int, stop: int) -> None:
+        self._stop_of[start], self._start_of[stop] = stop, start
+        insort(self._holes, (stop - start, start))
 
-
-@inlined
-def _close(holes: np.ndarray, count: int, index: int) -> int:
-    holes[index].start, holes[index].stop = holes[count - 1].start, holes[count - 1].stop
-    return count - 1
+    def _close(self, start: int) -> int:
+        """Remove the hole that begins here, if one does. Returns where it stopped."""
+        stop = self._stop_of.pop(start, start)
+        if stop > start:
+            del self._start_of[stop], self._holes[bisect_left(self._holes, (stop - start, start))]
+        return stop
