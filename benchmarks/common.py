@@ -16,7 +16,10 @@ from typing import Any
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
-    """The options that every benchmark takes."""
+    """The options that every benchmark takes. It times a process that has long been at work."""
+    from jtree.runtime.starting import without_stand_ins
+
+    without_stand_ins()
     options = argparse.ArgumentParser(description=description)
     options.add_argument("--json", type=Path, help="also write the figures to this file")
     return options

@@ -31,4 +31,6 @@ def times(case: Case) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    if hasattr(jtree, "warm_up"):  # The commit that is measured may be older than this file.
+        jtree.warm_up()
     print(json.dumps({job: t for case in STANDARD + WIDE for job, t in times(case).items()}))
