@@ -135,11 +135,8 @@ def _lower_slice(template: Template, kind: Kind, sparse: frozenset[int], smooth:
         Output(table, axes(scope, sizes)) for table, scope in zip(tables, layouts, strict=True)
     )
     total = propagation.close(choose=kind is Kind.BEST)
-    program = Program(
-        sizes=sizes,
-        scopes=tuple(builder.scopes),
+    program = builder.program(
         inputs=range(len(factors), builder.one),
-        steps=tuple(builder.steps),
         total=total,
         outputs=outputs,
         normalise=False,
@@ -158,12 +155,12 @@ class _OpenPropagation(Propagation):
     def __init__(self, tree: Tree, factors: Sequence[Scope]) -> None:
         self._closing, self._kept = len(factors) - 1, frozenset(factors[-1])
         super().__init__(tree, factors)
-        self.complements = {self.total: self._closing}
+        self._outside = self._closing
 
     def _assign_tables(self, factors: Sequence[Scope], fixed: frozenset[int]) -> None:
         # The kept variables are eliminated last, so they lie together in a root clique.
         for clique in {self._root, *(self.tree.home[variable] for variable in self._kept)}:
-            self._separators[clique] = self._separators[clique] | self._kept
+            self.separators[clique] |= self._kept
         super()._assign_tables(factors[:-1], fixed)
 
     def holder(self, scope: Scope) -> int:
@@ -177,7 +174,7 @@ class _OpenPropagation(Propagation):
 
     def close(self, choose: bool) -> int:
         """Write the total; with `choose`, the choices that undo it and all of collect."""
-        total = self.builder.combine(self.total, self._closing, frozenset())
+        total = self.builder.project(self.total, self._closing, frozenset())
         if choose:
             self._collect.append(self.builder.steps[-1])
             self.choose(Op.BEST)

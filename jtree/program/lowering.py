@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -84,66 +84,58 @@ def lower(skeleton: Skeleton, goal: Goal, fixed: frozenset[int] = frozenset()) -
     Every run of it must observe the variables in `fixed`, and the tree must be one for the
     scopes with those left out.
     """
-    sizes = tuple(skeleton.tree.sizes)
-    factors = skeleton.scopes
+    sizes, factors = skeleton.tree.sizes, skeleton.scopes
     maximise = frozenset(goal.variables if goal.kind in _MAXIMISING else ())
     propagation = Propagation(skeleton.tree, factors, fixed, maximise)
-    outputs = [
-        Output(table, axes(scope, sizes)) for table, scope in _finish(propagation, goal, factors)
-    ]
-    builder = propagation.builder
-    return Program(
-        sizes=sizes,
-        scopes=tuple(builder.scopes),
-        inputs=range(len(factors) - skeleton.varying, builder.one),
-        steps=tuple(builder.steps),
+    tables, scopes = _finish(propagation, goal, factors)
+    if 1 in sizes:
+        scopes = [axes(scope, sizes) for scope in scopes]
+    return propagation.builder.program(
+        inputs=range(len(factors) - skeleton.varying, propagation.builder.one),
         total=propagation.total,
-        outputs=tuple(outputs),
+        outputs=tuple(map(Output._make, zip(tables, scopes, strict=True))),
         normalise=not goal.log,
         cpts=skeleton.cpts if goal.kind in _PRUNABLE else (),
         sparse=skeleton.sparse,
-        fixed=fixed,
     )
 
 
 def _finish(
     propagation: Propagation, goal: Goal, factors: tuple[Scope, ...]
-) -> list[tuple[int, Scope]]:
-    """Write the steps that follow collect, and return the output tables with their scopes."""
+) -> tuple[list[int], Sequence[Scope]]:
+    """Write the steps that follow collect, and return the output tables and their scopes."""
+    tree = propagation.tree
     match goal.kind:
         case Kind.MARGINALS:
-            return [(table, (variable,)) for variable, table in enumerate(propagation.marginals())]
+            return propagation.marginals(), propagation.likelihoods
         case Kind.JOINT:
-            return [(propagation.joint(frozenset(goal.variables)), goal.variables)]
+            return [propagation.joint(frozenset(goal.variables))], [tuple(goal.variables)]
         case Kind.GRADIENTS if goal.variables:
             tables = propagation.distribute([(len(factors) + v, None) for v in goal.variables])
-            return [(table, (v,)) for table, v in zip(tables, goal.variables, strict=True)]
+            return tables, [(variable,) for variable in goal.variables]
         case Kind.FACTOR_BELIEFS | Kind.GRADIENTS:
             requests = [
                 (factor, frozenset(scope) if goal.kind is Kind.FACTOR_BELIEFS else None)
                 for factor, scope in enumerate(factors)
             ]
-            return list(zip(propagation.distribute(requests), factors, strict=True))
+            return propagation.distribute(requests), factors
         case Kind.CALIBRATION:
             beliefs, upward, downward = propagation.calibrate()
-            tree = propagation.tree
-            scopes = [*(tuple(sorted(clique)) for clique in tree.cliques), *2 * separators(tree)]
-            return list(zip([*beliefs, *upward, *downward], scopes, strict=True))
+            cliques = [tuple(sorted(clique)) for clique in tree.cliques]
+            return [*beliefs, *upward, *downward], [*cliques, *2 * separators(tree)]
         case Kind.MESSAGES:
-            return list(zip(propagation.messages, separators(propagation.tree), strict=False))
+            return propagation.messages[:-1], separators(tree)
         case Kind.OPTIONS:
-            cliques, homes = propagation.tree.cliques, propagation.tree.home
-            return [
-                (propagation.product(homes[v]), tuple(sorted(cliques[homes[v]])))
-                for v in goal.variables
-            ]
+            homes = [tree.home[variable] for variable in goal.variables]
+            cliques = [tuple(sorted(tree.cliques[home])) for home in homes]
+            return [propagation.product(home) for home in homes], cliques
         case Kind.SAMPLE:
             propagation.choose(Op.DRAW)
         case Kind.BEST:
             propagation.choose(Op.BEST)
         case Kind.MARGINAL_MAP:
             propagation.choose(Op.BEST, only=Op.MAX)
-    return []
+    return [], []
 
 
 def separators(tree: Tree) -> list[Scope]:

@@ -8,12 +8,17 @@ A table times its complement is its belief.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import chain, count
+from math import inf
 
-from jtree.program.builder import Builder
+from jtree.program.builder import Builder, Variables
 from jtree.program.steps import Op, Scope, Step
 from jtree.structure import Tree
+
+Group = tuple[int, ...]
+"""A factor or a message, and the likelihoods that are multiplied into it first."""
 
 
 def axes(scope: Iterable[int], sizes: Sequence[int]) -> Scope:
@@ -31,154 +36,170 @@ class Propagation:
         self,
         tree: Tree,
         factors: Sequence[Scope],
-        fixed: frozenset[int] = frozenset(),
+        fixed: Variables = frozenset(),
         maximise: Collection[int] = (),
     ) -> None:
-        likelihoods = [(v,) if size > 1 else () for v, size in enumerate(tree.sizes)]
+        self.likelihoods = [(v,) if size > 1 else () for v, size in enumerate(tree.sizes)]
+        """The scope of each variable's likelihood."""
         sources = [axes(scope, tree.sizes) for scope in factors] if 1 in tree.sizes else factors
-        self.builder = Builder(tree.sizes, [*sources, *likelihoods], len(factors), fixed)
-        self.tree = tree
+        builder = Builder(tree.sizes, [*sources, *self.likelihoods], len(factors), fixed)
+        self.builder, self.tree = builder, tree
         self._first_likelihood = len(factors)
         self._root = len(tree.cliques)
         self._parents = [self._root if parent < 0 else parent for parent in tree.parents]
-        cliques = [frozenset(clique) for clique in tree.cliques] + [frozenset()]
-        self._separators = [cliques[c] & cliques[p] for c, p in enumerate(self._parents)]
-        self._separators.append(frozenset())
+        cliques = [*tree.cliques, ()]
+        self.separators = [
+            builder.layouts[frozenset(clique).intersection(cliques[parent])][0]
+            for clique, parent in zip(cliques, [*self._parents, self._root], strict=True)
+        ]
         self._children: list[list[int]] = [[] for _ in cliques]
         for child, parent in enumerate(self._parents):
             self._children[parent].append(child)
         self._assign_tables(factors, fixed)
 
         self.messages: list[int] = []
-        for clique, separator in enumerate(self._separators):
-            groups = self._groups(clique, {})
-            self.messages.append(self.builder.eliminate(groups, separator, maximise))
+        for clique, separator in enumerate(self.separators):
+            groups = self._groups(clique, self.messages)
+            self.messages.append(builder.eliminate(groups, separator, maximise))
         self.total = self.messages[-1]
-        self._collect = list(self.builder.steps)
-        self.complements = {self.builder.one: self.total, self.total: self.builder.one}
+        self._collect = list(builder.steps)
+        self._outside = builder.one
+        """The complement of the total."""
 
-    def _assign_tables(self, factors: Sequence[Scope], fixed: frozenset[int]) -> None:
+    def _assign_tables(self, factors: Sequence[Scope], fixed: Variables) -> None:
         """Give each factor a clique, and each likelihood the smallest table over its variable."""
-        builder, tree = self.builder, self.tree
-        position = [0] * len(tree.sizes)
-        for index, variable in enumerate(tree.order):
-            position[variable] = index
-        self._local: list[list[list[int]]] = [[] for _ in self._separators]
-        self._riders: list[list[int]] = [[] for _ in self._separators]
-        hosts: dict[int, tuple[int, list[int]]] = {}
+        builder, home, root = self.builder, self.tree.home, self._root
+        self._local: list[list[Group]] = [[] for _ in self.separators]
+        """The groups of each clique, but for its children's messages."""
+        with_factor: list[Group] = [()] * len(factors)
+        self._with_message: list[Group] = [()] * len(self.separators)
+        """The likelihoods that are multiplied into each clique's message."""
 
-        def offer(variables: Iterable[int], entries: int, group: list[int]) -> None:
+        # A table is a factor's number, or -1 less a clique's number for its message.
+        smallest: list[float] = [inf] * len(home)
+        hosts = [0] * len(home)
+        tables = chain(range(len(factors)), count(-1, -1))
+        sets = chain(builder.free[: len(factors)], self.separators)
+        for table, variables in zip(tables, sets, strict=False):
+            entries = builder.layouts[variables][2]
             for variable in variables:
-                if variable not in hosts or entries < hosts[variable][0]:
-                    hosts[variable] = (entries, group)
+                if entries < smallest[variable]:
+                    smallest[variable], hosts[variable] = entries, table
+        alone = []
+        for variable, host in enumerate(hosts):
+            likelihood = self._first_likelihood + variable
+            if not builder.free[likelihood]:
+                alone.append((root, likelihood))
+            elif smallest[variable] == inf:
+                alone.append((home[variable], likelihood))
+            elif host >= 0:
+                with_factor[host] += (likelihood,)
+            else:
+                self._with_message[-1 - host] += (likelihood,)
 
         for factor, scope in enumerate(factors):
             # One-state variables count here, so that every message spans its whole separator.
-            placed, group = set(scope) - fixed if fixed else scope, [factor]
-            clique = tree.home[min(placed, key=position.__getitem__)] if placed else self._root
-            self._local[clique].append(group)
-            offer(builder.free[factor], builder.entries[factor], group)
-        for separator, riders in zip(self._separators, self._riders, strict=True):
-            offer(separator, builder.size(separator), riders)
-        for variable, home in enumerate(tree.home):
-            likelihood = self._first_likelihood + variable
-            if not builder.free[likelihood]:
-                self._local[self._root].append([likelihood])
-            elif variable in hosts:
-                hosts[variable][1].append(likelihood)
-            else:
-                self._local[home].append([likelihood])
+            clique = root
+            for variable in scope:
+                if home[variable] < clique and variable not in fixed:
+                    clique = home[variable]
+            self._local[clique].append((factor, *with_factor[factor]))
+        for clique, likelihood in alone:
+            self._local[clique].append((likelihood,))
 
-    def _groups(self, clique: int, replaced: Mapping[int, int]) -> list[list[int]]:
+    def _groups(self, clique: int, messages: Sequence[int]) -> list[Group]:
         """The tables of a clique: its factors and its children's messages, with likelihoods."""
-        return self._local[clique] + [
-            [replaced.get(child, self.messages[child]), *self._riders[child]]
-            for child in self._children[clique]
-        ]
+        groups = self._local[clique].copy()
+        for child in self._children[clique]:
+            groups.append((messages[child], *self._with_message[child]))
+        return groups
 
-    def distribute(self, requests: Sequence[tuple[int, frozenset[int] | None]]) -> list[int]:
+    def distribute(self, requests: Sequence[tuple[int, Variables | None]]) -> list[int]:
         """For each (table, variables): its belief over those variables; for None, its complement.
 
         Each belief is written as soon as its complement is, so that large tables die early.
         """
-        builder, complements = self.builder, self.complements
+        builder, answers = self.builder, [0] * len(requests)
+        project, free, one = builder.project, builder.free, builder.one
         asked: dict[int, list[int]] = {}
         for index, (table, _) in enumerate(requests):
             asked.setdefault(table, []).append(index)
         needed = self._with_descendants(asked)
-        answers = [builder.one] * len(requests)
+        needed[one] = False
 
-        def answer(table: int) -> None:
-            for index in asked.get(table, ()):
-                onto, complement = requests[index][1], complements[table]
-                answers[index] = (
-                    complement if onto is None else builder.project(table, complement, onto)
-                )
+        def answer(table: int, complement: int) -> None:
+            for index in asked.pop(table, ()):
+                onto = requests[index][1]
+                answers[index] = complement if onto is None else project(table, complement, onto)
 
-        answer(builder.one)
-        answer(self.total)
+        answer(self.total, self._outside)
+        answer(one, self.total)
+        complements = {self.total: self._outside}
         for out, left, right, _, _ in reversed(self._collect):
-            for table, other in ((left, right), (right, left)):
-                if table in needed and table != builder.one:
-                    onto = builder.free[table]
-                    complements[table] = builder.project(complements[out], other, onto)
-                    answer(table)
+            if needed[out]:
+                outside = complements.pop(out, one)
+                for table, other in ((left, right), (right, left)):
+                    if needed[table]:
+                        complement = project(outside, other, free[table])
+                        if table > one:
+                            complements[table] = complement
+                        if table in asked:
+                            answer(table, complement)
         return answers
 
-    def _with_descendants(self, tables: Iterable[int]) -> set[int]:
-        """The tables, and all that collect makes from them."""
-        found = set(tables)
+    def _with_descendants(self, tables: Iterable[int]) -> list[bool]:
+        """For each table, whether it is one of these, or collect makes it from one."""
+        found = [False] * len(self.builder.free)
+        for table in tables:
+            found[table] = True
         for out, left, right, _, _ in self._collect:
-            if left in found or right in found:
-                found.add(out)
+            if found[left] or found[right]:
+                found[out] = True
         return found
 
     def marginals(self) -> list[int]:
         """The belief of each variable, from whichever table gives it in the fewest products."""
-        builder = self.builder
-        free, entries = builder.free, builder.entries
+        free, entries, products = self.builder.free, self.builder.entries, self.builder.products
         # A step that reduces a variable needs its complement whichever table is chosen.
-        needed = self._with_descendants(step.out for step in self._collect if self._reduces(step))
-        price = {self.total: 0}
-        for out, left, right, _, _ in reversed(self._collect):
+        needed = self._with_descendants([step.out for step in self._reductions()])
+        prices, variables = [0] * len(free), len(self.tree.sizes)
+        least: list[float] = [inf] * variables
+        best = [self.total] * variables
+        for index in reversed(range(len(self._collect))):
+            out, left, right, _, _ = self._collect[index]
             for table in (left, right):
-                work = 0 if table in needed else price[out] + builder.size(free[left] | free[right])
-                price[table] = work
-        best: dict[int, tuple[int, int]] = {}
-        for table, work in price.items():
-            for variable in free[table]:
-                if variable not in best or work + entries[table] < best[variable][0]:
-                    best[variable] = (work + entries[table], table)
-        return self.distribute(
-            [
-                (best[variable][1] if variable in best else self.total, frozenset((variable,)))
-                for variable in range(len(self.tree.sizes))
-            ]
-        )
+                cost = entries[table]
+                if not needed[table]:
+                    prices[table] = prices[out] + products[index]
+                    cost += prices[table]
+                for variable in free[table]:
+                    if cost < least[variable]:
+                        least[variable], best[variable] = cost, table
+        likelihoods = free[self._first_likelihood : self.builder.one]
+        return self.distribute(list(zip(best, likelihoods, strict=True)))
 
-    def _reduces(self, step: Step) -> bool:
-        free = self.builder.free
-        return not (free[step.left] <= free[step.out] >= free[step.right])
+    def _reductions(self) -> list[Step]:
+        """The steps of collect that reduce a variable."""
+        entries = self.builder.entries
+        steps = zip(self._collect, self.builder.products, strict=False)
+        return [step for step, products in steps if entries[step[0]] < products]
 
     def choose(self, op: Op, only: Op | None = None) -> None:
         """Undo the reductions from the root to the leaves, choosing states. `only` selects some."""
-        self.builder.steps += [
-            Step(step.out, step.left, step.right, op)
-            for step in reversed(self._collect)
-            if self._reduces(step) and only in (None, step.op)
-        ]
+        steps = self._reductions()[::-1]
+        self.builder.choose(steps if only is None else [s for s in steps if s.op is only], op)
 
-    def joint(self, variables: frozenset[int]) -> int:
+    def joint(self, variables: Variables) -> int:
         """The belief over any variables: collect again, keeping them, over the cliques between."""
         subtree = self._subtree(variables)
         (downward,) = self.distribute([(self.messages[subtree[-1]], None)])
-        carried: dict[int, int] = {}
+        carried = self.messages.copy()
         for clique in subtree[:-1]:
-            keep = self._separators[clique] | variables
+            keep = self.separators[clique] | variables
             carried[clique] = self.builder.eliminate(self._groups(clique, carried), keep)
-        return self.builder.eliminate([*self._groups(subtree[-1], carried), [downward]], variables)
+        return self.builder.eliminate([*self._groups(subtree[-1], carried), (downward,)], variables)
 
-    def _subtree(self, variables: frozenset[int]) -> list[int]:
+    def _subtree(self, variables: Variables) -> list[int]:
         """Connected cliques that between them hold the variables, children before parents."""
         tree = self.tree
         frontier, covered = [], set[int]()
@@ -203,5 +224,5 @@ class Propagation:
 
     def product(self, clique: int, *others: int) -> int:
         """The product of a clique's own tables, its children's messages and any `others`."""
-        groups = [*self._groups(clique, {}), *([other] for other in others)]
-        return self.builder.eliminate(groups, self.tree.cliques[clique])
+        groups = [*self._groups(clique, self.messages), *zip(others)]
+        return self.builder.eliminate(groups, frozenset(self.tree.cliques[clique]))

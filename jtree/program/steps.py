@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from itertools import compress
 from math import prod
 from typing import NamedTuple
 
@@ -131,7 +132,7 @@ class Program:
     @cached_property
     def choices(self) -> int:
         """The number of DRAW and BEST steps."""
-        return sum(step.op >= Op.DRAW for step in self.steps)
+        return self.products.count(0)
 
     @cached_property
     def last_use(self) -> list[int]:
@@ -148,16 +149,24 @@ class Program:
     @cached_property
     def peak_entries(self) -> int:
         """The most table entries alive at once, if each is freed at its last use."""
-        entries = self.entries
-        freed = [0] * (len(self.steps) + 1)
-        for table, index in enumerate(self.last_use):
-            freed[index] += entries[table]
-        peak = alive = sum(entries[: self.one + 1])
-        for index, step in enumerate(self.steps):
-            if step.op < Op.DRAW:
-                alive += entries[step.out]
-                peak = max(peak, alive)
-            alive -= freed[index]
+        entries, sources = self.entries, self.one + 1
+        # From the last step backwards, a table comes to life at its last use.
+        is_alive = [True] * sources + [False] * (len(entries) - sources)
+        for table in (self.total, *[output.table for output in self.outputs]):
+            is_alive[table] = True
+        peak = alive = sum(compress(entries, is_alive))
+        choice = Op.DRAW
+        for out, left, right, op, _ in reversed(self.steps):
+            if not is_alive[left]:
+                is_alive[left], alive = True, alive + entries[left]
+            if not is_alive[right]:
+                is_alive[right], alive = True, alive + entries[right]
+            if op < choice:
+                if not is_alive[out]:
+                    alive += entries[out]
+                if alive > peak:
+                    peak = alive
+                alive -= entries[out]
         return peak
 
     def __repr__(self) -> str:

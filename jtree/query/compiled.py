@@ -64,12 +64,12 @@ def compile(
     """
     options = Options(backend, effort, max_memory, threads, once, executor, max_seconds)
     compiled = CompiledModel(model, options, order)
-    if compiled.solver.deferred:
-        if isinstance(backend, str) and backend != "auto":
+    if backend != "auto":  # One that is unknown, or that declines the model, is refused at once.
+        if isinstance(backend, str):
             look_up(backend, backends(), "backend")
-    else:
-        with suppress(TooLargeError):  # Evidence may still bring a query within the limits.
-            compiled.solver.whole.engine.plan(MARGINALS)
+        if not compiled.solver.deferred:
+            with suppress(TooLargeError):  # Evidence may still bring a query within the limits.
+                compiled.solver.whole.engine.plan(MARGINALS)
     return compiled
 
 
