@@ -8,7 +8,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numba
+try:
+    import numba
+except Exception as error:  # A missing library is an `OSError`, and a wrong numpy can be anything.
+    raise ImportError(f"numba cannot be imported: {error}") from error
 
 
 class Kernel:

@@ -9,7 +9,7 @@ from math import prod
 
 import numpy as np
 
-from jtree.structure.rotations import JoinTree, number_variables
+from jtree.structure.rotations import JoinTree
 from jtree.structure.tree import Tree, positions
 
 
@@ -64,7 +64,14 @@ def join_tree(tree: Tree, scopes: Sequence[Sequence[int]]) -> JoinTree:
 
 
 def elimination_order(tree: JoinTree) -> list[int]:
-    """An order in which no clique is larger than a product of the join tree."""
-    rank = np.zeros(len(tree.sizes), np.int64)
-    number_variables(tree, np.resize(tree.roots, len(tree.children)), rank)
-    return np.argsort(-rank).tolist()
+    """An order in which no clique is larger than a product of the join tree.
+
+    It is the reverse of that in which variables first appear on the way down from the roots.
+    """
+    nodes, children = tree.roots.tolist(), tree.children.tolist()
+    for node in nodes:
+        if node >= tree.leaves:
+            nodes += children[node]
+    in_use = np.arange(tree.separator.shape[1]) < tree.length[nodes, None]
+    downwards = dict.fromkeys(tree.separator[nodes][in_use].tolist())
+    return list(reversed(downwards))

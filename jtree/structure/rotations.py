@@ -9,12 +9,17 @@ Panteleev and Yung 2021, "Multi-tensor contraction for XEB verification of quant
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jtree.jit import kernel
+
+# A first process waits for this file to compile, since the tree must not depend on the cache. So
+# kernels allocate nothing, and have only the wrappers that are called.
+_LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_routine = kernel(no_cpython_wrapper=True, **_LEAN)
 
 
 class JoinTree(NamedTuple):
@@ -37,13 +42,21 @@ class JoinTree(NamedTuple):
     """(nodes,) the entries of a table over both children's separators."""
 
 
-@kernel(error_model="numpy")
 def anneal(tree: JoinTree, temperatures: NDArray[np.float64], seed: np.uint64) -> None:
     """For each temperature, sweep over the inner nodes and try one rotation at each."""
-    lower_marks = np.zeros(len(tree.sizes), np.int64)
-    upper_marks = np.zeros(len(tree.sizes), np.int64)
+    _anneal(tree, temperatures, seed, *np.zeros((2, len(tree.sizes)), np.int64))
+
+
+@kernel(**_LEAN)
+def _anneal(
+    tree: JoinTree,
+    temperatures: NDArray[np.float64],
+    seed: np.uint64,
+    lower_marks: NDArray[np.int64],
+    upper_marks: NDArray[np.int64],
+) -> None:
     children, product_entries = tree.children, tree.product_entries
-    random, stamp = seed, 0
+    random, stamp = seed, np.int64(0)
     for temperature in temperatures:
         for node in range(tree.leaves, len(children)):
             random = next_random(random)
@@ -68,7 +81,7 @@ def anneal(tree: JoinTree, temperatures: NDArray[np.float64], seed: np.uint64) -
             product_entries[child], product_entries[node] = lower, upper
 
 
-@kernel
+@_routine
 def next_random(state: np.uint64) -> np.uint64:
     """Marsaglia's xorshift generator. The state is never zero."""
     state ^= state << np.uint64(13)
@@ -76,7 +89,7 @@ def next_random(state: np.uint64) -> np.uint64:
     return state ^ state << np.uint64(17)
 
 
-@kernel
+@_routine
 def mark_union(tree: JoinTree, a: int, b: int, marks: NDArray[np.int64], stamp: int) -> float:
     """Stamp the variables of two separators, and return the entries of a table over them all."""
     if tree.length[a] < tree.length[b]:
@@ -92,7 +105,7 @@ def mark_union(tree: JoinTree, a: int, b: int, marks: NDArray[np.int64], stamp: 
     return entries
 
 
-@kernel
+@_routine
 def set_separator(
     tree: JoinTree, node: int, a: int, b: int, marks: NDArray[np.int64], stamp: int
 ) -> None:
@@ -107,21 +120,3 @@ def set_separator(
                 entries *= tree.sizes[variable]
                 length += 1
     tree.length[node], tree.separator_entries[node] = length, entries
-
-
-@kernel
-def number_variables(tree: JoinTree, queue: NDArray[np.uint32], rank: NDArray[np.int64]) -> None:
-    """Number the variables from 1 as they first appear on the way down from the roots.
-
-    `queue`, of shape (nodes,), starts with the roots; `rank`, of shape (variables,), with zeros.
-    """
-    end, count = len(tree.roots), 0
-    for start in range(len(queue)):
-        node = queue[start]
-        for i in range(tree.length[node]):
-            if rank[tree.separator[node, i]] == 0:
-                count += 1
-                rank[tree.separator[node, i]] = count
-        if node >= tree.leaves:
-            queue[end], queue[end + 1] = tree.children[node, 0], tree.children[node, 1]
-            end += 2

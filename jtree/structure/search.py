@@ -43,9 +43,11 @@ def search(
     pool.add(tree)
     entries, _ = pool.best()
     start = join_tree(tree, cover)
-    with budget.paused():  # The first call of a kernel loads or compiles it.
-        anneal(start, np.zeros(0), np.uint64(1))
-        elimination_order(start)
+    try:
+        with budget.paused():  # The first call of a kernel loads or compiles it.
+            anneal(start, np.zeros(0), np.uint64(1))
+    except Exception:  # A broken numba or LLVM can raise anything.
+        return tree
     repeats = 0
     for temperature in cycle(TEMPERATURES):
         affordable = budget.left(tree.table_entries) / len(cover)

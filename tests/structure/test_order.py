@@ -122,3 +122,14 @@ def test_cheap_trees_do_not_import_numba():
 def test_published_optima(file, optimum):
     model = jtree.load(DATA / "networks" / file)
     assert jtree.triangulate(model, effort=Moves(3_000_000)).table_entries == optimum
+
+
+def test_a_broken_numba_leaves_a_greedy_order(tmp_path):
+    (tmp_path / "numba.py").write_text("raise OSError('no shared library')")
+    code = (
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r}); "
+        "from jtree.structure import find_order; "
+        "grid = [(v, w) for v in range(400) for w in (v + 1, v + 20) if w < 400]; "
+        "print(sorted(find_order([2] * 400, grid)) == list(range(400)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "True"
