@@ -24,6 +24,9 @@ class Skeleton(NamedTuple):
     """As in `Program`."""
     varying: int = 0
     """How many of the factors, counted from the end, each case supplies for itself."""
+    hidden: frozenset[int] = frozenset()
+    """Variables whose likelihoods are all one and whose marginals are not read. Those take no
+    steps, except in a program that chooses, where a backend may find a state by its likelihood."""
 
 
 class Kind(IntEnum):
@@ -62,6 +65,7 @@ class Goal(NamedTuple):
 
 
 _MAXIMISING = (Kind.MARGINAL_MAP, Kind.OPTIONS, Kind.MESSAGES)
+_CHOOSING = (Kind.SAMPLE, Kind.BEST, Kind.MARGINAL_MAP)
 _PRUNABLE = (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
 
 
@@ -86,7 +90,8 @@ def lower(skeleton: Skeleton, goal: Goal, fixed: frozenset[int] = frozenset()) -
     """
     sizes, factors = skeleton.tree.sizes, skeleton.scopes
     maximise = frozenset(goal.variables if goal.kind in _MAXIMISING else ())
-    propagation = Propagation(skeleton.tree, factors, fixed, maximise)
+    hidden = frozenset() if goal.kind in _CHOOSING else skeleton.hidden - fixed
+    propagation = Propagation(skeleton.tree, factors, fixed, maximise, hidden)
     tables, scopes = _finish(propagation, goal, factors)
     if 1 in sizes:
         scopes = [axes(scope, sizes) for scope in scopes]

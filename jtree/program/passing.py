@@ -38,12 +38,13 @@ class Propagation:
         factors: Sequence[Scope],
         fixed: Variables = frozenset(),
         maximise: Collection[int] = (),
+        hidden: Collection[int] = (),
     ) -> None:
         self.likelihoods = [(v,) if size > 1 else () for v, size in enumerate(tree.sizes)]
         """The scope of each variable's likelihood."""
         sources = [axes(scope, tree.sizes) for scope in factors] if 1 in tree.sizes else factors
         builder = Builder(tree.sizes, [*sources, *self.likelihoods], len(factors), fixed)
-        self.builder, self.tree = builder, tree
+        self.builder, self.tree, self._hidden = builder, tree, hidden
         self._first_likelihood = len(factors)
         self._root = len(tree.cliques)
         self._parents = [self._root if parent < 0 else parent for parent in tree.parents]
@@ -88,6 +89,8 @@ class Propagation:
         alone = []
         for variable, host in enumerate(hosts):
             likelihood = self._first_likelihood + variable
+            if variable in self._hidden and smallest[variable] < inf:
+                continue
             if not builder.free[likelihood]:
                 alone.append((root, likelihood))
             elif smallest[variable] == inf:
@@ -175,6 +178,8 @@ class Propagation:
                 for variable in free[table]:
                     if cost < least[variable]:
                         least[variable], best[variable] = cost, table
+        for variable in self._hidden:
+            best[variable] = self.total
         likelihoods = free[self._first_likelihood : self.builder.one]
         return self.distribute(list(zip(best, likelihoods, strict=True)))
 

@@ -18,7 +18,7 @@ from jtree.domain.labels import Auxiliary, Label
 from jtree.domain.variables import Domain
 from jtree.models import BayesNet, Factor, NoisyMax
 from jtree.query.entries import GRADIENTS, Entries
-from jtree.runtime.families import solver_for
+from jtree.runtime.families import FamilySolver, solver_for
 from jtree.runtime.graph import spans
 from jtree.runtime.solver import LOG_MARGINALS, Solver
 
@@ -98,7 +98,8 @@ class Parameters(Entries):
                 same = np.eye(len(cpt.leak))
                 effects, leak = (same,) * len(levels), same[cpt.levels[0]]
                 net.set_family(NoisyMax(cpt.child, tuple(levels), effects, leak, cpt.levels))
-        solver = solver_for(net, self.solver.options) if unfolded else self.solver
+        make = FamilySolver if self.solver.families else solver_for
+        solver = make(net, self.solver.options) if unfolded else self.solver
         return solver, np.array(wanted, np.int64)
 
 

@@ -51,7 +51,7 @@ class Chained:
         factors, chains = [outer.factors[index] for index in pruned.tables], []
         for index, merged in pruned.families:
             scope, combination = network.families[index]
-            if merged.members > 1 or not is_small(outer.sizes, scope, options):
+            if len(merged.members) > 1 or not is_small(outer.sizes, scope, options):
                 chains.append((numbered([*merged.parents, scope[-1]]), merged, combination))
             else:
                 scopes.append(numbered(outer.scopes[index] or scope))
@@ -71,7 +71,11 @@ class Chained:
                 scopes += own
         names = [(outer.names or range(len(outer.sizes)))[variable] for variable in sources]
         names += ["a level"] * (len(sizes) - len(names))
-        self.graph = NumberedGraph(tuple(sizes), tuple(scopes), factors, names=names)
+        needed = pattern.observed | pattern.weighed | pattern.asked
+        hidden = frozenset(range(len(sizes))).difference(
+            i for i, v in enumerate(sources) if v in needed
+        )
+        self.graph = NumberedGraph(tuple(sizes), tuple(scopes), factors, 0, names, hidden)
         self._numbers = np.full(len(outer.sizes), -1)
         self._numbers[pruned.variables] = range(len(pruned.variables))
         self._columns = spans(network.offsets, pruned.variables)

@@ -60,6 +60,9 @@ HUGE_TREE_ENTRIES = 10**10
 COMFORTABLE_BYTES = 2**28
 """A plan that needs far more is tried in less memory, even where the limit allows it."""
 
+MODEST_BYTES, MODEST_ENTRIES = 14 * 10**8, 4 * 10**10
+"""By default, a query's own chains run in so much memory, if their tree is at most this large."""
+
 SPREAD_SECONDS = 2.0
 """A longer plan is sliced so that the workers of a cluster can share it."""
 
@@ -77,6 +80,9 @@ READY_SEARCH_SECONDS = 3.5
 
 WIDEST_PLAN_ENTRIES = 10**13
 """A query's greedy tree is given up at this size."""
+
+SEARCHED_ENTRIES = 3 * 10**7
+"""A query's own greedy tree runs as it is, up to this size."""
 
 SEARCH_GAIN = 10
 """How many times smaller than the greedy tree a search may be hoped to find one."""

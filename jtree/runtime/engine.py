@@ -66,7 +66,9 @@ class Engine:
         graph = self.graph
         if self._tree is None:
             self._tree = sparser_tree(self._search(), graph.scopes, graph.factors)
-        return Skeleton(self._tree, graph.scopes, graph.cpts, graph.sparse, graph.varying)
+        return Skeleton(
+            self._tree, graph.scopes, graph.cpts, graph.sparse, graph.varying, graph.hidden
+        )
 
     def _search(self, last: tuple[int, ...] = ()) -> Tree:
         sizes, scopes = self.graph.sizes, self.graph.scopes

@@ -30,6 +30,8 @@ class NumberedGraph(NamedTuple):
     """How many scopes, counted from the end, have no factor because each case supplies one."""
     names: Sequence[object] = ()
     """What an error calls each variable. Without them, it gives the number."""
+    hidden: frozenset[int] = frozenset()
+    """Variables that no case observes or weighs, and whose marginals nobody reads."""
 
     @property
     def sparse(self) -> frozenset[int]:

@@ -48,7 +48,11 @@ class Candidate:
 
     @property
     def search_seconds(self) -> float:
-        return worthwhile_seconds(self._greedy.table_entries) if self._greedy else 0.0
+        return (
+            worthwhile_seconds(self._greedy.table_entries)
+            if self._greedy and self.entries > costs.SEARCHED_ENTRIES
+            else 0.0
+        )
 
     @property
     def has_engine(self) -> bool:

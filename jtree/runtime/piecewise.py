@@ -1,14 +1,16 @@
 """Marginals that are too costly together, though each is within reach.
 
-A variable that no evidence depends on matters only to its own marginal and its descendants'. But
-asking about thousands of them at once, such as every unobserved finding, ties all their causes.
+A variable that the evidence does not need can be pruned or merged away, unless it is asked about.
+Asking about thousands at once, such as every unobserved finding, ties all their causes together.
+Most of them take just one more row on the plan of the evidence. The rest get plans of their own.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 from math import inf
 
 import numpy as np
@@ -16,108 +18,193 @@ import numpy as np
 from jtree.contract import Result
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
-from jtree.floats import standard_arithmetic
+from jtree.floats import log_of, standard_arithmetic
+from jtree.program import Goal, Kind
 from jtree.runtime import costs
-from jtree.runtime.graph import spans
-from jtree.runtime.pruning import Network, Pattern
+from jtree.runtime.graph import Family, spans
+from jtree.runtime.options import Options
+from jtree.runtime.ordering import Candidate
+from jtree.runtime.pruning import Network, Pattern, Pruned
 
 LEAST_COMPLEMENT = 1e-4
 """A smaller probability would lose too many digits if it were taken as one less another."""
 
 
-def pieces(
-    network: Network, pattern: Pattern, together: float, seconds: Callable[[Pattern], float]
-) -> Sequence[Pattern]:
-    """Patterns that share out the asked variables; none if they would take `together` seconds."""
-    if not together:
-        return ()
-    found = [pattern._replace(asked=frozenset(group)) for group in _groups(network, pattern)]
-    if len(found) < 2 or together == inf:
-        return found if len(found) > 1 else ()
-    first = seconds(found[0])
-    if first * len(found) > together:
-        return ()
-    left = together - first
-    return found if all((left := left - seconds(piece)) > 0 for piece in found[1:]) else ()
+class Piecewise:
+    """The marginals of one pattern's rows. `run` answers a pattern, and `candidate` sizes it up."""
+
+    def __init__(
+        self,
+        network: Network,
+        options: Options,
+        candidate: Callable[[Pattern], Candidate],
+        run: Callable[[Pattern, Goal, Cases], Result],
+    ) -> None:
+        self._network, self._options, self._candidate, self._run = network, options, candidate, run
+
+    @standard_arithmetic()
+    def marginals(self, pattern: Pattern, goal: Goal, cases: Cases) -> Result:
+        rows, offsets = len(cases.states), self._network.offsets
+        known = self._leaves(pattern, cases)
+        rest = pattern._replace(asked=pattern.asked.difference(known))
+        parts = [rest]
+        if (together := self._seconds(rest, rows, or_cheap=0.0)) > 0:
+            base = self._network.prune(pattern._replace(asked=frozenset()))
+            known |= self._levels(rest, base, cases)
+            rest = pattern._replace(asked=pattern.asked.difference(known))
+            together = self._seconds(rest, rows, or_cheap=0.0)
+            parts = self._pieces(rest, base, rows, together) if together else [rest]
+        if parts == [pattern]:
+            return self._run(pattern, goal, cases)
+        values = np.empty((rows, offsets[-1]))
+        for part in parts:
+            wanted = np.array(sorted(part.asked), np.int64)
+            result = self._run(part, goal, replace(cases, wanted=wanted))
+            values[:, spans(offsets, wanted)] = result.values
+        if known:
+            logs = np.hstack([*known.values()])
+            values[:, spans(offsets, [*known])] = (
+                logs if goal.log else np.exp(logs - result.totals[:, None])
+            )
+        return Result(
+            result.totals,
+            values if cases.wanted is None else values.take(spans(offsets, cases.wanted), 1),
+        )
+
+    def _seconds(self, pattern: Pattern, rows: int, or_cheap: float | None = None) -> float:
+        with suppress(TooLargeError):
+            candidate = self._candidate(pattern)
+            is_cheap = candidate.is_cheap(rows) and not self._options.strategy.pieces
+            return or_cheap if is_cheap and or_cheap is not None else candidate.seconds(rows)
+        return inf
+
+    def _totals(
+        self, pattern: Pattern, cases: Cases, logs: np.ndarray, free: int = -1
+    ) -> np.ndarray:
+        """(rows, lines): each row's total under each line of `logs`, with `free` unobserved."""
+        totals = []
+        for case in cases.blocks(1):
+            states = np.where(np.arange(case.states.size) == free, -1, case.states).repeat(
+                len(logs), 0
+            )
+            weights = logs if case.log_weights is None else logs + case.log_weights
+            totals.append(self._run(pattern, Goal(Kind.TOTAL), Cases(states, weights)).totals)
+        return np.array(totals)
+
+    def _leaves(self, pattern: Pattern, cases: Cases) -> dict[int, np.ndarray]:
+        """The log weights of many two-state leaves, each from a row in which it is absent."""
+        network, width = self._network, self._network.offsets[-1]
+        binary = np.flatnonzero((network.leaves >= 0) & (np.diff(network.offsets) == 2)).tolist()
+        leaves = sorted(pattern.asked.intersection(binary) - pattern.observed - pattern.weighed)
+        if len(leaves) < (1 if self._options.strategy.pieces else costs.MANY_LEAVES):
+            return {}
+        parents = pattern.weighed.union(*[network.scopes[network.cpts[v]][:-1] for v in leaves])
+        base = pattern._replace(weighed=parents, asked=frozenset())
+        if self._seconds(base, len(leaves) * len(cases.states)) > self._options.time_limit:
+            return {}
+        found = {}
+        for block in np.array_split(leaves, 1 + len(leaves) * width // costs.BLOCK_ENTRIES):
+            logs = np.zeros((1 + len(block), width))
+            for line, (columns, weights) in enumerate(map(network.split, block.tolist()), 1):
+                logs[line, columns] = weights
+            total, *absences = self._totals(base, cases, logs).T
+            for leaf, absent in zip(block.tolist(), absences, strict=True):
+                if ((present := -np.expm1(absent - total)) >= LEAST_COMPLEMENT).all():
+                    both = np.column_stack([absent, total + np.log(present)])
+                    found[leaf] = both[:, ::-1] if network.leaves[leaf] else both
+        return found
+
+    def _levels(self, pattern: Pattern, base: Pruned, cases: Cases) -> dict[int, np.ndarray]:
+        """The log weights of the variables within chains of ORs that end in a present leaf.
+
+        Each input takes one more row, in which it is the first to fire. A variable is present if
+        that input lies before it, so nothing is subtracted.
+        """
+        network, found, chains = self._network, {}, []
+        for _, merged in base.families:
+            top, (_, _, outcomes, _) = merged.members[0].scope[-1], merged.members[0].combination
+            links = [lower.scope[-1] in upper.scope for upper, lower in pairwise(merged.members)]
+            is_present = network.leaves[top] >= 0 and (cases.states[:, top] == outcomes[-1]).all()
+            fits = len(merged.parents) * network.offsets[-1] < costs.BLOCK_ENTRIES
+            if (
+                links
+                and all(links)
+                and len(outcomes) == 2
+                and is_present
+                and fits
+                and top not in pattern.weighed
+            ):
+                chains.append(merged.members[::-1])
+        chains = [c for c in chains if any(member.scope[-1] in pattern.asked for member in c[:-1])]
+        parents = {parent for chain in chains for member in chain for parent in member.scope[:-1]}
+        shared = pattern._replace(
+            weighed=pattern.weighed | parents.difference(base.merged, pattern.asked),
+            asked=pattern.asked.intersection(base.variables),
+        )
+        for chain in chains:
+            logs, scales, ends = _first_to_fire(chain, network.offsets)
+            totals = self._totals(shared, cases, logs, free=chain[-1].scope[-1]) + scales
+            present = np.logaddexp.accumulate(totals, axis=1)[:, ends - 1]
+            absent = np.logaddexp.accumulate(totals[:, ::-1], axis=1)[:, ::-1][:, ends]
+            for member, both in zip(chain, np.stack([absent.T, present.T], 2), strict=False):
+                found[member.scope[-1]] = both[:, ::-1] if member.combination.outcomes[0] else both
+        return found
+
+    def _pieces(self, pattern: Pattern, base: Pruned, rows: int, together: float) -> list[Pattern]:
+        """Patterns that share out the asked variables, unless they would take longer than one."""
+        groups = _groups(self._network, set(pattern.asked), base)
+        pieces = [pattern._replace(asked=frozenset(group)) for group in groups]
+        if len(pieces) < 2 or self._options.strategy.pieces:
+            return pieces or [pattern]
+        # The first is taken to be typical, until the cost of the rest is known.
+        if len(pieces) * self._seconds(pieces[0], rows) > min(together, self._options.time_limit):
+            return [pattern]
+        for piece in pieces if together < inf else ():
+            if (together := together - self._seconds(piece, rows)) < 0:
+                return [pattern]
+        return pieces
 
 
-def _groups(network: Network, pattern: Pattern) -> Iterator[set[int]]:
+def _first_to_fire(
+    chain: Sequence[Family], offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each leak and input of a chain of ORs, the weights under which it is the first to fire.
+
+    They are likelihoods (inputs, states) and scalars (inputs,), in logs. The third array counts the
+    inputs up to each member but the last.
+    """
+    effects, owners, ends, below = [], [], [], -1
+    for scope, (own, leak, _, _) in chain:
+        inputs = [(p, effect) for p, effect in zip(scope, own, strict=False) if p != below]
+        # A leak is an input on the column that follows all the states.
+        inputs += [(len(offsets) - 1, leak[None])] if leak[1] else []
+        owners += [parent for parent, _ in inputs]
+        effects += [effect for _, effect in inputs]
+        ends.append(len(owners))
+        below = scope[-1]
+    lines = np.arange(len(owners)).repeat(list(map(len, effects)))
+    columns = spans(np.append(offsets, offsets[-1] + 1), owners)
+    quiet, fires = log_of(np.concatenate(effects)).T
+    logs = np.zeros((len(owners) + 1, offsets[-1] + 1))
+    logs[lines + 1, columns] = quiet
+    logs = logs.cumsum(axis=0)[:-1]
+    logs[lines, columns] += fires
+    return logs[:, :-1], logs[:, -1], np.array(ends[:-1])
+
+
+def _groups(network: Network, asked: set[int], base: Pruned) -> Iterator[set[int]]:
     """Those merged into each family; then each other one with its ancestors, children first.
 
     The variables that the evidence needs anyway join the first group.
     """
-    base = network.prune(pattern._replace(asked=frozenset()))
-    free, chains = set(pattern.asked.intersection(base.variables)), defaultdict(set)
-    for variable in pattern.asked.intersection(base.merged):
-        chains[base.merged[variable]].add(variable)
-    left, done = set(pattern.asked) - free - base.merged.keys(), {*base.variables, *base.merged}
-    for group in chains.values():
-        yield group | free
-        free = set()
+    free, done = asked.intersection(base.variables), {*base.variables, *base.merged}
+    groups = [asked.intersection(m.scope[-1] for m in f.members[1:]) for _, f in base.families]
+    left = asked - done
     for variable in network.children_first() if left else ():
         if variable in left:
             above = network.relevant([variable], done)
-            group = left.intersection(v for index in above for v in network.scopes[index])
-            left -= group
-            yield group | free
-            free = set()
-    if left or free:
-        yield left | free
-
-
-@standard_arithmetic()
-def absent_leaves(
-    network: Network,
-    cases: Cases,
-    asked: frozenset[int],
-    log: bool,
-    total: Callable[[Cases], Result],
-) -> tuple[Result, list[int]]:
-    """The marginals of many two-state leaves, and which those are.
-
-    Each takes one more row, in which it is absent. All such rows share the plan of the evidence.
-    """
-    is_leaf = (network.leaves >= 0) & (np.diff(network.offsets) == 2) & (cases.states < 0).all(0)
-    is_leaf[network.weighed(cases.log_weights)] = False
-    leaves = np.array(sorted(asked.intersection(np.flatnonzero(is_leaf).tolist())), np.intp)
-    if len(leaves) >= costs.MANY_LEAVES:
-        with suppress(TooLargeError):
-            totals = total(cases).totals[:, None]
-            logs = np.array(
-                [_with_each_absent(network, case, leaves, total) for case in cases.blocks(1)]
-            )
-            absent = np.exp(np.minimum(logs - totals, 0))
-            is_precise = ~(absent > 1 - LEAST_COMPLEMENT).any(axis=0)
-            both = np.stack(
-                [logs, totals + np.log1p(-np.nan_to_num(absent))] if log else [absent, 1 - absent],
-                2,
-            )
-            both = np.where(network.leaves[leaves, None] == 0, both, both[..., ::-1])[:, is_precise]
-            return Result(totals[:, 0], both.reshape(len(both), -1)), leaves[is_precise].tolist()
-    return Result(np.empty(0), np.empty(0)), []
-
-
-def _with_each_absent(
-    network: Network, case: Cases, leaves: np.ndarray, total: Callable[[Cases], Result]
-) -> np.ndarray:
-    totals = []
-    for block in np.array_split(
-        leaves, 1 + len(leaves) * network.offsets[-1] // costs.BLOCK_ENTRIES
-    ):
-        states = case.states.repeat(len(block), axis=0)
-        states[np.arange(len(block)), block] = network.leaves[block]
-        logs = None if case.log_weights is None else case.log_weights.repeat(len(block), axis=0)
-        totals.append(total(Cases(states, logs)).totals)
-    return np.concatenate(totals)
-
-
-def assemble(
-    sizes: Sequence[int], wanted: np.ndarray | None, answers: Sequence[tuple[list[int], Result]]
-) -> Result:
-    """The marginals of `wanted`, or of all, from the results for some variables each."""
-    variables = [variable for answered, _ in answers for variable in answered]
-    places = np.empty(len(sizes), np.intp)
-    places[variables] = range(len(variables))
-    offsets = np.cumsum([0, *(sizes[variable] for variable in variables)])
-    columns = spans(offsets, places if wanted is None else places[wanted])
-    return Result(answers[0][1].totals, np.hstack([r.values for _, r in answers]).take(columns, 1))
+            groups.append(left.intersection(v for index in above for v in network.scopes[index]))
+            left -= groups[-1]
+    for group in filter(None, groups):
+        yield group | free
+        free = set()

@@ -57,7 +57,7 @@ class Network:
         for scope, (_, _, outcomes, _) in self.families.values():
             self._lowest[scope[-1]] = outcomes[0] if outcomes[0] not in outcomes[1:] else -2
         self._tables: dict[int, Factor] = {}
-        self._split = cache(self._weights_if_absent)
+        self.split = cache(self._weights_if_absent)
 
     def children_first(self) -> list[int]:
         """The variables with CPTs, but for any on or above a cycle."""
@@ -88,23 +88,33 @@ class Network:
         """
         ignored = self.leaves.copy()
         ignored[list(asked)] = ignored[self.weighed(cases.log_weights)] = -2
-        is_absent = cases.states == self._lowest
-        is_observed = (cases.states >= 0) & (cases.states != ignored)
-        groups = defaultdict(list)
-        for row, key in enumerate(
-            np.packbits([is_observed, is_observed & is_absent], 2).swapaxes(0, 1)
-        ):
+        states = self._with_implied(cases.states)
+        is_absent, is_observed = states == self._lowest, (states >= 0) & (states != ignored)
+        keys, groups = (
+            np.packbits([is_observed, is_observed & is_absent], axis=2),
+            defaultdict(list),
+        )
+        for row, key in enumerate(keys.swapaxes(0, 1)):
             groups[key.tobytes()].append(row)
         for rows in groups.values():
             logs = self._log_weights(cases, rows, is_absent[rows])
-            observed, weighed = is_observed[rows[0]], self.weighed(logs)
-            fields = (
-                np.flatnonzero(observed),
-                np.flatnonzero(observed & is_absent[rows[0]]),
-                weighed,
-            )
-            group = Cases(cases.states[rows], logs, cases.wanted, cases.draws)
-            yield rows, Pattern._make([*(frozenset(f.tolist()) for f in fields), asked]), group
+            observed = np.flatnonzero(is_observed[rows[0]])
+            fields = observed, observed[is_absent[rows[0], observed]], self.weighed(logs)
+            pattern = Pattern._make([*(frozenset(field.tolist()) for field in fields), asked])
+            yield rows, pattern, Cases(states[rows], logs, cases.wanted, cases.draws)
+
+    def _with_implied(self, states: np.ndarray) -> np.ndarray:
+        """The findings, and the families that an absent one shows to be absent as well."""
+        states, lowest = states.copy(), self._lowest
+        waiting = np.flatnonzero((states == lowest).any(axis=0)).tolist()
+        for child in waiting:
+            scope, (effects, *_) = self.families[self.cpts[child]]
+            for place in np.flatnonzero(lowest[list(scope[:-1])] >= 0).tolist():
+                if effects[place][:, 0].nonzero()[0].tolist() == [lowest[parent := scope[place]]]:
+                    rows = (states[:, child] == lowest[child]) & (states[:, parent] < 0)
+                    states[rows, parent] = lowest[parent]
+                    waiting += [parent] if rows.any() else []
+        return states
 
     def weighed(self, log_weights: np.ndarray | None) -> np.ndarray:
         """The variables that have a likelihood in some row."""
@@ -125,7 +135,7 @@ class Network:
         logs = None if cases.log_weights is None else cases.log_weights[rows]
         for child in np.flatnonzero(absent.any(axis=0)).tolist():
             logs = np.zeros((len(rows), self.offsets[-1])) if logs is None else logs
-            columns, weights = self._split(child)
+            columns, weights = self.split(child)
             logs[np.flatnonzero(absent[:, child])[:, None], columns] += weights
         return logs
 
@@ -155,7 +165,7 @@ class Network:
         kept = self.relevant(sorted(needed), pattern.absent)
         uses = Counter(chain.from_iterable(map(self.scopes.__getitem__, kept)))
         passing = {v for v, count in uses.items() if count == 2 and merge} - needed
-        tables, families, merged = [], [], dict[int, int]()
+        tables, families, merged = [], [], set[int]()
         for index in kept:
             if index not in self.families:
                 tables.append(index)
@@ -164,7 +174,7 @@ class Network:
         variables = sorted(needed.union(uses, self.undirected).difference(merged))
         return Pruned(variables, sorted(tables), families, merged)
 
-    def _merged(self, index: int, passing: set[int], merged: dict[int, int]) -> Merged:
+    def _merged(self, index: int, passing: set[int], merged: set[int]) -> Merged:
         top = self.families[index]
         levels, members = len(top.combination.leak), [top]
         parents, effects, leaks = [], [], []
@@ -179,11 +189,11 @@ class Network:
                     and (effect.tobytes() == _passing_effect(below.combination.outcomes, levels))
                 ):
                     members.append(below)
-                    merged[parent] = top.scope[-1]
+                    merged.add(parent)
                 else:
                     parents.append(parent)
                     effects.append(effect)
-        return Merged(parents, effects, leaks, len(members))
+        return Merged(parents, effects, leaks, members)
 
 
 @cache
@@ -199,7 +209,8 @@ class Merged(NamedTuple):
     effects: Sequence[np.ndarray]
     leaks: Sequence[np.ndarray]
     """Each as the effect of a parent with one state."""
-    members: int
+    members: Sequence[Family]
+    """The family, and then those below it."""
 
 
 class Pruned(NamedTuple):
@@ -208,5 +219,5 @@ class Pruned(NamedTuple):
     """The positions of the plain factors that are left."""
     families: list[tuple[int, Merged]]
     """The position of each family that is left, and its inputs."""
-    merged: dict[int, int]
-    """For each variable that went in a merger, the child of the family that took it in."""
+    merged: set[int]
+    """The variables that only passed a level on."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from math import inf
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,7 +25,7 @@ from jtree.runtime.forward import sample_forward
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
 from jtree.runtime.ordering import Candidate
-from jtree.runtime.piecewise import absent_leaves, assemble, pieces
+from jtree.runtime.piecewise import Piecewise
 from jtree.runtime.pruning import Network, Pattern
 from jtree.runtime.recognising import recognise
 from jtree.runtime.simplifying import fingerprint, simplify
@@ -50,7 +49,10 @@ class Reducer:
         options: Options,
         cache: RunnerCache,
     ) -> None:
-        self._graph, self._families, self._options, self._cache = graph, families, options, cache
+        self._graph, self._families, self._options = graph, families, options
+        self._modest = replace(options, max_memory=options.max_memory or costs.MODEST_BYTES)
+        self._cache = cache if options.max_memory else RunnerCache(self._modest)
+        """Plans for one pattern are seldom used again, so by default few large ones are kept."""
         self._kept: dict[Hashable, Any] = {}
         self.order: Sequence[int] | None = None
         """The whole graph's order, once it has one. It then takes the place of any search."""
@@ -74,39 +76,19 @@ class Reducer:
         keeps_tables = semiring != SUM or goal.kind in (*BY_FACTOR, Kind.SAMPLE)
         network = self.declared if keeps_tables else self._for_sums
         asked = _asked(self._graph, goal, cases, semiring)
+        run: Callable[[Pattern, Goal, Cases], Result] = partial(
+            self._run, network, semiring=semiring
+        )
         if goal.kind is Kind.MARGINALS and semiring == SUM:
-            total = partial(self.run, Goal(Kind.TOTAL))
-            known, done = absent_leaves(network, cases, asked, goal.log, total)
-            if done:
-                rest = np.array(sorted(asked.difference(done)), np.int64)
-                answers = [
-                    (done, known),
-                    (
-                        rest.tolist(),
-                        self._by_pattern(
-                            network,
-                            goal,
-                            replace(cases, wanted=rest),
-                            frozenset(rest.tolist()),
-                            semiring,
-                        ),
-                    ),
-                ]
-                return assemble(self._graph.sizes, cases.wanted, answers)
-        return self._by_pattern(network, goal, cases, asked, semiring)
-
-    def _by_pattern(
-        self, network: Network, goal: Goal, cases: Cases, asked: frozenset[int], semiring: str
-    ) -> Result:
+            run = Piecewise(
+                network, self._options, lambda p: self._reduced(network, p)[1], run
+            ).marginals
+        elif goal.kind is Kind.SAMPLE:
+            run = self._sample
         rows, results = [], []
         for own_rows, pattern, group in network.patterns(cases, asked):
             rows += own_rows
-            if goal.kind is Kind.SAMPLE:
-                results.append(self._sample(pattern, goal, group))
-            elif goal.kind is Kind.MARGINALS and semiring == SUM:
-                results.append(self._marginals(network, pattern, goal, group))
-            else:
-                results.append(self._run(network, pattern, goal, group, semiring))
+            results.append(run(pattern, goal, group))
         return results[0] if len(results) == 1 else _in_order(Result.stacked(results), rows)
 
     def _sample(self, pattern: Pattern, goal: Goal, cases: Cases) -> Result:
@@ -122,42 +104,18 @@ class Reducer:
             states[:] = sample_forward(self.declared, states, known, generator)
         return replace(result, gaps=None)
 
-    def _marginals(self, network: Network, pattern: Pattern, goal: Goal, cases: Cases) -> Result:
-        """All at once, or in pieces if those take less time."""
-
-        def seconds(pattern: Pattern) -> float:
-            try:
-                candidate = self._reduced(network, pattern)[1]
-            except TooLargeError:
-                return inf
-            return (
-                0.0
-                if candidate.is_cheap(len(cases.states)) and pattern is whole
-                else candidate.seconds(len(cases.states))
-            )
-
-        whole, answers = pattern, []
-        together = inf if self._options.strategy.pieces else seconds(pattern)
-        for piece in pieces(network, pattern, together, seconds):
-            wanted = sorted(piece.asked)
-            case = replace(cases, wanted=np.array(wanted, np.int64))
-            answers.append((wanted, self._run(network, piece, goal, case, SUM)))
-        if not answers:
-            return self._run(network, pattern, goal, cases, SUM)
-        return assemble(self._graph.sizes, cases.wanted, answers)
-
     def _run(
         self, network: Network, pattern: Pattern, goal: Goal, cases: Cases, semiring: str
     ) -> Result:
         chained, candidate = self._reduced(network, pattern, goal.kind is not Kind.SAMPLE)
-        limit = costs.SIMPLIFY_ENTRIES if chained.order else 0
+        limit = costs.MODEST_ENTRIES if chained.order else costs.SEARCHED_ENTRIES
         is_wide = not candidate.is_cheap() and candidate.entries > limit
         simplifies = goal.kind not in BY_FACTOR and (is_wide or self._options.strategy.simplify)
 
         def run(goal: Goal, cases: Cases) -> Result:
             if simplifies and len(cases.states) == 1:
                 return self._run_simplified(candidate, goal, cases, semiring)
-            engine = self._engine(candidate, goal, len(cases.states))
+            engine = self._engine(candidate, goal, len(cases.states), bool(chained.order))
             try:
                 engine.plan(goal, semiring)
             except TooLargeError:
@@ -196,11 +154,21 @@ class Reducer:
             goal, Cases(np.full_like(case.states, -1), None, case.wanted, case.draws), run
         )
 
-    def _engine(self, candidate: Candidate, goal: Goal, rows: int) -> Engine:
-        """Marginal MAP finds a tree of its own."""
-        search = not (candidate.is_cheap(rows) or self.order or goal.kind is Kind.MARGINAL_MAP)
+    def _engine(
+        self, candidate: Candidate, goal: Goal, rows: int, is_chain: bool = False
+    ) -> Engine:
+        """A long chain of large tables loses little by checkpoints, so it gets modest memory.
+
+        Marginal MAP finds a tree of its own.
+        """
+        options, entries = self._options, candidate.entries
+        if is_chain and options.max_memory is None and 8 * entries > costs.MODEST_BYTES:
+            is_ample = options.memory_limit(costs.MODEST_BYTES) > costs.MODEST_BYTES
+            options = self._modest if is_ample and entries < costs.MODEST_ENTRIES else options
+        search = rows * candidate.entries > costs.SEARCHED_ENTRIES and not candidate.is_cheap(rows)
+        search = search and self.order is None and goal.kind is not Kind.MARGINAL_MAP
         self.search_seconds += search * candidate.search_seconds * (not candidate.has_engine)
-        return candidate.engine(self._options, self._cache, search)
+        return candidate.engine(options, self._cache, search)
 
     def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
         if (found := self._kept.get(key)) is None:

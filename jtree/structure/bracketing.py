@@ -9,8 +9,10 @@ meets them, and each variable is eliminated when the walk has passed its last fa
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import log2, prod
 from typing import NamedTuple
+
+import numpy as np
 
 from jtree.structure.budget import Effort
 from jtree.structure.order import find_order
@@ -20,6 +22,10 @@ Scope = tuple[int, ...]
 
 _SMALL_PRODUCT = 256
 """A variable whose factors multiply to so few entries is summed out of them at once."""
+
+
+_WORTH_MOVING = 10**5
+"""The entries of a tree whose walk is worth improving."""
 
 
 class Shape(NamedTuple):
@@ -70,7 +76,7 @@ def bracket(
     for index, scope in enumerate(factors):
         if scope:
             buckets[min(map(tree.home.__getitem__, scope))].append(index)
-    walk = [index for step in _walk(tree) for index in buckets[step]]
+    walk = [index for step in _rescheduled(tree, _walk(tree)) for index in buckets[step]]
 
     left = [len(family.inputs) for family in families]
     before: list[Scope] = [()] * len(families)
@@ -112,6 +118,34 @@ def _walk(tree: Tree) -> list[int]:
         backwards.append(roots.pop())
         roots += branches[backwards[-1]]
     return backwards[::-1]
+
+
+def _rescheduled(tree: Tree, walk: list[int]) -> list[int]:
+    """The walk, with each leaf moved to the smallest table that holds its separator.
+
+    The table grows as families are opened, and shrinks as they are finished. So a cause goes just
+    after the last of its families is opened, or just before the first is finished.
+    """
+    if tree.table_entries < _WORTH_MOVING:
+        return walk
+    first, last = {}, {}
+    for place, step in enumerate(walk):
+        last[step] = place
+        for variable in tree.cliques[step][1:] if len(tree.cliques[step]) > 2 else ():
+            first.setdefault(tree.home[variable], place)
+    changes = np.zeros(len(walk) + 1)
+    for step, place in first.items():
+        changes[[place, last[step]]] += np.array([1, -1]) * log2(tree.sizes[tree.order[step]])
+    widths, turns = changes.cumsum(), {step: (place, 0) for place, step in enumerate(walk)}
+    for step in set(walk).difference(tree.parents):
+        if len(separator := [tree.home[v] for v in tree.cliques[step][1:]]) > 1:
+            start, stop = (
+                max(map(first.__getitem__, separator)),
+                min(map(last.__getitem__, separator)),
+            )
+            best = start + int(widths[start:stop].argmin())
+            turns[step] = (best, 1) if widths[best] < widths[last[step]] else turns[step]
+    return sorted(walk, key=turns.__getitem__)
 
 
 def _order(sizes: Sequence[int], walk: Sequence[Scope], given: int) -> list[int]:

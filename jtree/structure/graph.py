@@ -57,6 +57,27 @@ def peel(graph: Graph, last: Container[int] = ()) -> tuple[list[int], list[tuple
     return order, separators
 
 
+def least_width(graph: Graph) -> int:
+    """A lower bound on the width of every tree: half the mean degree of a minor of the graph.
+
+    Each variable in turn, the least connected first, is contracted into its poorest neighbour.
+    """
+    graph = [adjacent - {variable} for variable, adjacent in enumerate(graph)]
+    edges, width = sum(map(len, graph)) // 2, 0
+    for gone, variable in enumerate(sorted(range(len(graph)), key=lambda v: len(graph[v]))):
+        width = max(width, edges // (len(graph) - gone))
+        if adjacent := graph[variable]:
+            heir = min(adjacent, key=lambda v: len(graph[v]))
+            new = adjacent - graph[heir] - {heir}
+            for neighbour in adjacent:
+                graph[neighbour].remove(variable)
+            for neighbour in new:
+                graph[neighbour].add(heir)
+            graph[heir] |= new
+            edges += len(new) - len(adjacent)
+    return width
+
+
 def clique_cover(graph: Graph) -> list[tuple[int, ...]]:
     """Maximal cliques, chosen greedily, that together hold every edge."""
     uncovered = [adjacent - {variable} for variable, adjacent in enumerate(graph)]

@@ -15,6 +15,7 @@ from random import Random
 from jtree.errors import TooLargeError
 from jtree.structure.budget import (
     CHEAP_ENTRIES,
+    LARGE_GRAPH_EDGES,
     PYTHON_PASS,
     SHORTEST_ROUND,
     Budget,
@@ -22,7 +23,7 @@ from jtree.structure.budget import (
     check_effort,
 )
 from jtree.structure.constrained import Pieces
-from jtree.structure.graph import Graph, clique_cover, moral_graph, peel
+from jtree.structure.graph import Graph, clique_cover, least_width, moral_graph, peel
 from jtree.structure.greedy import check_ceiling, min_fill_order
 from jtree.structure.sweep import sweep_order
 from jtree.structure.tree import Tree, build_tree, eliminations
@@ -90,8 +91,8 @@ def order_core(
     sizes: list[int], graph: Graph, free: set[frozenset[int]], effort: Effort, ceiling: float
 ) -> Sequence[int]:
     """Order a graph with no simplicial variable. The `free` cliques lie inside peeled ones."""
-    # Every tree has a clique of more variables than half the mean degree.
-    check_ceiling(sum(map(len, graph)) // len(graph) // 2, log2(ceiling))
+    if ceiling < inf and sum(map(len, graph)) > LARGE_GRAPH_EDGES:
+        check_ceiling(least_width(graph), log2(ceiling))
     budget = Budget(effort, len(graph))
     cover = clique_cover(graph)
     tree = first_tree(sizes, graph, cover, effort != 0, log2(ceiling))

@@ -77,7 +77,13 @@ def _messages(
         s: Factor(s, t[0, 0, ...], log=True) for s, t in tables.items() if t.shape[:2] == (1, 1)
     }
     varying = {s: t.reshape(*t.shape[:2], -1) for s, t in tables.items() if s not in shared}
-    graph = NumberedGraph(tree.sizes, (*shared, *varying), [*shared.values()], len(varying))
+    graph = NumberedGraph(
+        tree.sizes,
+        (*shared, *varying),
+        [*shared.values()],
+        len(varying),
+        hidden=frozenset(tree.order),
+    )
     chosen = tuple(position for position, step in enumerate(problem.steps) if not step.summed)
     goal = Goal(Kind.MESSAGES, chosen if len(chosen) < len(tree.sizes) else (), log=True)
     runner = Engine(graph, allowance.options, tree).runner(goal, SUM if goal.variables else MAX)
