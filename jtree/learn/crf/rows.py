@@ -63,7 +63,8 @@ class Rows(NamedTuple):
 
     def only(self, kept: np.ndarray) -> Rows:
         """The entries that a mask keeps."""
-        return Rows(*_only(self, kept), self.width)
+        starts, columns, values = _only(self, kept)
+        return Rows(starts, columns, values, self.width)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """For each column, how many of its values are not zero, and the sum of their squares."""
