@@ -1,57 +1,91 @@
-"""One step of a program: multiply two tables and reduce."""
+"""One step of a program in torch operations: multiply two tensors and reduce."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import reduce
 from itertools import product
-from math import log, prod
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from jtree.plugin import Axes
-from jtree_torch.weights import Weights, product_bounds
 
 FEW_TERMS = 4
 """So short a sum costs less term by term than the copies that a matrix product needs."""
 
-_SMALL_PRODUCT = 2**16
-"""A product of logarithms this small is never split."""
+
+class Limits(NamedTuple):
+    """A step beyond these has its axes merged, or is done in pieces."""
+
+    variables: int = 24
+    """A CUDA kernel takes 25 axes, and the rows are one."""
+    entries: int = 2**16
+    """Of a product that has to be formed, unless an operand is as large."""
 
 
-def contract(left: Weights, right: Weights, axes: Axes) -> Weights:
-    """`left * right`, summed or maximised down to `axes.out`."""
-    extents = dict(zip(axes.left + axes.right, left.shape[1:] + right.shape[1:], strict=True))
-    terms = prod(extents[variable] for variable in axes.union[len(axes.out) :])
-    bounds = None if axes.maximise else product_bounds(left, right, log(terms))
-    if bounds is None and not axes.maximise:
-        left, right = left.measured(), right.measured()
-        bounds = product_bounds(left, right, log(terms))
-    if bounds is None:
-        room = max(_SMALL_PRODUCT, left.data.numel(), right.data.numel())
-        data = _in_logs(*_aligned(left.logs(), right.logs(), axes), axes, room)
-    elif terms <= FEW_TERMS:
-        data = _term_by_term(*_aligned(left.data, right.data, axes), axes)
+def contract(left: Tensor, right: Tensor, axes: Axes, logs: bool, limits: Limits) -> Tensor:
+    """`left * right`, summed or maximised down to `axes.out`. With `logs`, all are logarithms."""
+    sizes = dict(zip(axes.left + axes.right, left.shape[1:] + right.shape[1:], strict=True))
+    shape = [sizes[variable] for variable in axes.out]
+    if len(sizes) > limits.variables:
+        axes, sizes = _merged(axes, sizes)
+        left = left.reshape(len(left), *(sizes[variable] for variable in axes.left))
+        right = right.reshape(len(right), *(sizes[variable] for variable in axes.right))
+    if len(sizes) > limits.variables:
+        result = _by_state(left, right, axes, logs, limits)
+    elif logs or axes.maximise:
+        room = max(limits.entries, left.numel(), right.numel())
+        result = _in_pieces(*_aligned(left, right, axes), axes, logs, room)
+    elif prod(sizes[variable] for variable in axes.union[len(axes.out) :]) <= FEW_TERMS:
+        result = _term_by_term(*_aligned(left, right, axes), axes)
     else:
-        data = _as_matrices(left.data, right.data, axes)
-    return Weights(data, left.log_scale + right.log_scale, bounds)
-
-
-def aligned(table: Tensor, scope: tuple[int, ...], target: tuple[int, ...]) -> Tensor:
-    """A view of a table that broadcasts over the rows and `target`."""
-    order = [0, *(1 + scope.index(variable) for variable in target if variable in scope)]
-    spread = [slice(None) if variable in scope else None for variable in target]
-    return table.permute(order)[(slice(None), *spread)]
+        result = _as_matrices(left, right, axes)
+    return result.reshape(len(result), *shape)
 
 
 def _aligned(left: Tensor, right: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
     """Views of one shape: the rows, the variables of the result, then those to reduce."""
-    union = axes.union
-    return torch.broadcast_tensors(
-        aligned(left, axes.left, union), aligned(right, axes.right, union)
+    return torch.broadcast_tensors(*axes.align(left, right))
+
+
+def _within(axes: Axes, variables: Container[int]) -> Axes:
+    left, right, out = (tuple([v for v in scope if v in variables]) for scope in axes[:3])
+    return Axes(left, right, out, axes.maximise)
+
+
+def _merged(axes: Axes, sizes: dict[int, int]) -> tuple[Axes, dict[int, int]]:
+    """Variables that adjoin in every table that holds any of them become one: the first."""
+    places = [{variable: place for place, variable in enumerate(scope)} for scope in axes[:3]]
+    merged: dict[int, int] = {}
+    first, expected = -1, None
+    for variable in axes.union:
+        own = [table.get(variable) for table in places]
+        first = first if own == expected else variable
+        merged[first] = merged.get(first, 1) * sizes[variable]
+        expected = [None if place is None else place + 1 for place in own]
+    return _within(axes, merged), merged
+
+
+def _by_state(left: Tensor, right: Tensor, axes: Axes, logs: bool, limits: Limits) -> Tensor:
+    """One step with an axis fewer for each state of the first variable."""
+    variable = axes.union[0]
+    lefts, rights = (
+        table.unbind(1 + scope.index(variable)) if variable in scope else (table,)
+        for table, scope in ((left, axes.left), (right, axes.right))
     )
+    rest = _within(axes, axes.union[1:])
+    pieces = (
+        contract(lefts[state % len(lefts)], rights[state % len(rights)], rest, logs, limits)
+        for state in range(max(len(lefts), len(rights)))
+    )
+    return torch.stack([*pieces], 1) if axes.out else reduce(_addition(axes, logs), pieces)
+
+
+def _addition(axes: Axes, logs: bool) -> Any:
+    return torch.maximum if axes.maximise else torch.logaddexp if logs else torch.add
 
 
 def _term_by_term(left: Tensor, right: Tensor, axes: Axes) -> Tensor:
@@ -72,14 +106,15 @@ def _as_matrices(left: Tensor, right: Tensor, axes: Axes) -> Tensor:
     return torch.einsum(left, labels(axes.left), right, labels(axes.right), labels(axes.out))
 
 
-def _in_logs(left: Tensor, right: Tensor, axes: Axes, room: int) -> Tensor:
+def _in_pieces(left: Tensor, right: Tensor, axes: Axes, logs: bool, room: int) -> Tensor:
     """The product is made in pieces of about `room` entries, which are reduced in turn."""
+    multiply = torch.add if logs else torch.mul
     if not axes.reduced:
-        return left + right
+        return multiply(left, right)
     longest = max(axes.reduced, key=left.size)
     if left.numel() <= room or left.size(longest) == 1:
-        return (torch.amax if axes.maximise else torch.logsumexp)(left + right, axes.reduced)
+        add = torch.amax if axes.maximise else torch.logsumexp
+        return add(multiply(left, right), axes.reduced)
     length = max(1, left.size(longest) * room // left.numel())
     pieces = zip(left.split(length, longest), right.split(length, longest), strict=True)
-    combine = torch.maximum if axes.maximise else torch.logaddexp
-    return reduce(combine, (_in_logs(*piece, axes, room) for piece in pieces))
+    return reduce(_addition(axes, logs), (_in_pieces(*piece, axes, logs, room) for piece in pieces))

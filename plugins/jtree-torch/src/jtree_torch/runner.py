@@ -1,89 +1,131 @@
-"""The table operations on tensors, and the runner that jtree builds from them."""
+"""Choosing an engine, sharing rows into blocks, and starting again in logarithms if need be."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
+from math import prod
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from jtree import Factor, TooLargeError
-from jtree.plugin import (
-    Axes,
-    Cases,
-    Program,
-    Resources,
-    Result,
-    Semiring,
-    TableBackend,
-    TableRunner,
-)
+from jtree.plugin import Cases, Program, Resources, Result, Semiring
 from jtree_torch import working_bytes
-from jtree_torch.contraction import contract
-from jtree_torch.weights import Weights
+from jtree_torch.contraction import Limits
+from jtree_torch.segments import on_device
+from jtree_torch.stepwise import StepwiseEngine
 
-_CPU_BATCH_BYTES = 2**26
-"""On a CPU, larger blocks of rows only fall out of the cache."""
+CPU_BLOCK_BYTES, CUDA_BLOCK_BYTES = 2**26, 2**34
+"""Larger blocks of rows fall out of a processor's cache, and gain nothing on a GPU."""
+
+MOST_ROWS = 2**16 - 1
+"""The height of a CUDA grid."""
+
+MOST_FUSED_ENTRIES = 2**30
+"""The kernels number the entries of a table with 32 bits."""
 
 
-class Tensors(TableBackend[Weights]):
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+class Engine(Protocol):
+    row_bytes: int
 
-    def load(self, log_weights: np.ndarray, semiring: Semiring) -> Weights:
-        """Weights are measured on the host, where that waits for nothing."""
-        table = Weights.of(torch.tensor(log_weights, dtype=torch.float64, device="cpu"))
-        return (table.measured() if semiring.reduction == "sum" else table).to(self.device)
-
-    def contract(self, left: Weights, right: Weights, axes: Axes, semiring: Semiring) -> Weights:
-        maximise = axes.maximise or semiring.reduction == "max"
-        return contract(left, right, axes._replace(maximise=maximise))
-
-    def read(self, table: Weights, semiring: Semiring) -> np.ndarray:
-        return table.log_weights().cpu().numpy()
-
-    def take(self, table: Weights, index: tuple[Any, ...]) -> Weights:
-        return table[tuple(map(self._on_device, index))]
-
-    def _on_device(self, part: Any) -> Any:
-        return torch.tensor(part, device=self.device) if isinstance(part, np.ndarray) else part
-
-    def peak_bytes(self, program: Program, factors: Sequence[Factor]) -> int:
-        return working_bytes(program)
+    def run(self, cases: Cases, logs: bool) -> Result:
+        """A result of tensors. A row that plain weights cannot hold gets a total of NaN."""
 
 
 class TorchRunner:
-    """Runs as many rows at once as fit in half of the device's free memory."""
+    """A program on one device. A run waits for the device once, unless it needs logarithms."""
 
     def __init__(
         self,
-        device: str | None,
         program: Program,
         semiring: Semiring,
         factors: Sequence[Factor],
         resources: Resources,
+        device: torch.device,
+        fused: bool | None = None,
+        limits: Limits = Limits(),  # noqa: B008
     ) -> None:
-        self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        self._needed = working_bytes(program)
-        room = min(_CPU_BATCH_BYTES, self._needed + resources.spare_bytes)
-        if self._device.type == "cuda":
-            room = torch.cuda.mem_get_info(self._device.index)[0] / 2
+        self._device, self._needed = device, working_bytes(program)
+        self._logs = semiring.reduction == "max"
+        room = min(CPU_BLOCK_BYTES, self._needed + resources.spare_bytes)
+        self._engine: Engine
         with self._guarded():
-            self._runner = TableRunner(Tensors(self._device), program, semiring, factors, room)
+            if device.type == "cuda":
+                cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+                room = min(CUDA_BLOCK_BYTES, (torch.cuda.mem_get_info()[0] + cached) / 2)
+            if fused is None:
+                fused = device.type == "cuda" and _triton_works()
+            whole = [*program.scopes[: program.one], *(output.scope for output in program.outputs)]
+            largest = max([*program.entries, *(prod(program.shape(s)) for s in whole)])
+            if fused and largest <= MOST_FUSED_ENTRIES:
+                from jtree_torch.fused.engine import FusedEngine
+
+                spare = min(resources.spare_bytes, max(0, room - self._needed))
+                self._engine = FusedEngine(program, semiring, factors, device, spare)
+            else:
+                self._engine = StepwiseEngine(program, semiring, factors, device, limits)
+        self._block = min(max(1, int(room // self._engine.row_bytes)), MOST_ROWS)
 
     def run(self, cases: Cases) -> Result:
+        fields = _fields(self.tensors(cases))
+        arrays: Any = (None if field is None else field.cpu().numpy() for field in fields)
+        return Result(*arrays)
+
+    def tensors(self, cases: Cases) -> Result:
+        """As `run`, but the log weights may be a tensor, and the result stays on the device."""
         with self._guarded():
-            return self._runner.run(cases)
+            result: Any = self._in_blocks(cases, self._logs)
+            if not self._logs and len(lost := np.flatnonzero(result.totals.isnan().cpu().numpy())):
+                weights = None if cases.log_weights is None else cases.log_weights[lost]
+                again = replace(cases, states=cases.states[lost], log_weights=weights)
+                rows, exact = on_device(lost, self._device), self._in_blocks(again, True)
+                for field, part in zip(_fields(result), _fields(exact), strict=True):
+                    if field is not None:
+                        field[rows] = part
+            return result
+
+    def _in_blocks(self, cases: Cases, logs: bool) -> Result:
+        parts = [_fields(self._engine.run(block, logs)) for block in cases.blocks(self._block)]
+        joined: Any = (None if f[0] is None else torch.cat(f) for f in zip(*parts, strict=True))
+        return Result(*joined)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
+        current = torch.cuda.device(self._device) if self._device.type == "cuda" else nullcontext()
         try:
-            with torch.inference_mode():
+            with torch.no_grad(), current:
                 yield
         except torch.cuda.OutOfMemoryError as error:
             raise TooLargeError(
                 f"one case needs {self._needed:,} bytes, and {self._device} ran out of memory; "
                 "compile with max_memory set to what it has free"
             ) from error
+
+
+def _fields(result: Result) -> list[Any]:
+    return [result.totals, result.values, result.states, result.gaps]
+
+
+@cache
+def _triton_works() -> bool:
+    """Triton comes with torch's CUDA builds for Linux. It needs a C compiler and a recent card."""
+    if (
+        find_spec("triton") is None
+        or torch.version.hip
+        or torch.cuda.get_device_capability() < (8,)
+    ):
+        return False
+    try:
+        from triton.runtime import driver
+
+        driver.active.get_current_target()
+    except Exception as error:
+        warnings.warn(f"Triton cannot start, so jtree-torch runs slower: {error}", stacklevel=2)
+        return False
+    return True
