@@ -108,6 +108,8 @@ def stand_in_for_loop(
     ready = _ready(backend, program, semiring)
     if ready is None or options.max_memory is not None or options.max_seconds is not None:
         return None
+    if (peak := ready.peak_bytes(program, ())) > options.memory_limit(peak):
+        return None
     one_step, each_row = ready.loop_seconds(loop), costs.STAND_IN_SECONDS_PER_OPERATION
 
     def seconds(work: Sequences | Cases) -> float:
@@ -119,10 +121,12 @@ def stand_in_for_loop(
 
 def _ready(backend: BaseBackend, program: Program, semiring: Semiring) -> BaseBackend | None:
     """The fastest other backend that needs no time to start. Sparse arrays need a compiler."""
+    if program.sparse:
+        return None
 
     def objection(other: BaseBackend) -> str | None:
         is_slow = other is backend or other.startup_seconds or other.seconds(program) == inf
-        return "it is not ready" if is_slow or program.sparse else other.supports(program, semiring)
+        return "it is not ready" if is_slow else other.supports(program, semiring)
 
     with suppress(DeclinedError):
         return choose_backend("auto", lambda other: other.seconds(program), objection)
