@@ -64,7 +64,19 @@ class ConditionalModel(Model):
         scope = (*parents, name) if type(parents) is list else (*as_axes(parents), name)
         if factor := small_factor(table, scope, self._states, log, name):
             return self.set_family(factor)
-        owner, undefined = f"the CPT of {name!r}", None
+        return self.set_family(*self._checked(scope, table, log, allow_undefined))
+
+    def checked_cpt(self, scope: tuple[Label, ...], table: Any, log: bool) -> Factor:
+        """The factor that `add_cpt` would add. `scope` lists the parents and then the child."""
+        factor = small_factor(table, scope, self._states, log, scope[-1])
+        return factor or self._checked(scope, table, log, False)[0]
+
+    def _checked(
+        self, scope: tuple[Label, ...], table: Any, log: bool, allow_undefined: bool
+    ) -> tuple[Factor, np.ndarray | None]:
+        """A CPT, and its undefined rows."""
+        name, undefined = scope[-1], None
+        owner = f"the CPT of {name!r}"
         shape = self.shape(scope, owner)
         if table is None:
             check_entries(shape, owner)
@@ -74,7 +86,7 @@ class ConditionalModel(Model):
         if allow_undefined:
             table, undefined = fill_zero_rows(table, shape, owner, log)
         values = checked_distributions(table, shape, owner, log, [self._states[v] for v in scope])
-        return self.set_family(Factor(scope, values, bool(log), name), undefined)
+        return Factor(scope, values, bool(log), name), undefined
 
     def add_function(
         self, name: Label, function: Callable[..., Any], parents: Label | Iterable[Label] = ()

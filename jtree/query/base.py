@@ -10,17 +10,20 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
-from jtree.models import BayesNet, Factor, Model
+from jtree.models import BayesNet, Factor, FactorGraph, Model
+from jtree.models.checks import read_only
 from jtree.query.cliques import checked_model
 from jtree.query.maxima import Maxima
 from jtree.runtime.families import solver_for
 from jtree.runtime.graph import Family
 from jtree.runtime.options import Options
+from jtree.runtime.revising import RevisedSolver
 from jtree.runtime.solver import GraphSolver, Solver
 
 Interventions = Mapping[Any, Any] | None
 
-_KEPT_INTERVENTIONS = 32
+_FEWEST_KEPT, _KEPT_ENTRIES = 32, 2**21
+"""So many interventions are kept; or more, while their tables have no more entries than this."""
 
 
 class Queries:
@@ -35,7 +38,9 @@ class Queries:
     ) -> None:
         self.solver = solver = solver_for(checked_model(model), options, order, like)
         """What the queries run on, with variables and states as numbers."""
-        self._model, self.domain = model.copy(), solver.domain
+        self._compiled_from, self.domain = model.copy(), solver.domain
+        self._changes: dict[int, Factor] = {}
+        """By position, the factors that have been replaced since."""
         self._encode, self._select = solver.encoder.encode, solver.domain.select
         self._interventions: dict[Any, Self] = {}
         self._set_by_do: frozenset[Label] = frozenset()
@@ -54,29 +59,58 @@ class Queries:
             return self._interventions[tuple(interventions.items())]
         except (KeyError, TypeError, AttributeError):
             intervened = self._intervene(interventions)
-        kept = list(self._interventions.items())[1 - _KEPT_INTERVENTIONS :]
-        self._interventions = dict([*kept, (tuple(interventions.items()), intervened)])
+        if len(self._interventions) >= self._kept_interventions:
+            self._interventions = {}
+        self._interventions[tuple(interventions.items())] = intervened
         return intervened
 
     def _intervene(self, interventions: Mapping[Any, Any]) -> Self:
         """Each CPT keeps its parents and ignores them, so that the programs stay the same."""
         if not hasattr(interventions, "items"):
             raise EvidenceError(f"do must be a mapping {{name: state}}, not {interventions!r}")
-        domain, net, factors = self.domain, intervenable(self._model).copy(), self.solver.factors
+        intervenable(self._compiled_from)
+        domain, changes = self.domain, {}
         variables = domain.variables(list(interventions.keys()))
         for variable, (_, state) in zip(variables, interventions.items(), strict=True):
-            name, old = domain.names[variable], factors[variable]
-            row = np.arange(domain.sizes[variable]) == domain.state(variable, state)
-            if old.is_sparse or old.variables != net.family(name).variables:
-                net.add_cpt(name, row)
-            else:
-                table = np.broadcast_to(row, old.values.shape).astype(np.float64, order="C")
-                net.set_family(Factor(old.variables, table, child=name))
-        intervened = self._with_model(net, self.solver)
-        intervened._set_by_do = self._set_by_do | {domain.names[v] for v in variables}
+            name, old = domain.names[variable], self.solver.factors[variable]
+            is_whole = not (old.is_sparse or variable in self._untabled)
+            scope = old.variables if is_whole else (name,)
+            table = np.zeros(old.values.shape if is_whole else domain.sizes[variable])
+            table.reshape(-1, domain.sizes[variable])[:, domain.state(variable, state)] = 1
+            changes[variable] = Factor(scope, read_only(table), False, name)
+        intervened = self._with_factors(changes)
+        intervened._set_by_do = self._set_by_do.union([domain.names[v] for v in variables])
         return intervened
 
+    @cached_property
+    def _kept_interventions(self) -> int:
+        """Each may come to hold tables as large as the tree's."""
+        solver = self.solver.origin if isinstance(self.solver, RevisedSolver) else self.solver
+        if not solver.has_tree:
+            return _FEWEST_KEPT
+        entries = solver.whole.engine.skeleton.tree.table_entries + 100 * len(solver.factors)
+        return max(_FEWEST_KEPT, _KEPT_ENTRIES // (entries + 1000))
+
+    def _with_factors(self, changes: dict[int, Factor]) -> Self:
+        """The same queries with some factors replaced, by position. A CPT's is its child's."""
+        # A new CPT may let an undefined row occur, which only compiling finds out.
+        is_safe = not getattr(self._compiled_from, "undefined_rows", None)
+        if not (is_safe and (solver := RevisedSolver.of(self.solver, changes))):
+            return self._with_model(_changed(self._model, changes), self.solver)
+        twin = object.__new__(type(self))
+        twin.solver, twin._changes = solver, self._changes | changes
+        twin._interventions, twin._set_by_do = {}, frozenset()
+        twin.domain, twin._encode, twin._select = self.domain, self._encode, self._select
+        twin._compiled_from, twin._untabled = self._compiled_from, self._untabled
+        return twin
+
+    @cached_property
+    def _model(self) -> Model:
+        model = self._compiled_from
+        return _changed(model, self._changes) if self._changes else model
+
     def _with_model(self, model: Model, like: Solver) -> Self:
+        like = like.origin if isinstance(like, RevisedSolver) else like
         return type(self)(model, self.solver.options, like=like)
 
     @cached_property
@@ -97,7 +131,7 @@ class Queries:
     @cached_property
     def _levels_are_settled(self) -> bool:
         """Whether the visible variables determine all others, which any semiring can then sum."""
-        if not isinstance(self._model, BayesNet):
+        if not isinstance(self._compiled_from, BayesNet):
             return self.domain.visible == len(self.domain.names)
         return all(family.combination.is_deterministic for family in self._untabled.values())
 
@@ -122,6 +156,17 @@ class Queries:
                 "make it with to_factor_graph(full_tables=True)"
             )
         return self.solver.whole
+
+
+def _changed(model: Model, changes: Mapping[int, Factor]) -> Model:
+    result = model.copy()
+    for position, factor in changes.items():
+        if isinstance(result, BayesNet):
+            result.set_family(factor)
+        else:
+            assert isinstance(result, FactorGraph)
+            result.replace_factor(position, factor.values, factor.log)
+    return result
 
 
 def intervenable(model: Model) -> BayesNet:

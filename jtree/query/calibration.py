@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,22 +10,18 @@ import numpy as np
 
 from jtree.display import Displayed, Sheet, probability
 from jtree.display.tables import MAX_ROWS, left_out
-from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.program import Goal, Kind
 from jtree.program.lowering import separators
 from jtree.query.base import Interventions, Queries
 from jtree.query.cliques import CliqueTree
 from jtree.query.posteriors import starts
-from jtree.runtime.normalising import normalise
 from jtree.runtime.solver import GraphSolver
 from jtree.table import Table
 
 CALIBRATION = Goal(Kind.CALIBRATION, log=True)
 
 _SHOWN_ENTRIES = 8
-
-_Messages = dict[tuple[int, int], Table]
 
 
 class _Layout:
@@ -34,19 +31,51 @@ class _Layout:
         tree, domain = solver.engine.skeleton.tree, solver.domain
         self.domain, self.tree = domain, CliqueTree(tree, domain)
         self.scopes = [*map(sorted, tree.cliques), *2 * separators(tree)]
-        self.places = np.array(starts(solver, self.scopes))
-
-    def label(self, values: Any) -> tuple[list[Table], _Messages]:
-        """The beliefs and the messages, from all their numbers end to end."""
-        places, count, messages = self.places.tolist(), len(self.tree.cliques), {}
-        tables = [
-            Table.over(self.domain, scope, values[places[index] : places[index + 1]])
-            for index, scope in enumerate(self.scopes)
-        ]
+        self.places = starts(solver, self.scopes)
+        self.messages: dict[tuple[int, int], int] = {}
+        """The number of each message's table, by sender and receiver."""
         for child, parent in self.tree.edges:
-            messages[child, parent] = tables[count + child]
-            messages[parent, child] = tables[2 * count + child]
-        return tables[:count], messages
+            self.messages[child, parent] = len(tree.cliques) + child
+            self.messages[parent, child] = 2 * len(tree.cliques) + child
+
+
+class _Beliefs(Sequence[Table]):
+    """A table for each clique, which is made when it is read."""
+
+    def __init__(self, layout: _Layout, table: Callable[[int], Table]) -> None:
+        self._cliques, self._table = range(len(layout.tree.cliques)), table
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._cliques[index]
+        return self._table(chosen) if isinstance(chosen, int) else list(map(self._table, chosen))
+
+    def __len__(self) -> int:
+        return len(self._cliques)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+class _Messages(Mapping[tuple[int, int], Table]):
+    """A table for each (sender, receiver), which is made when it is read."""
+
+    def __init__(self, layout: _Layout, table: Callable[[int], Table]) -> None:
+        self._numbers, self._table = layout.messages, table
+
+    def __getitem__(self, edge: tuple[int, int]) -> Table:
+        return self._table(self._numbers[edge])
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 class Calibration(Displayed):
@@ -61,39 +90,47 @@ class Calibration(Displayed):
         self.log_partition = log_partition
 
     @property
-    def beliefs(self) -> list[Table]:
-        return self._normalised[0]
+    def beliefs(self) -> Sequence[Table]:
+        return _Beliefs(self._layout, self._normalised)
 
     @property
-    def messages(self) -> _Messages:
-        return self._normalised[1]
+    def messages(self) -> Mapping[tuple[int, int], Table]:
+        return _Messages(self._layout, self._normalised)
 
     @property
-    def log_beliefs(self) -> list[Table]:
-        return self._unscaled[0]
+    def log_beliefs(self) -> Sequence[Table]:
+        return _Beliefs(self._layout, self._unscaled)
 
     @property
-    def log_messages(self) -> _Messages:
-        return self._unscaled[1]
+    def log_messages(self) -> Mapping[tuple[int, int], Table]:
+        return _Messages(self._layout, self._unscaled)
 
-    @cached_property
-    def _unscaled(self) -> tuple[list[Table], _Messages]:
-        return self._layout.label(self._logs)
+    def _unscaled(self, number: int) -> Table:
+        layout = self._layout
+        logs = self._logs[layout.places[number] : layout.places[number + 1]]
+        return Table.over(layout.domain, layout.scopes[number], logs)
 
-    @cached_property
-    def _normalised(self) -> tuple[list[Table], _Messages]:
-        logs, places = self._logs, self._layout.places
-        if isinstance(logs, np.ndarray):
-            return self._layout.label(normalise(logs.copy(), places))
-        stored = normalise(logs.data.copy(), logs.coords[0].searchsorted(places))
-        weights = type(logs)(logs.coords, stored, logs.shape, has_duplicates=False, sorted=True)
-        return self._layout.label(weights)
+    @np.errstate(under="ignore")
+    def _normalised(self, number: int) -> Table:
+        table = self._unscaled(number)
+        logs: Any = table.values
+        stored: Any = logs if type(logs) is np.ndarray else logs.data
+        weights = np.exp(stored - np.maximum.reduce(stored, None))
+        weights /= np.add.reduce(weights, None)
+        if stored is not logs:
+            weights = type(logs)(
+                logs.coords, weights, logs.shape, has_duplicates=False, sorted=True
+            )
+        table.values = weights if logs.ndim else np.ones(())
+        return table
 
     def _sheet(self) -> Sheet:
         """Each clique's belief, then the messages that it sends."""
         sent: dict[int, list[tuple[str, Table]]] = {}
-        for (sender, receiver), message in self.messages.items():
-            sent.setdefault(sender, []).append((f"message to {receiver}", message))
+        for sender, receiver in self.messages:
+            if sender < MAX_ROWS:
+                message = self.messages[sender, receiver]
+                sent.setdefault(sender, []).append((f"message to {receiver}", message))
         rows = []
         for clique, belief in enumerate(self.beliefs[:MAX_ROWS]):
             for role, table in [("belief", belief), *sent.get(clique, ())]:
@@ -103,7 +140,10 @@ class Calibration(Displayed):
         return Sheet([["clique", "table", "over", "entries"]], rows[:MAX_ROWS], [0], notes)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Calibration) and self._unscaled == other._unscaled
+        return isinstance(other, Calibration) and (self.log_beliefs, self.log_messages) == (
+            other.log_beliefs,
+            other.log_messages,
+        )
 
     def __repr__(self) -> str:
         return f"<Calibration: {len(self.cliques):,} cliques>"
@@ -129,7 +169,8 @@ class CalibrationQueries(Queries):
         solver, layout = this.solver.whole, this._layout
         case = solver.encoder.encode(evidence, likelihood)
         # As a likelihood, each finding acts in one clique only.
-        softened = Cases(np.full_like(case.states, -1), solver.encoder.as_likelihoods(case))
+        softened = solver.encoder.encode(None)
+        softened.log_weights = solver.encoder.as_likelihoods(case)
         result = solver.run(CALIBRATION, softened)
         if result.totals.item() == -np.inf:
             raise solver.impossible(case)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from math import inf
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from jtree.errors import ModelError
-from jtree.models import BayesNet, Factor, FactorGraph, Model
+from jtree.models import BayesNet, Factor, FactorGraph
 from jtree.models.factor import HeldInLogs
 from jtree.query.base import Queries
 
@@ -38,7 +40,60 @@ class EditingQueries(Queries):
         >>> garden().with_tables({"rain": [0.5, 0.5]}).marginals("rain").to_numpy().round(2)
         array([0.5, 0.5])
         """
-        return self._with_model(_with_tables(self._model, tables), self.solver)
+        if type(tables) is not dict and not isinstance(tables, Mapping):
+            raise ModelError(f"give the tables as a mapping, not {type(tables).__name__}")
+        model, changes = self._compiled_from, {}
+        for key, table in tables.items():
+            if isinstance(model, BayesNet):
+                old, position = model.family(key), self.domain.numbers[key]
+                old = self._changes.get(position, old)
+                in_logs = isinstance(old, Factor) and old.given_in_logs
+                changes[position] = model.checked_cpt(old.variables, table, in_logs)
+            else:
+                assert isinstance(model, FactorGraph)
+                position = self._factor_index.position(key)
+                old = self.solver.factors[position]
+                changes[position] = model.checked_factor(old.variables, table, old.given_in_logs)
+        revised = self._with_factors(changes)
+        if not isinstance(model, BayesNet):
+            revised._factor_index = self._factor_index
+        return revised
+
+    @cached_property
+    def _factor_index(self) -> FactorIndex:
+        return FactorIndex(self.solver.factors)
+
+
+class FactorIndex:
+    """Finds a factor by its position, by its tuple of variables, or by its child."""
+
+    def __init__(self, factors: Sequence[Factor]) -> None:
+        self._factors = factors
+
+    def position(self, key: Any) -> int:
+        """That of the one factor which `key` names."""
+        if isinstance(key, int | np.integer):
+            if not 0 <= key < (count := len(self._factors)):
+                raise ModelError(f"there is no factor {key}; the model has {count}, counted from 0")
+            return int(key)
+        scope, found = key if isinstance(key, tuple) else (key,), set()
+        with suppress(TypeError):  # What cannot be hashed names nothing.
+            found = {*self._positions.get(scope, ()), *self._positions.get(key, ())}
+        if len(found) != 1:
+            raise ModelError(
+                f"{len(found)} factors have the scope {scope}; name one by its position"
+            )
+        return found.pop()
+
+    @cached_property
+    def _positions(self) -> dict[Any, list[int]]:
+        """Those of the factors with each scope, and with each child."""
+        positions: dict[Any, list[int]] = {}
+        for position, factor in enumerate(self._factors):
+            positions.setdefault(factor.variables, []).append(position)
+            if factor.child is not None:
+                positions.setdefault(factor.child, []).append(position)
+        return positions
 
 
 def _annealed(graph: FactorGraph, temperature: float) -> FactorGraph:
@@ -61,32 +116,3 @@ def _largest_log(factor: Factor) -> float:
     logs = factor.log_values()
     logs = np.abs(logs.data if factor.is_sparse else logs)
     return float(logs.max(initial=0, where=logs < inf))
-
-
-def _with_tables(model: Model, tables: Mapping[Any, Any]) -> Model:
-    if not isinstance(tables, Mapping):
-        raise ModelError(f"give the tables as a mapping, not {type(tables).__name__}")
-    result = model.copy()
-    for key, table in tables.items():
-        if isinstance(result, BayesNet):
-            old = result.family(key)
-            in_logs = isinstance(old, Factor) and old.given_in_logs
-            result.add_cpt(key, table, result.parents(key), log=in_logs)
-        else:
-            assert isinstance(result, FactorGraph)
-            result.replace_factor(factor_position(key, result), table)
-    return result
-
-
-def factor_position(key: Any, graph: FactorGraph) -> int:
-    """The position of the one factor that `key` names: by position, by scope or by child."""
-    count = len(graph.factors)
-    if isinstance(key, Integral):
-        if not 0 <= int(key) < count:
-            raise ModelError(f"there is no factor {key}; the model has {count}, counted from 0")
-        return int(key)
-    scope = key if isinstance(key, tuple) else (key,)
-    found = [i for i, f in enumerate(graph.factors) if f.variables == scope or f.child == key]
-    if len(found) != 1:
-        raise ModelError(f"{len(found)} factors have the scope {scope}; name one by its position")
-    return found[0]

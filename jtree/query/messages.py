@@ -19,7 +19,7 @@ from jtree.errors import EvidenceError, ModelError
 from jtree.models import Factor
 from jtree.program import Goal, Kind
 from jtree.query.base import Interventions, Queries
-from jtree.query.editing import factor_position
+from jtree.query.editing import FactorIndex
 from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.solver import GraphSolver
@@ -38,6 +38,7 @@ class Messages(Displayed):
 
     def __init__(self, solver: GraphSolver, logs: Mapping[_Edge, np.ndarray]) -> None:
         self._domain, self._graph, self._logs = solver.domain, solver.graph, logs
+        self._index = FactorIndex(solver.factors)
 
     def to_factor(self, variable: Label, factor: Any, log: bool = False) -> Table:
         """The message from `variable` to `factor`; with `log`, its logarithms."""
@@ -48,7 +49,7 @@ class Messages(Displayed):
         return self._table(self._edge(variable, factor)[::-1], log)
 
     def _edge(self, variable: Label, factor: Any) -> _Edge:
-        node = len(self._domain.names) + factor_position(factor, self._graph)
+        node = len(self._domain.names) + self._index.position(factor)
         if (edge := (self._domain.variable(variable), node)) not in self._logs:
             raise EvidenceError(f"{variable!r} is not a variable of {self._name(node)}")
         return edge

@@ -166,15 +166,29 @@ class Handover:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_runner"), name)
 
+    def with_factors(self, factors: Sequence[Factor]) -> Any:
+        """A runner for other numbers, once the backend has started and if it can make one."""
+        if "run" not in vars(self):
+            self._hand_over()
+        with_factors = getattr(self._runner, "with_factors", None)
+        return with_factors and with_factors(factors)
+
+    def _hand_over(self, seconds: float = 0, weight: int = 1) -> bool:
+        """Change to the backend, if it is worth starting before a run of so many seconds."""
+        backend = self._backend
+        start = partial(_accounts[backend.name].start, backend, self._prepare, seconds, weight)
+        if is_broken(backend) or not (runner := attempt("auto", backend, start)):
+            return False
+        # The instance's attribute hides the method, so later runs pay nothing for it.
+        self._runner, vars(self)["run"] = runner, runner.run
+        return True
+
     def run(self, work: Any) -> Any:
-        backend, account = self._backend, _accounts[self._backend.name]
+        account = _accounts[self._backend.name]
         self._single_runs -= 1
         weight = costs.REPEATS if self._single_runs < 0 else 1
-        start = partial(account.start, backend, self._prepare, self._seconds(work), weight)
-        if not is_broken(backend) and (runner := attempt("auto", backend, start)):
-            # The instance's attribute hides this method, so later runs pay nothing for it.
-            self._runner, vars(self)["run"] = runner, runner.run
-            return runner.run(work)
+        if self._hand_over(self._seconds(work), weight):
+            return self._runner.run(work)
         before = perf_counter()
         result = self._runner.run(work)
         spent = perf_counter() - before

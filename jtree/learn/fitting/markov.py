@@ -25,7 +25,7 @@ from jtree.learn.fitting.ties import Ties
 from jtree.learn.lbfgs import minimise
 from jtree.models import FactorGraph
 from jtree.models.factor import LOG_RANGE
-from jtree.query.editing import factor_position
+from jtree.query.editing import FactorIndex
 from jtree.runtime.options import Options, seeded
 from jtree.runtime.solver import FACTOR_BELIEFS
 
@@ -71,7 +71,7 @@ def fit_factor_graph(
     counts = likelihood.counter.count(level)
     if counts.log_weight == -inf:
         raise cases.impossible(likelihood.counter.first_impossible(level), "the model's zeros")
-    held = {factor_position(key, graph) for key in fixed}
+    held = set(map(FactorIndex(graph.factors).position, fixed))
     ties, used = Ties(settings.tied, graph, layout, own, held), counts.entries > 0
     free = [table for table in range(len(layout.scopes)) if table not in held]
     barren = Barren(layout, cases.columns, [table for table in free if table not in ties.tables])

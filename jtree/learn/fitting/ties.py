@@ -10,7 +10,7 @@ import numpy as np
 from jtree.errors import ModelError
 from jtree.learn.fitting.layout import Layout
 from jtree.models import FactorGraph
-from jtree.query.editing import factor_position
+from jtree.query.editing import FactorIndex
 
 _UNTIED = -1
 
@@ -24,9 +24,9 @@ class Ties:
         self._layout, self._firsts = layout, np.full(layout.entries, _UNTIED)
         self.tables: set[int] = set()
         factors, first_tables, first_entries = graph.factors, dict[Any, int](), dict[Any, int]()
-        positions = np.arange(layout.entries)
+        positions, index = np.arange(layout.entries), FactorIndex(factors)
         for key, given in _by_factor(tied):
-            table, names = factor_position(key, graph), np.array(given, object)
+            table, names = index.position(key), np.array(given, object)
             if table in self.tables or table in held:
                 raise ModelError(
                     f"factor {key!r} is tied {'and fixed' if table in held else 'twice'}"
