@@ -32,4 +32,5 @@ def client(cluster):
 
     with Client(cluster, set_as_default=False) as connected:
         connected.wait_for_workers(WORKERS, timeout=60)
+        connected.run(without_stand_ins)
         yield connected

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import jtree
 from tests.plugins.models import grid
@@ -45,7 +45,7 @@ def test_another_process_gets_the_same_answers(compiled, method):
     child = context.Process(target=send_answers, args=(compiled, sender), daemon=True)
     child.start()
     assert receiver.poll(200)
-    assert_array_equal(receiver.recv(), expected)
+    assert_allclose(receiver.recv(), expected, rtol=1e-12)  # A new process begins on numpy.
     child.join()
 
 
