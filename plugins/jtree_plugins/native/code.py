@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from jtree.plugin import Program
-from jtree_plugins.native.compiling import entry, inlined
+from jtree_plugins.native.compiling import entry, inlined, viewing
 from jtree_plugins.native.weights import DRAW
 
 STEP = np.dtype([(name, np.int32) for name in ("out", "left", "right", "op", "rescale")])
@@ -80,6 +80,11 @@ def _lay_end_to_end(
         for slot in range(scope_starts[table], scope_starts[table + 1]):
             entries *= sizes[scopes[slot]]
         starts[table + 1] = starts[table] + entries
+
+
+@viewing
+def scope(code: Code, table: int) -> np.ndarray:
+    return code.scopes[code.scope_starts[table] : code.scope_starts[table + 1]]
 
 
 @inlined

@@ -30,6 +30,9 @@ class Constants(NamedTuple):
     """The processor's flags that show a loss in this algebra."""
     tie_margin: float
 
+    def are_positive(self, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self.values[positions] > (-np.inf if self.algebra & LOG else 0)
+
 
 def convert(
     code: Code, factors: Sequence[Factor], algebra: int, like: Constants | None = None

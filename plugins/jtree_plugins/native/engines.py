@@ -11,11 +11,15 @@ from jtree.plugin import Program, Resources
 from jtree_plugins.native import costs
 from jtree_plugins.native.circuit.engine import CircuitEngine
 from jtree_plugins.native.circuit.sums import ROWS
-from jtree_plugins.native.code import Batch
+from jtree_plugins.native.code import Batch, encode
 from jtree_plugins.native.constants import Constants
 from jtree_plugins.native.strategy import Strategy
+from jtree_plugins.native.support import NO_SUPPORT, find_support
 from jtree_plugins.native.threads import share
 from jtree_plugins.native.tiled.engine import TiledEngine
+
+_BYTES_PER_LISTED_CONSTANT, _MOST_LISTED = 16, 2**24
+"""Both engines gain from a list of the constants that are not zero, if there is room for one."""
 
 
 class Engines:
@@ -27,22 +31,40 @@ class Engines:
     def __init__(
         self, program: Program, constants: Constants, resources: Resources, strategy: Strategy
     ) -> None:
+        self._program, self._strategy, self._steps = program, strategy, len(program.steps)
         self.constants, (self._threads, self._spare_bytes) = constants, resources
-        self._steps, forced = len(program.steps), strategy.engine == "circuit"
-        self._circuit = self._tiled = None
-        if strategy.engine != "tiled":
-            self._circuit = CircuitEngine.attempt(program, constants, self._spare_bytes, forced)
-        planning = inf if forced else costs.PLANNED_STEP_NS * self._steps
-        if not (self._circuit and self._circuit.plain_nanoseconds < planning):
-            self._tiled = TiledEngine(program, constants, self._spare_bytes)
+        self._circuit: CircuitEngine | None = None
+        self._tiled: TiledEngine | None = None
+        self._build(constants.are_positive(), with_circuit=strategy.engine != "tiled")
 
-    def with_constants(self, constants: Constants) -> Engines | None:
-        """Engines for other numbers, in the same memory; None if the circuit lacks some of them."""
+    def with_constants(self, constants: Constants) -> Engines:
+        """Engines for other numbers, which share what they can with these."""
         twin = copy(self)
         twin.constants = constants
         twin._circuit = self._circuit and self._circuit.with_constants(constants)
         twin._tiled = self._tiled and self._tiled.with_constants(constants)
-        return None if self._circuit and not twin._circuit else twin
+        if len(self._zeros) and (gained := constants.are_positive(self._zeros)).any():
+            positive = np.ones(len(constants.values), np.bool_)
+            positive[self._zeros] = gained
+            twin._build(positive, with_circuit=self._circuit is not None)
+        return twin
+
+    def _build(self, positive: np.ndarray, with_circuit: bool) -> None:
+        """Make engines that count on the constants being zero wherever they are not `positive`."""
+        program, constants, spare = self._program, self.constants, self._spare_bytes
+        if _BYTES_PER_LISTED_CONSTANT * len(positive) > spare or len(positive) > _MOST_LISTED:
+            self._zeros, stored = np.empty(0, np.intp), None
+        else:
+            self._zeros, stored = np.flatnonzero(~positive), np.flatnonzero(positive)
+        forced = self._strategy.engine == "circuit"
+        if with_circuit and stored is not None:
+            self._circuit = CircuitEngine.attempt(program, constants, stored, spare, forced)
+        planning = inf if forced else costs.PLANNED_STEP_NS * self._steps
+        if self._tiled or not (self._circuit and self._circuit.plain_nanoseconds < planning):
+            self._tiled = self._tiled or TiledEngine(program, constants, spare)
+            if stored is not None and program.normalise:
+                code = encode(program)
+                self._tiled.support = find_support(code, stored) if len(self._zeros) else NO_SUPPORT
 
     def release(self) -> None:
         """Free the tiled engine's tables, unless there is room for plain and wide ones at once."""

@@ -12,14 +12,18 @@ from jtree.floats import flushing, standard_arithmetic
 from jtree.plugin import Cases, Program, Resources, Result, Semiring
 from jtree_plugins.native.algebra import LOG_MAX, PLAIN, WIDE_SUM
 from jtree_plugins.native.code import NO_GAPS, NO_ROWS, NO_STATES, Batch, encode
+from jtree_plugins.native.compiling import direct
 from jtree_plugins.native.constants import convert
 from jtree_plugins.native.engines import Engines
 from jtree_plugins.native.processor import range_flags
 from jtree_plugins.native.retrying import Backoff
 from jtree_plugins.native.strategy import Strategy
+from jtree_plugins.native.weights import widen
 
 _new = tuple.__new__
 """Makes a named tuple in a third of the time, which a query of microseconds notices."""
+
+_NOTHING = np.empty(0)
 
 
 class NativeRunner:
@@ -42,8 +46,9 @@ class NativeRunner:
         self._algebra = PLAIN if strategy.plain and range_flags() else WIDE_SUM
         self._algebra = LOG_MAX if semiring.reduction == "max" else self._algebra
         self._backoff = Backoff()
+        direct(widen, _NOTHING, _NOTHING)  # A run may need it, and must find it compiled.
         self._engines: dict[int, Engines] = {}
-        """By algebra. They may still hold the factors of the runner that this one is a copy of."""
+        """By algebra, the latest that this runner or any of its copies has made."""
         self._bind(factors)
 
     def with_factors(self, factors: Sequence[Factor]) -> NativeRunner:
@@ -51,7 +56,6 @@ class NativeRunner:
         if flushing():
             return standard_arithmetic()(self.with_factors)(factors)
         twin = copy(self)
-        twin._engines = dict(self._engines)
         twin._bind(factors)
         return twin
 
@@ -72,8 +76,8 @@ class NativeRunner:
         constants = convert(self._code, self._factors, algebra, known.constants if known else None)
         if constants is None:
             return None
-        engines = known.with_constants(constants) if known else None
-        engines = engines or Engines(self._program, constants, self._resources, self._strategy)
+        given = self._program, constants, self._resources, self._strategy
+        engines = known.with_constants(constants) if known else Engines(*given)
         self._engines[algebra] = engines
         return engines
 

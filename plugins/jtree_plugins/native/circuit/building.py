@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_plugins.native.code import Code, entries
-from jtree_plugins.native.compiling import Record, entry, inlined, routine, viewing
+from jtree_plugins.native.code import Code, entries, scope
+from jtree_plugins.native.compiling import Record, entry, inlined, routine
 from jtree_plugins.native.weights import DRAW
 
 MAX_MAP_ENTRIES = 2**24
@@ -119,16 +119,11 @@ def _list_products(code: Code, draft: _Draft, collect_budget: int) -> int:
     return int(count)
 
 
-@viewing
-def _scope(code: Code, table: int) -> np.ndarray:
-    return code.scopes[code.scope_starts[table] : code.scope_starts[table + 1]]
-
-
 @inlined
 def _set_strides(code: Code, strides: np.ndarray, table: int, enabled: bool) -> None:
     """Set the result strides of a table's variables to their strides in it, or back to zero."""
     stride = np.int64(enabled)
-    for variable in _scope(code, table)[::-1]:
+    for variable in scope(code, table)[::-1]:
         strides[variable, _RESULT] = stride
         stride *= code.sizes[variable]
 
@@ -140,7 +135,7 @@ def _set_option_strides(code: Code, strides: np.ndarray, step: Record) -> int:
     while options < 2**31:
         highest = -1
         for table in (step.left, step.right):
-            for variable in _scope(code, table):
+            for variable in scope(code, table):
                 if not strides[variable, _RESULT] + strides[variable, _OPTION]:
                     highest = max(highest, variable)
         if highest < 0:
@@ -152,12 +147,12 @@ def _set_option_strides(code: Code, strides: np.ndarray, step: Record) -> int:
 
 @inlined
 def _project(
-    scope: np.ndarray, sizes: np.ndarray, strides: np.ndarray, position: int
+    variables: np.ndarray, sizes: np.ndarray, strides: np.ndarray, position: int
 ) -> tuple[int, int, int]:
     """An entry's key, and its shares of the result's entry and of the option."""
     key, share, option, rest = 0, 0, 0, np.uint64(position)
-    for axis in range(len(scope) - 1, -1, -1):
-        variable = scope[axis]
+    for axis in range(len(variables) - 1, -1, -1):
+        variable = variables[axis]
         size = np.uint64(sizes[variable])
         state, rest = np.int64(rest % size), rest // size
         key += state * strides[variable, _KEY]
@@ -170,7 +165,7 @@ def _project(
 def _join(code: Code, draft: _Draft, step: Record, count: int, budget: int) -> int:
     """List one step's products, by a hash join on the variables that its operands share."""
     first, nodes, strides = draft.first_node, draft.nodes, draft.strides
-    left, right = _scope(code, step.left), _scope(code, step.right)
+    left, right = scope(code, step.left), scope(code, step.right)
     keys = 1
     for variable in left:
         for other in right:
@@ -225,7 +220,7 @@ def _find_results(code: Code, draft: _Draft, table: int, shape: int, results: np
         draft.by_entry[draft.nodes[node].entry] = node + 1
     _set_strides(code, draft.strides, table, np.bool_(True))
     for index in range(entries(code, shape)):
-        _, position, _ = _project(_scope(code, shape), code.sizes, draft.strides, index)
+        _, position, _ = _project(scope(code, shape), code.sizes, draft.strides, index)
         results[index] = draft.by_entry[position] - 1
     _set_strides(code, draft.strides, table, np.bool_(False))
     for node in range(first, last):

@@ -10,12 +10,12 @@ from jtree.plugin import Program
 from jtree_plugins.native.algebra import LOG, WIDE
 from jtree_plugins.native.circuit.building import Circuit, build
 from jtree_plugins.native.circuit.sums import ROWS, sweep_functions
-from jtree_plugins.native.circuit.support import supported
 from jtree_plugins.native.circuit.sweeping import CircuitSpace, run
 from jtree_plugins.native.code import EMPTY_BATCH, Batch, Code, encode
 from jtree_plugins.native.compiling import aligned, direct
 from jtree_plugins.native.constants import Constants
 from jtree_plugins.native.costs import LANES_SPEEDUP, NODE_NS, PRODUCT_NS, WIDE_SLOWDOWN
+from jtree_plugins.native.support import supported
 from jtree_plugins.native.weights import widen
 
 _MAX_COLLECT_PRODUCTS = 150_000
@@ -54,7 +54,6 @@ class CircuitEngine:
     ) -> None:
         """`stored` gives the constants that are the first nodes, and `spare` is in bytes."""
         self._code, self._circuit, self._stored, self._constants = code, circuit, stored, constants
-        self._zeros = np.flatnonzero(~_are_positive(constants.values, constants.algebra))
         self._planes = 2 if constants.algebra & WIDE else 1
         space = self._new_space(1)
         self._idle: dict[int, list[tuple[CircuitSpace, Constants | None]]]
@@ -69,11 +68,18 @@ class CircuitEngine:
 
     @classmethod
     def attempt(
-        cls, program: Program, constants: Constants, spare_bytes: float, forced: bool
+        cls,
+        program: Program,
+        constants: Constants,
+        stored: np.ndarray,
+        spare_bytes: float,
+        forced: bool,
     ) -> CircuitEngine | None:
-        """The engine, if the circuit is worth having, or is `forced` and fits in memory."""
+        """The engine, if the circuit is worth having, or is `forced` and fits in memory.
+
+        `stored` gives the positions of the constants that may be non-zero.
+        """
         code = encode(program)
-        stored = np.flatnonzero(_are_positive(constants.values, constants.algebra))
         has_zeros = len(stored) < len(constants.values)
         collect = _budget(program, code, has_zeros, forced)
         if collect and has_zeros and program.normalise:
@@ -83,11 +89,7 @@ class CircuitEngine:
             return None
         return cls(code, circuit, stored, constants, spare_bytes)
 
-    def with_constants(self, constants: Constants) -> CircuitEngine | None:
-        """None if they have weight where the circuit was built for a zero."""
-        zeros = self._zeros
-        if len(zeros) and _are_positive(constants.values[zeros], constants.algebra).any():
-            return None
+    def with_constants(self, constants: Constants) -> CircuitEngine:
         twin = copy(self)
         twin._constants = constants
         return twin
@@ -141,7 +143,3 @@ class CircuitEngine:
         space.scales[:, : len(constants.scales)] = constants.scales
         same = space.tie_margin == constants.tie_margin
         return space if same else space._replace(tie_margin=constants.tie_margin)
-
-
-def _are_positive(values: np.ndarray, algebra: int) -> np.ndarray:
-    return values > (-np.inf if algebra & LOG else 0)

@@ -7,6 +7,7 @@ import numpy as np
 from jtree_plugins.native.algebra import MAX
 from jtree_plugins.native.code import Batch, Code, entries, observed
 from jtree_plugins.native.compiling import entry, inlined
+from jtree_plugins.native.support import MASK_BITS, all_states, rule_out
 from jtree_plugins.native.tiled.layout import Layout
 from jtree_plugins.native.tiled.loops import copy, set_loop
 from jtree_plugins.native.tiled.space import ONE, TiledSpace
@@ -44,18 +45,20 @@ def bind(
     for variable in range(len(states)):
         state = observed(code, batch, row, variable)
         space.extents[variable] = code.sizes[variable] if state < 0 else 1
-        space.holders[variable] = 0
+        space.firsts[variable], space.holders[variable] = max(state, 0), 0
     for output in batch.wanted:
         shape = code.first_output + output
         for slot in range(code.scope_starts[shape], code.scope_starts[shape + 1]):
             space.holders[code.scopes[slot]] += 1
     if len(layout.cpts) and not space.algebra & MAX:
         _drop_barren(code, layout, space, batch, states)
+    if len(space.support.tables):
+        _drop_impossible(code, space, states)
     for table in range(code.one):
         space.views[table].start, space.views[table].entries, space.scales[table] = ONE, 1, 0.0
         if needed[table]:
             _bind_source(code, layout, space, batch, row, table, indices)
-    _mark_needed(code, space, batch, states)
+    _mark_needed(code, space, batch)
 
 
 @inlined
@@ -113,6 +116,25 @@ def _keep(code: Code, space: TiledSpace, states: np.ndarray, variable: int, coun
 
 
 @inlined
+def _drop_impossible(code: Code, space: TiledSpace, states: np.ndarray) -> None:
+    """Cut from both ends of each variable the states that the evidence and the zeros rule out."""
+    possible = space.possible
+    for variable in range(len(states)):
+        state = min(states[variable], MASK_BITS)
+        possible[variable] = all_states(code, variable) if state < 0 else 1 << state
+    rule_out(code, space.support, space.needed, possible, space.unions)
+    for variable in range(len(states)):
+        mask = possible[variable]
+        if space.extents[variable] > 1 and mask != all_states(code, variable):
+            first = extent = 0
+            while not mask >> first & 1:
+                first += 1
+            while mask >> first + extent:
+                extent += 1
+            space.firsts[variable], space.extents[variable] = first, extent
+
+
+@inlined
 def _bind_source(
     code: Code,
     layout: Layout,
@@ -122,11 +144,15 @@ def _bind_source(
     table: int,
     indices: np.ndarray,
 ) -> None:
-    """View a table's entries that agree with the evidence: in place if it is a constant and they
-    are contiguous, and otherwise in a copy."""
+    """View the entries of a table whose states are left.
+
+    A constant stays in place unless it has gaps and has lost an axis. A copy is then at most half
+    its size. Inputs are always copied.
+    """
     constant = table < code.first_input
-    start, size, depth, contiguous = 0, 1, 0, constant
-    for index in range(code.scope_starts[table], code.scope_starts[table + 1]):
+    start, size, depth, contiguous = 0, 1, 0, True
+    first, last = code.scope_starts[table], code.scope_starts[table + 1]
+    for index in range(first, last):
         slot = layout.slots[index]
         stride, extent = slot.stored if constant else slot.given, space.extents[slot.variable]
         space.strides[index], space.held[index] = (size, 1) if extent > 1 else (0, 0)
@@ -135,16 +161,18 @@ def _bind_source(
             set_loop(space.nest[depth], extent, stride, np.int64(0), size)
             contiguous &= stride == size
             size, depth = size * extent, depth + 1
-        else:
-            start += stride * batch.states[row, slot.variable]
+        start += stride * space.firsts[slot.variable]
+    in_place = constant and (contiguous or depth == last - first)
+    for index in range(first, last if in_place and not contiguous else first):
+        space.strides[index] = layout.slots[index].stored
     view, place, nest = space.views[table], layout.places[table], space.nest[:depth]
-    view.start, view.entries = layout.homes[table] + start if contiguous else place, size
+    view.start, view.entries = layout.homes[table] + start if in_place else place, size
     target = space.memory[place : place + size]
     if constant:
         space.scales[table] = space.constant_scales[table]
-        if not contiguous:
+        if not in_place:
             copy(space.memory[layout.homes[table] + start :], target, nest, indices)
-        if not contiguous and space.plane:
+        if not in_place and space.plane:
             home = space.plane + layout.homes[table]
             copy(space.memory[home + start :], space.memory[space.plane + place :], nest, indices)
     else:
@@ -156,7 +184,7 @@ def _bind_source(
 
 
 @inlined
-def _mark_needed(code: Code, space: TiledSpace, batch: Batch, states: np.ndarray) -> None:
+def _mark_needed(code: Code, space: TiledSpace, batch: Batch) -> None:
     """Mark the results from which the total, a wanted output or a choice is made.
 
     Any belief sums to the total, which spares the messages from its clique up to the root.
@@ -166,7 +194,7 @@ def _mark_needed(code: Code, space: TiledSpace, batch: Batch, states: np.ndarray
         needed[table] = False
     tally.belief = -1
     for output in batch.wanted:
-        if not is_certain(code, states, output):
+        if not is_certain(code, space, output):
             needed[code.outputs[output]] = True
             if tally.belief < 0 and code.normalise and not space.algebra & MAX:
                 tally.belief = output
@@ -178,10 +206,10 @@ def _mark_needed(code: Code, space: TiledSpace, batch: Batch, states: np.ndarray
 
 
 @inlined
-def is_certain(code: Code, states: np.ndarray, output: int) -> bool:
-    """Whether an output is a distribution over observed variables only, and so needs no table."""
+def is_certain(code: Code, space: TiledSpace, output: int) -> bool:
+    """Whether an output is a distribution with one possible entry, and so needs no table."""
     shape = code.first_output + output
     for slot in range(code.scope_starts[shape], code.scope_starts[shape + 1]):
-        if states[code.scopes[slot]] < 0:
+        if space.extents[code.scopes[slot]] > 1:
             return False
     return code.normalise

@@ -14,6 +14,7 @@ from jtree_plugins.native.compiling import aligned, direct
 from jtree_plugins.native.constants import Constants
 from jtree_plugins.native.costs import WORTH_THREADS_NS
 from jtree_plugins.native.llvm import LANES
+from jtree_plugins.native.support import NO_SUPPORT
 from jtree_plugins.native.threads import together
 from jtree_plugins.native.tiled.binding import store_constants
 from jtree_plugins.native.tiled.contracting import JOB, Worker
@@ -39,6 +40,8 @@ class TiledEngine:
     def __init__(self, program: Program, constants: Constants, spare_bytes: float) -> None:
         self._program, self._code, self._constants = program, encode(program), constants
         self._layout = lay_out(program, self._code)
+        self.support = NO_SUPPORT
+        """It may be set before the first run."""
         self.plane_bytes = 8 * self._layout.entries
         # Without room for a plane of exponents, sums run on logarithms, which is slower.
         self._algebra = (
@@ -115,6 +118,9 @@ class TiledEngine:
             memory=aligned(plane + layout.entries),
             plane=plane,
             extents=np.empty(len(code.sizes), np.int64),
+            firsts=np.empty(len(code.sizes), np.int64),
+            possible=np.empty(len(code.sizes), np.int64),
+            unions=np.empty(code.first_input, np.int64),
             pending=np.empty(len(code.sizes), np.int64),
             strides=np.zeros(len(layout.slots) + 1, np.int64),
             holders=np.zeros(len(code.sizes), np.int64),
@@ -131,6 +137,7 @@ class TiledEngine:
             taken=np.zeros((3 * steps, 2), np.int64),
             options=np.empty(options),
             exponents=np.empty(is_wide * max(options, output)),
+            support=self.support,
             constant_scales=self._constants.scales,
             algebra=self._algebra,
             flags=self._constants.flags,
@@ -144,4 +151,6 @@ class TiledEngine:
         store_constants(code, layout, constants.values, memory, space.nest, worker.indices)
         if space.plane:
             widen(memory[: layout.places[0] or 1], memory[space.plane :])
-        return space._replace(constant_scales=constants.scales, tie_margin=constants.tie_margin)
+        return space._replace(
+            support=self.support, constant_scales=constants.scales, tie_margin=constants.tie_margin
+        )

@@ -64,7 +64,7 @@ def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> Non
     """A variable whose other holders are barren is reduced here, sooner than the program says."""
     step, nest, strides, tally = code.steps[index], space.nest, space.strides, space.tally[0]
     left, right, view = space.views[step.left], space.views[step.right], space.views[step.out]
-    size, depth, reduces = 1, 0, False
+    size, depth, moves = 1, 0, False
     for axis in layout.axes[layout.axis_starts[index] : layout.axis_starts[index + 1]]:
         extent = space.extents[axis.variable]
         in_left = strides[axis.left] if left.start != ONE else 0
@@ -76,10 +76,11 @@ def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> Non
             strides[axis.out], space.held[axis.out] = size if kept else 0, held
         if held > 0 or (is_last and extent > 1 and not layout.directed):
             set_loop(nest[depth], extent, in_left, in_right, size if kept else 0)
-            size, depth, reduces = size * extent if kept else size, depth + 1, reduces or not kept
+            moves |= not kept or in_left + in_right != size
+            size, depth = size * extent if kept else size, depth + 1
     view.entries, space.shifts[step.out] = size, 0.0
     other = left.start + right.start - ONE
-    if not reduces and ONE in (left.start, right.start) and other < layout.first_result:
+    if not moves and ONE in (left.start, right.start) and other < layout.first_result:
         view.start = other
         return
 

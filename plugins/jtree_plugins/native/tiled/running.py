@@ -155,9 +155,11 @@ def _choose(
         states, number = batch.chosen[row, draw], batch.draws[draw, job.choice]
         left, right = space.views[step.left].start, space.views[step.right].start
         for axis in axes:
-            if axis.out >= 0:
-                left += states[axis.variable] * _stride(space, step.left, axis.left)
-                right += states[axis.variable] * _stride(space, step.right, axis.right)
+            first = space.firsts[axis.variable]
+            if axis.out < 0:
+                states[axis.variable] = first
+            left += (states[axis.variable] - first) * _stride(space, step.left, axis.left)
+            right += (states[axis.variable] - first) * _stride(space, step.right, axis.right)
         if step.op == DRAW and (left, right) == listed:
             option, gap = locate(options, number), np.inf
         elif fetch(space.counters, STOP):
@@ -168,7 +170,8 @@ def _choose(
             listed = left, right
         batch.gaps[row, draw, job.choice] = gap
         for loop in loops:
-            option, states[loop.out] = divmod(option, loop.extent)
+            option, state = divmod(option, loop.extent)
+            states[loop.out] += state
 
 
 @inlined
@@ -223,7 +226,7 @@ def _read_outputs(
         batch.totals[row] = total + space.scales[whole]
     for output in batch.wanted:
         values = batch.values[row, at : at + entries(code, code.first_output + output)]
-        scale = _copy_output(code, layout, space, worker, batch.states[row], output, values)
+        scale = _copy_output(code, layout, space, worker, output, values)
         weight = finish(values, space.algebra, code.normalise, scale)
         if output == belief:
             batch.totals[row] = to_log(weight, space.algebra) + scale
@@ -236,7 +239,6 @@ def _copy_output(
     layout: Layout,
     space: TiledSpace,
     worker: Worker,
-    states: np.ndarray,
     output: int,
     values: np.ndarray,
 ) -> float:
@@ -246,13 +248,15 @@ def _copy_output(
         values[position] = zero(space.algebra)
     start, depth = 0, 0
     for axis in layout.axes[layout.axis_starts[index] : layout.axis_starts[index + 1]]:
-        if axis.out >= 0 and states[axis.variable] >= 0:
-            start += states[axis.variable] * layout.slots[axis.out].given
-        elif axis.out >= 0:
-            stride, given = _stride(space, table, axis.left), layout.slots[axis.out].given
-            set_loop(space.nest[depth], code.sizes[axis.variable], stride, np.int64(0), given)
+        if axis.out < 0:
+            continue
+        extent, given = space.extents[axis.variable], layout.slots[axis.out].given
+        start += space.firsts[axis.variable] * given
+        if extent > 1:
+            stride = _stride(space, table, axis.left)
+            set_loop(space.nest[depth], extent, stride, np.int64(0), given)
             depth += 1
-    if is_certain(code, states, output):
+    if is_certain(code, space, output):
         values[start] = one(space.algebra)
         return 0.0
     source, nest = space.memory[space.views[table].start :], space.nest[:depth]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree_plugins.native.support import Support
+
 VIEW = np.dtype([("start", np.int64), ("entries", np.int64)])
 """Where a table lies in this case. At `ONE` it is the scalar one, and multiplying by it is free."""
 
@@ -34,7 +36,12 @@ class TiledSpace(NamedTuple):
     plane: int
     """The distance from an entry to its exponent, or 0 if the algebra is not wide."""
     extents: np.ndarray
-    """(variables,): the states left: all, or one if observed, or none if barren."""
+    """(variables,): how many states are left: one if it is observed, and none if it is barren."""
+    firsts: np.ndarray
+    """(variables,): the first of them. They are consecutive, and include all that are possible."""
+    possible: np.ndarray
+    unions: np.ndarray
+    """Room for `rule_out`."""
     pending: np.ndarray
     """(variables,): a stack for the search of ancestors."""
     strides: np.ndarray
@@ -62,6 +69,7 @@ class TiledSpace(NamedTuple):
     """Room for the options of one choice."""
     exponents: np.ndarray
     """In a wide algebra, room for the exponents of the options or of an output."""
+    support: Support
     constant_scales: np.ndarray
     algebra: int
     flags: int

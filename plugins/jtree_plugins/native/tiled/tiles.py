@@ -45,6 +45,9 @@ the lanes are reduced. SPREAD: the right operand lacks them. The left one always
 _ROWS = 4
 """Rows that are added up side by side, to hide the latency of an addition."""
 
+_AHEAD = 64
+"""Entries by which prefetching leads. A tile reads more streams than the processor can follow."""
+
 _FULL_BLOCK = (4, 4) if LANES == 8 else (2, 4)
 _BLOCKS = {PLAIN: _FULL_BLOCK, LOG_MAX: _FULL_BLOCK, WIDE_SUM: (2, 2)}
 """The rows and columns whose sums fit in the processor's registers."""
@@ -153,11 +156,15 @@ class _Tile(Arithmetic):
 
     def _products(self, places: list[_Point], term: _Point) -> list[Value]:
         """LLVM merges the loads that places have in common."""
+        lefts = {id(place.left): self.further(place.left, term.left) for place in places}
+        rights = {id(place.right): self.further(place.right, term.right) for place in places}
+        for pointer in [*lefts.values(), *([] if self._spread else rights.values())]:
+            self._prefetch(pointer, writes=False)
         products = []
         for place in places:
-            left = self.load(Cursor(self.further(place.left, term.left), 0, 1), LANES)
+            left = self.load(Cursor(lefts[id(place.left)], 0, 1), LANES)
             stride = 0 if self._spread else 1
-            right = self.load(Cursor(self.further(place.right, term.right), 0, stride), LANES)
+            right = self.load(Cursor(rights[id(place.right)], 0, stride), LANES)
             if self._across:
                 left = self._masked(left, term.mask, self.zero(LANES))
                 right = right if self._spread else self._masked(right, term.mask, self.one(LANES))
@@ -165,6 +172,13 @@ class _Tile(Arithmetic):
                 left = self._masked(left, place.mask, self.zero(LANES))
             products.append(self.times(left, right))
         return products
+
+    def _prefetch(self, pointer: Value, writes: bool) -> None:
+        hints = LANE(int(writes)), LANE(3), LANE(1)  # Data, to be kept in every cache.
+        each(
+            lambda part: call(self.code, "llvm.prefetch.p0", ir.VoidType(), part, *hints),
+            self.further(pointer, _AHEAD),
+        )
 
     def _flags(self, mask: Value) -> Value:
         bits = self.code.trunc(mask, ir.IntType(LANES))
@@ -193,7 +207,9 @@ class _Tile(Arithmetic):
         cursor = Cursor(place.out)
         if self._across:
             self.store(cursor, value)
-        elif LANES == 8:
+            return
+        self._prefetch(place.out, writes=True)
+        if LANES == 8:
             each(masked, value, self.address(cursor, LANES))
         else:  # Only with AVX-512 is a masked store as quick as a whole one.
             is_whole = self.code.icmp_signed("==", place.mask, INTEGER(ALL_LANES))
