@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 from jtree_plugins.native.algebra import ATANH_SERIES, LN2, LOG, MAX, WIDE
 from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, ir
@@ -47,13 +48,13 @@ class Arithmetic(Writer):
             return Wide(self.multiply(a.mantissa, b.mantissa), self.add(a.exponent, b.exponent))
         return self.add(a, b) if self.in_logs else self.multiply(a, b)
 
-    def plus(self, a: Value, b: Value) -> Value:
+    def plus(self, *weights: Value) -> Value:
         combine = self.larger if self.maximises else self._log_add if self.in_logs else self.add
         if not self.is_wide:
-            return combine(a, b)
-        top = self.larger(a.exponent, b.exponent)
-        aligned = (self.plain(Wide(w.mantissa, self.subtract(w.exponent, top))) for w in (a, b))
-        return Wide(combine(*aligned), top)
+            return reduce(combine, weights)
+        top = reduce(self.larger, [weight.exponent for weight in weights])
+        aligned = [self.plain(Wide(w.mantissa, self.subtract(w.exponent, top))) for w in weights]
+        return Wide(reduce(combine, aligned), top)
 
     def inverse(self, weight: Value) -> Value:
         """What a weight of one lane must be multiplied by to make it one."""
@@ -63,7 +64,10 @@ class Arithmetic(Writer):
         return self.code.fdiv(constant(1.0), weight)
 
     def normalised(self, weight: Value) -> Value:
-        """The same weight, with any mantissa from 1 up to 2. Tables hold no others."""
+        """The same weight, with any mantissa from 1 up to 2.
+
+        Sums align terms by their exponents alone, so no mantissa may stray far from one.
+        """
         if not self.is_wide:
             return weight
         code, width, bits = self.code, width_of(weight), self._bits(weight.mantissa)

@@ -94,9 +94,10 @@ class Writer:
             return each(partial(self.code.load, align=8), self.address(cursor, width))
         if cursor.stride == 0:
             return self.spread(self.load(cursor), width)
-        half = width // 2
-        low, high = (self.load(self.moved(cursor, at, cursor.stride), half) for at in (0, half))
-        return self.shuffle(low, high, range(width))
+        half = -(-width // 2)  # The halves of an odd width share a lane.
+        ends = (self.moved(cursor, at, cursor.stride) for at in (0, width - half))
+        low, high = (self.load(end, half) for end in ends)
+        return self.shuffle(low, high, [*range(half), *range(3 * half - width, 2 * half)])
 
     def store(self, cursor: Cursor, value: Value) -> None:
         """Write consecutive entries."""
@@ -115,16 +116,15 @@ class Writer:
         return self.code.extract_element(value, LANE(0))
 
     def collapse(self, vectors: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
-        """Reduce all the lanes of some vectors, whose widths are powers of two, to one."""
+        """Reduce all the lanes of some vectors to one."""
         waiting = list(vectors)
         while len(waiting) > 1 or width_of(waiting[0]) > 1:
             waiting.sort(key=width_of, reverse=True)
             first = waiting.pop(0)
             width = width_of(first)
             if waiting and width_of(waiting[0]) == width:
-                pair = [first, waiting.pop(0)]
+                waiting.append(combine(first, waiting.pop(0)))
             else:
-                halves = range(width // 2), range(width // 2, width)
-                pair = [self.shuffle(first, first, half) for half in halves]
-            waiting.append(combine(*pair))
+                cut = 1 << (width - 1).bit_length() - 1
+                waiting += [self.shuffle(first, first, s) for s in (range(cut), range(cut, width))]
         return waiting[0]

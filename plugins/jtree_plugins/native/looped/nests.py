@@ -91,10 +91,15 @@ class Nests(Arithmetic):
                 yield self._cut(start, run, run.extent - rest, run.extent)
 
     def _cut(self, origin: list[Piece], run: Axis, start: int, stop: int) -> list[Piece]:
-        """Cover part of a run exactly, by vectors whose widths are powers of two."""
+        """Cover part of a run exactly, by vectors whose widths are powers of two.
+
+        Wide arithmetic is dear enough to take the rest as one vector, which LLVM pads. On plain
+        weights the padding could raise a flag.
+        """
         pieces = []
         while start < stop:
-            width = min(LANES, 1 << (stop - start).bit_length() - 1)
+            width = min(LANES, stop - start)
+            width = width if self.is_wide else 1 << width.bit_length() - 1
             pieces.append(self._shifted(origin, start, run)[0]._replace(width=width))
             start += width
         return pieces
@@ -142,7 +147,7 @@ class Nests(Arithmetic):
     def contract(self, kept: Scope, reduced: Scope, out: View, left: View, right: View) -> None:
         """Multiply and reduce. `out` is laid out over `kept`."""
         if not kept:
-            self.store(Cursor(out.pointer), self.normalised(self.total(reduced, left, right)))
+            self.store(Cursor(out.pointer), self.total(reduced, left, right))
             return
         terms = self._axes(reduced, [out, left, right])
         for pieces in self.blocks(kept, [out, left, right]):
@@ -151,7 +156,7 @@ class Nests(Arithmetic):
             else:
                 sums = [self.product(cursors[1:], width) for cursors, width in pieces]
             for piece, value in zip(pieces, sums, strict=True):
-                self.store(piece.cursors[0], self.normalised(value))
+                self.store(piece.cursors[0], value)
 
     def _sums(self, terms: list[Axis], pieces: list[Piece]) -> list[Value]:
         def products(at: list[Piece]) -> list[Value]:
@@ -161,18 +166,18 @@ class Nests(Arithmetic):
         if count * len(pieces) > (_UNROLLED // 4 if self.is_wide else _UNROLLED):
             turns = (products(at) for at in self._turns(terms, pieces))
             return self.accumulate(turns, [self.zero(piece.width) for piece in pieces], self.plus)
-        # Each sum is split into chains that do not wait for each other.
-        chains: dict[int, list[Value]] = {}
-        chain_count = max(1, min(_BLOCK // len(pieces), count // 2, 4))
-        for turn, indexes in enumerate(product(*[range(axis.extent) for axis in terms])):
+        rows = []
+        for indexes in product(*[range(axis.extent) for axis in terms]):
             at = pieces
             for index, axis in zip(indexes, terms, strict=True):
                 at = self._shifted(at, index, axis)
-            values, earlier = products(at), chains.get(turn % chain_count)
-            chains[turn % chain_count] = (
-                list(map(self.plus, values, earlier)) if earlier else values
-            )
-        return [reduce(self.plus, sums) for sums in zip(*chains.values(), strict=True)]
+            rows.append(products(at))
+        # Each sum is split into chains that do not wait for each other. A wide one aligns once.
+        chains = 1 if self.is_wide else max(1, min(_BLOCK // len(pieces), count // 2, 4))
+        return [
+            reduce(self.plus, [self.plus(*column[first::chains]) for first in range(chains)])
+            for column in zip(*rows, strict=True)
+        ]
 
     def best(self, options: Iterator[tuple[Value, Value]]) -> Value:
         """Among (number, log weight) pairs, the number of the heaviest; of equals, the first."""

@@ -69,7 +69,7 @@ class _Pass(Tables):
     def copy(self, output: Output, pointer: Value) -> None:
         self.compute([output.table])
         target = self.weights(pointer, output.scope)
-        self.map(output.scope, target, self.view(output.table, output.scope))
+        self.map(output.scope, target, self.view(output.table, output.scope), self.normalised)
 
     def converted_feeds(self, outgoing: Value) -> dict[int, View]:
         """Feeds of logarithms are converted once, and kept after the outgoing message."""

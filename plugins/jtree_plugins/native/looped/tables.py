@@ -96,7 +96,9 @@ class Tables(Nests):
         first_feed = len(self.template.factors)
         for table in sorted(needed.difference(self.views)):
             if table in self.makers:
-                self.views[table] = self._result(self.makers[table])
+                view = self.views[table] = self._result(self.makers[table])
+                if self.is_wide and self.makers[table].rescale:
+                    self.map(self.program.scopes[table], view, view, self.normalised)
             elif table >= first_feed:
                 self.views[table] = self._feed(self.template.feeds[table - first_feed][0], table)
 
@@ -126,7 +128,7 @@ class Tables(Nests):
         out = self._allocate(kept)
         if pair := self.listed_operand(step):
             for group in self.loop(self.program.size(kept)):
-                total = self.normalised(self._listed_sum(*pair, out, group))
+                total = self._listed_sum(*pair, out, group)
                 self.store(self.moved(Cursor(out.pointer), group), total)
             return out
         order = (*kept[:-1], *reduced, *kept[-1:])
