@@ -48,6 +48,10 @@ class Resources(NamedTuple):
 
 
 class Runner(Protocol):
-    """A program with its numbers, ready to run. Several threads may call it at once."""
+    """A program with its numbers, ready to run. Several threads may call it at once.
+
+    It may also have `with_factors(factors)`, which returns a runner of the same program for other
+    numbers and leaves this one as it is. `with_tables` and fitting then skip `prepare`.
+    """
 
     def run(self, cases: Cases) -> Result: ...

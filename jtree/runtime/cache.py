@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jtree.contract import Resources, Runner
 from jtree.models import Factor
 from jtree.runtime import costs
-from jtree.runtime.options import Options
+from jtree.runtime.options import SMALL_BYTES, Options
 from jtree.runtime.planning import Plan
 from jtree.runtime.starting import stand_in_for, start_runner
 
@@ -18,6 +18,7 @@ class Kept(NamedTuple):
     held_bytes: float
     seconds: float
     """The estimate of its plan."""
+    plan: Plan
 
 
 class RunnerCache:
@@ -26,6 +27,25 @@ class RunnerCache:
     def __init__(self, options: Options, capacity: int = costs.KEPT_PLANS) -> None:
         self._options, self._capacity = options, capacity
         self.kept: dict[Hashable, Kept] = {}
+        self._reusable: dict[int, Kept] | None = None
+        """By the identity of a plan, a runner of it that can take other factors."""
+
+    def share_runners(self, other: RunnerCache) -> None:
+        """From now on, either cache makes a runner from one of the other's, where it can."""
+        if other._reusable is None:
+            other._reusable = {}
+            for kept in other.kept.values():
+                other._offer(kept)
+        self._reusable = other._reusable
+
+    def _offer(self, kept: Kept) -> None:
+        """An offered runner outlives its place in `kept`, so it must need no budget."""
+        is_small = self._options.max_memory is None and kept.held_bytes < SMALL_BYTES
+        reusable = self._reusable
+        if reusable is not None and is_small and hasattr(kept.runner, "with_factors"):
+            if len(reusable) >= self._capacity:
+                reusable.clear()
+            reusable[id(kept.plan)] = kept
 
     def prepare(self, key: Hashable, plan: Plan, factors: Sequence[Factor]) -> Runner:
         """Make the runner of a plan, and keep it under `key`."""
@@ -36,10 +56,13 @@ class RunnerCache:
             spare = spare if plan.program.sparse else spare / 2
             held += min(spare, costs.BYTES_PER_PRODUCT * plan.program.operations)
         resources = Resources(options.thread_count, spare)
-        if plan.program.fixed:
+        runner: Runner
+        if earlier := self._reusable and self._reusable.get(id(plan)):
+            runner = earlier.runner.with_factors(factors)  # type: ignore[attr-defined]
+        elif plan.program.fixed:
             from jtree.runtime.slices import SlicedRunner
 
-            runner: Runner = SlicedRunner(plan, factors, resources, options.executor)
+            runner = SlicedRunner(plan, factors, resources, options.executor)
         else:
             runner = start_runner(
                 options,
@@ -47,7 +70,10 @@ class RunnerCache:
                 lambda backend: backend.prepare(plan.program, plan.semiring, factors, resources),
                 lambda: stand_in_for(plan, factors, options, held),
             )
-        self.kept = {**self.kept, key: Kept(runner, held, plan.seconds)}
+        kept = Kept(runner, held, plan.seconds, plan)
+        self.kept = {**self.kept, key: kept}
+        if not earlier:
+            self._offer(kept)
         return runner
 
     def _make_room(self, plan: Plan) -> float:
@@ -55,7 +81,8 @@ class RunnerCache:
         kept = list(self.kept.items())[1 - self._capacity :]
         held = plan.peak_bytes + sum(known.held_bytes for _, known in kept)
         listed = costs.BYTES_PER_PRODUCT * max(plan.program.products, default=0)
-        limit = self._options.memory_limit(max(int(held), listed))
+        # Beside its plain tables, a backend may want wide ones of twice the size.
+        limit = self._options.memory_limit(max(3 * int(held), listed))
         while kept and held > limit:
             held -= kept.pop(0)[1].held_bytes
         self.kept = dict(kept)

@@ -43,10 +43,14 @@ class Engine:
         self._plans: dict[tuple[Goal, str | Semiring], Plan] = {}
 
     def like(self, graph: NumberedGraph) -> Engine:
-        """The engine of a graph with these scopes and other numbers. It reuses tree and plans."""
+        """The engine of a graph with these scopes and other numbers.
+
+        It reuses tree and plans, and gives its numbers to runners that can take them.
+        """
         twin = Engine(graph, self.options, self.skeleton.tree)
         if twin.skeleton == self.skeleton:
             twin._plans = self._plans
+            twin.cache.share_runners(self.cache)
         return twin
 
     @property
