@@ -67,7 +67,7 @@ SPREAD_SECONDS = 2.0
 """A longer plan is sliced so that the workers of a cluster can share it."""
 
 DEFERRED_ENTRIES = 3 * 10**7
-"""With a larger greedy tree, the first question is planned for its own evidence."""
+"""With a larger greedy tree, a Markov net's first question is planned for its own evidence."""
 
 WIDE_TREE_ENTRIES = 10**6
 """The same, for a single question, and for a model with zeros or noisy families to simplify."""
@@ -91,7 +91,7 @@ SMALL_FAMILY_ENTRIES = 64
 """A noisy family of up to three parents is one table in a query's own plan, up to this size."""
 
 MANY_GATES = 32
-"""With so many tables over three variables, a model is searched for gates before it is ordered."""
+"""With so many tables that could be two-input gates, a model is searched for those first."""
 
 MANY_LINKS = 2000
 """With more parents in all its noisy families, a net is sized up before chains are written."""
@@ -106,7 +106,8 @@ QUICK_SECONDS = 1e-3
 """A shorter plan may run thousands of times, to find the fewest findings that clash."""
 
 SIMPLIFY_ENTRIES = 10**9
-"""A case that leaves less of the compiled tree runs on that tree."""
+"""A case that leaves less of the compiled tree runs on that tree. A Bayes net with a smaller greedy
+tree is ordered at once."""
 
 FED_LOOP_ENTRIES = 2**16
 """With fewer steps times transitions, EM reads every step's beliefs, and prepares only one loop."""

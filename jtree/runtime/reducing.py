@@ -60,17 +60,22 @@ class Reducer:
         """The nominal time of all its searches so far."""
 
     @cached_property
-    def recognised(self) -> dict[int, Family]:
-        return recognise(self._graph)
-
-    @cached_property
     def declared(self) -> Network:
         return Network(self._graph, self._families)
 
     @cached_property
     def _for_sums(self) -> Network:
-        families = {**self._families, **self.recognised}
-        return Network(self._graph, families) if self.recognised else self.declared
+        families = {**self._families, **recognise(self._graph)}
+        return Network(self._graph, families) if len(families) > len(self._families) else self.declared
+
+    def hides_gates(self) -> bool:
+        """Whether much of the graph is trees of two-input gates, which merge into large ones."""
+        many = max(costs.MANY_GATES, len(self._graph.scopes) / 4)
+        if sum([factor.values.shape == (2, 2, 2) for factor in self._graph.factors]) < many:
+            return False
+        network, nothing = self._for_sums, frozenset[int]()
+        leaves = frozenset(np.flatnonzero(network.leaves >= 0).tolist())
+        return len(network.prune(Pattern(nothing, nothing, nothing, leaves)).merged) >= many
 
     def run(self, goal: Goal, cases: Cases, semiring: str = SUM) -> Result:
         keeps_tables = semiring != SUM or goal.kind in (*BY_FACTOR, Kind.SAMPLE)

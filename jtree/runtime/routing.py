@@ -59,19 +59,15 @@ class Router:
         engine, options, graph = self.engine, self._options, self.engine.graph
         if options.strategy.simplify is not None:
             return not (options.once and options.strategy.simplify)
-        if (
-            sum([len(scope) == 3 for scope in graph.scopes]) >= costs.MANY_GATES
-            and not has_families
-        ):
-            self._hides_gates = len(self._reducer.recognised) >= len(graph.scopes) / 4
+        self._hides_gates = not has_families and self._reducer.hides_gates()
         if self._hides_gates:
             return False
         if options.once or has_families:
             return engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES))
         if options.effort != "auto":
             return engine.order_within(self._ceiling(HOPELESS_ENTRIES))
-        if graph.cpts:
-            return engine.order_within(self._ceiling(costs.DEFERRED_ENTRIES))
+        if graph.cpts:  # Backends prune a Bayes net for each query themselves.
+            return engine.order_within(self._ceiling(costs.SIMPLIFY_ENTRIES))
         return engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES)) or (
             not graph.has_zeros and engine.order_within(self._ceiling(costs.DEFERRED_ENTRIES))
         )

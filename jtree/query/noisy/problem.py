@@ -87,7 +87,7 @@ def _order(parts: Factoring) -> list[int]:
     """
     sizes, chosen, free = parts.sizes, parts.chosen, parts.variables - parts.known.keys()
     scopes = [*parts.tables, *(cause.scope for cause in parts.causes)]
-    order: Sequence[int] = find_order(sizes, scopes)
+    order: Sequence[int] = find_order(sizes, scopes, ceiling=costs.HUGE_TREE_ENTRIES)
     with suppress(TooLargeError):
         if not free <= chosen:
             sums_first = build_tree(sizes, scopes, find_order(sizes, scopes, 0, chosen))
