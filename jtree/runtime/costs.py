@@ -93,6 +93,9 @@ SMALL_FAMILY_ENTRIES = 64
 MANY_GATES = 32
 """With so many tables that could be two-input gates, a model is searched for those first."""
 
+MANY_PARENTS = 6
+"""A table that is a noisy family of so many parents gains much by becoming a chain."""
+
 MANY_LINKS = 2000
 """With more parents in all its noisy families, a net is sized up before chains are written."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from jtree.contract import Result, Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.labels import Label
+from jtree.errors import TooLargeError
 from jtree.models import BayesNet, Factor, FactorGraph, Model
 from jtree.models.bayes import FULL_TABLE_ENTRIES
 from jtree.program import Goal, Kind
@@ -23,6 +24,7 @@ from jtree.runtime.routing import is_reducible, most_choices
 from jtree.runtime.solver import GraphSolver, Solver
 from jtree.structure import find_tree
 from jtree.structure.bracketing import Shape, incidence
+from jtree.structure.budget import UNREACHABLE_ENTRIES
 
 _NO_TABLE = Factor((), np.ones(()))
 
@@ -37,6 +39,8 @@ def solver_for(
     links = sum([len(cpt.parents) for cpt in cpts if not isinstance(cpt, Factor)])
     if order is not None or not links or any(isinstance(c, Factor) and c.is_sparse for c in cpts):
         return GraphSolver(_chains(model, options), options, order, like)
+    if isinstance(like, FamilySolver):
+        return FamilySolver(model, options, like)
     wide = FamilySolver(model, options, like) if links > costs.MANY_LINKS else None
     if wide is None or wide.may_be_narrow():
         whole = GraphSolver(_chains(model, options), options, None, like, has_families=True)
@@ -58,26 +62,38 @@ class FamilySolver(Solver):
         net.validate()
         self._net, factors, self.families = net.copy(), [], dict[int, Family]()
         super().__init__(net, options, like)
-        number = self.domain.numbers.__getitem__
-        for index, cpt in enumerate(map(net.family, net.variables)):
+        number, self._cpts = self.domain.numbers.__getitem__, list(map(net.family, net.variables))
+        twin = like if isinstance(like, FamilySolver) and like.domain is self.domain else None
+        for index, cpt in enumerate(self._cpts):
             if isinstance(cpt, Factor) or not cpt.parents:
                 factors.append(cpt if isinstance(cpt, Factor) else cpt.full_factor())
+                continue
+            factors.append(_NO_TABLE)
+            if twin and twin._cpts[index] is cpt:
+                self.families[index] = twin.families[index]
             else:
-                factors.append(_NO_TABLE)
                 self.families[index] = Family(tuple(map(number, cpt.variables)), cpt.combination())
         self._hold(factors)
         self.numbered = NumberedGraph(self.domain.sizes, self.scopes, factors, 0, self.domain.names)
         self._reducer = Reducer(self.numbered, self.families, options, RunnerCache(options))
 
-    def may_be_narrow(self) -> bool:
-        """False if no chains could make the whole net narrow. It is quicker than writing them."""
+    def may_be_narrow(self, entries: float = 0) -> bool:
+        """False if no chains could make the whole net narrow, or give it a tree of `entries`.
+
+        That is far quicker to see than the chains are to write.
+        """
         shapes = [Shape(s[:-1], s[-1], len(c.leak)) for s, c in self.families.values()]
         sizes, scopes = incidence(self.domain.sizes, self.scopes, shapes)
         ceiling = costs.NARROW_GROWTH * costs.ENTRIES_PER_ORDERED_FACTOR * len(scopes)
-        return find_tree(sizes, scopes, 0, ceiling=ceiling) is not None
+        return find_tree(sizes, scopes, 0, ceiling=max(ceiling, entries)) is not None
 
     @cached_property
     def whole(self) -> GraphSolver:
+        if not self.may_be_narrow(UNREACHABLE_ENTRIES):
+            raise TooLargeError(
+                f"this needs a clique tree for the whole net, of over {UNREACHABLE_ENTRIES:.0e} "
+                "entries; queries such as marginals are planned for their evidence, and do not"
+            )
         return GraphSolver(_chains(self._net, self.options), self.options)
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
@@ -86,7 +102,7 @@ class FamilySolver(Solver):
         return most_choices(self.numbered, sum(len(s) for s, _ in self.families.values()))
 
     def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
-        if is_reducible(goal, semiring) and isinstance(semiring, str) and len(cases.states):
+        if is_reducible(goal, cases):
             return self._reducer.run(goal, cases, semiring)
         return self.whole.run(goal, self.whole.adopt(cases), semiring)
 

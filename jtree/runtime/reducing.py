@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jtree.contract import Result
+from jtree.contract import Result, Semiring
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.cache import RunnerCache
 from jtree.runtime.chaining import Chained
-from jtree.runtime.engine import SUM, Engine
+from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.forward import sample_forward
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
@@ -34,6 +34,11 @@ from jtree.structure.tree import positions
 T = TypeVar("T")
 
 BY_FACTOR = (Kind.FACTOR_BELIEFS, Kind.GRADIENTS)
+
+
+def is_simplifiable(goal: Goal, semiring: str | Semiring) -> bool:
+    """Whether `simplify`, which changes the factors, leaves the answer as it is."""
+    return goal.kind not in BY_FACTOR and semiring in (SUM, MAX)
 
 
 class Reducer:
@@ -66,7 +71,9 @@ class Reducer:
     @cached_property
     def _for_sums(self) -> Network:
         families = {**self._families, **recognise(self._graph)}
-        return Network(self._graph, families) if len(families) > len(self._families) else self.declared
+        return (
+            Network(self._graph, families) if len(families) > len(self._families) else self.declared
+        )
 
     def hides_gates(self) -> bool:
         """Whether much of the graph is trees of two-input gates, which merge into large ones."""
@@ -77,7 +84,11 @@ class Reducer:
         leaves = frozenset(np.flatnonzero(network.leaves >= 0).tolist())
         return len(network.prune(Pattern(nothing, nothing, nothing, leaves)).merged) >= many
 
-    def run(self, goal: Goal, cases: Cases, semiring: str = SUM) -> Result:
+    def hides_large_families(self) -> bool:
+        """Whether a table with many parents is a family."""
+        return any(len(scope) > costs.MANY_PARENTS for scope, _ in self._for_sums.families.values())
+
+    def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
         keeps_tables = semiring != SUM or goal.kind in (*BY_FACTOR, Kind.SAMPLE)
         network = self.declared if keeps_tables else self._for_sums
         asked = _asked(self._graph, goal, cases, semiring)
@@ -110,12 +121,14 @@ class Reducer:
         return replace(result, gaps=None)
 
     def _run(
-        self, network: Network, pattern: Pattern, goal: Goal, cases: Cases, semiring: str
+        self, network: Network, pattern: Pattern, goal: Goal, cases: Cases, semiring: str | Semiring
     ) -> Result:
         chained, candidate = self._reduced(network, pattern, goal.kind is not Kind.SAMPLE)
         limit = costs.MODEST_ENTRIES if chained.order else costs.SEARCHED_ENTRIES
         is_wide = not candidate.is_cheap() and candidate.entries > limit
-        simplifies = goal.kind not in BY_FACTOR and (is_wide or self._options.strategy.simplify)
+        simplifies = is_simplifiable(goal, semiring) and (
+            is_wide or self._options.strategy.simplify
+        )
 
         def run(goal: Goal, cases: Cases) -> Result:
             if simplifies and len(cases.states) == 1:
@@ -146,7 +159,9 @@ class Reducer:
 
         return self._keep((network, pattern, merge), reduce)
 
-    def _run_simplified(self, wide: Candidate, goal: Goal, case: Cases, semiring: str) -> Result:
+    def _run_simplified(
+        self, wide: Candidate, goal: Goal, case: Cases, semiring: str | Semiring
+    ) -> Result:
         asked = _asked(wide.graph, goal, case, semiring, samples=True)
 
         def reduce() -> tuple[Any, Candidate]:
@@ -183,7 +198,7 @@ class Reducer:
 
 
 def _asked(
-    graph: NumberedGraph, goal: Goal, cases: Cases, semiring: str, samples: bool = False
+    graph: NumberedGraph, goal: Goal, cases: Cases, semiring: str | Semiring, samples: bool = False
 ) -> frozenset[int]:
     """The variables that must not be summed out. Without `samples`, a sample needs none."""
     if goal.kind in BY_FACTOR:

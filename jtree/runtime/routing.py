@@ -17,19 +17,19 @@ from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
-from jtree.runtime.engine import MAX, SUM, Engine
+from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.ordering import ordering_entries
-from jtree.runtime.reducing import BY_FACTOR, Reducer
+from jtree.runtime.reducing import Reducer, is_simplifiable
 from jtree.runtime.simplifying import Simplified, fingerprint, simplify
 from jtree.structure import find_tree
 from jtree.structure.budget import HOPELESS_ENTRIES, worthwhile_seconds
 
 
-def is_reducible(goal: Goal, semiring: str | Semiring) -> bool:
+def is_reducible(goal: Goal, cases: Cases) -> bool:
     """Whether a smaller graph can answer it. Gradients by likelihoods need every variable."""
     by_likelihoods = goal.kind is Kind.GRADIENTS and goal.variables
-    return semiring in (SUM, MAX) and goal.kind is not Kind.CALIBRATION and not by_likelihoods
+    return len(cases.states) > 0 and goal.kind is not Kind.CALIBRATION and not by_likelihoods
 
 
 def most_choices(graph: NumberedGraph, links: int = 0) -> int:
@@ -46,7 +46,7 @@ class Router:
         self._reducer = Reducer(graph, {}, engine.options, engine.cache)
         self._simplified: tuple[Simplified, Engine] | None = None
         self._first: bytes | None = None
-        self._hides_gates = False
+        self._hides_families = False
         if like is not None:
             self._reducer.search_seconds = like.spent_seconds
         self.began_deferred = not (
@@ -59,18 +59,23 @@ class Router:
         engine, options, graph = self.engine, self._options, self.engine.graph
         if options.strategy.simplify is not None:
             return not (options.once and options.strategy.simplify)
-        self._hides_gates = not has_families and self._reducer.hides_gates()
-        if self._hides_gates:
+        self._hides_families = not has_families and self._reducer.hides_gates()
+        if self._hides_families:
             return False
         if options.once or has_families:
             return engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES))
         if options.effort != "auto":
             return engine.order_within(self._ceiling(HOPELESS_ENTRIES))
-        if graph.cpts:  # Backends prune a Bayes net for each query themselves.
-            return engine.order_within(self._ceiling(costs.SIMPLIFY_ENTRIES))
-        return engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES)) or (
-            not graph.has_zeros and engine.order_within(self._ceiling(costs.DEFERRED_ENTRIES))
-        )
+        # Backends prune a Bayes net for each query themselves, so it gains less by waiting.
+        most = costs.SIMPLIFY_ENTRIES if graph.cpts else costs.DEFERRED_ENTRIES
+        has_large_tables = max(map(len, graph.scopes), default=0) > costs.MANY_PARENTS
+        if has_large_tables or not graph.cpts:
+            if engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES)):
+                return True
+            self._hides_families = has_large_tables and self._reducer.hides_large_families()
+            if self._hides_families or (not graph.cpts and graph.has_zeros):
+                return False
+        return engine.order_within(self._ceiling(most))
 
     def _ceiling(self, entries: float) -> float:
         """A tree that is small for the size of the graph is narrow, however many entries it has."""
@@ -86,16 +91,15 @@ class Router:
         return self.engine.plan(goal, semiring).program.choices
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
-        if not (is_reducible(goal, semiring) and len(cases.states)):
+        if not is_reducible(goal, cases):
             return self.engine.run(goal, cases, semiring)
-        assert isinstance(semiring, str)
         if self.began_deferred and goal.kind is Kind.SAMPLE:
             # A seed must give the same samples whatever was asked before.
             is_whole = not self._options.once and self.order_if_cheaper(0)
         else:
             is_whole = not self.deferred or (self._is_another(cases) and self.order_if_cheaper())
         engine, run = self.engine, partial(self.engine.run, semiring=semiring)
-        if self._simplified and goal.kind not in BY_FACTOR:
+        if self._simplified and is_simplifiable(goal, semiring):
             simplified, engine = self._simplified
             run = partial(simplified.run, run=partial(engine.run, semiring=semiring))
         if is_whole and not self._is_costly(engine, goal, cases, semiring):
@@ -115,7 +119,7 @@ class Router:
         if self._options.strategy.simplify:
             return False
         simplified, entries = self._whole
-        limit = self._ceiling(costs.WIDE_TREE_ENTRIES) if self._hides_gates else HOPELESS_ENTRIES
+        limit = self._ceiling(costs.WIDE_TREE_ENTRIES) if self._hides_families else HOPELESS_ENTRIES
         allowed = costs.READY_SEARCH_SECONDS + (self.spent_seconds if spent is None else spent)
         if entries >= limit or worthwhile_seconds(int(entries)) > allowed:
             return False
@@ -135,7 +139,7 @@ class Router:
         """
         graph = self.engine.graph
         entries = _greedy_entries(graph)
-        if graph.has_zeros and not self._hides_gates:
+        if graph.has_zeros and not self._hides_families:
             unobserved = Cases(np.full((1, len(graph.sizes)), -1, np.int32))
             simplified = simplify(graph, unobserved, range(len(graph.sizes)))
             fewer = _greedy_entries(simplified.graph)
@@ -150,7 +154,9 @@ class Router:
             return engine.plan(goal, semiring).seconds > costs.COSTLY_SECONDS
         return True
 
-    def _is_costly(self, engine: Engine, goal: Goal, cases: Cases, semiring: str) -> bool:
+    def _is_costly(
+        self, engine: Engine, goal: Goal, cases: Cases, semiring: str | Semiring
+    ) -> bool:
         """Whether the cases leave so much of the whole tree that a plan of their own is cheap."""
         if engine is not self.engine:  # Its variables are not the goal's.
             goal = Goal(Kind.TOTAL)

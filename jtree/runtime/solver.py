@@ -135,7 +135,8 @@ class Solver(ABC):
     @np.errstate(under="ignore")
     def evaluate(self, semiring: str | Semiring, case: Cases) -> Any:
         algebra = as_semiring(semiring)
-        return algebra.present(self.run(TOTAL, case, algebra).totals)
+        is_sum = self.deferred and algebra.reduction == "sum"  # Only that one can be pruned.
+        return algebra.present(self.run(TOTAL, case, SUM if is_sum else algebra).totals)
 
     def impossible(self, case: Cases) -> ImpossibleEvidenceError:
         """The error for a case of no weight. It looks for the findings that clash when read."""

@@ -75,6 +75,9 @@ def test_a_wide_net_matches_the_recursion(clinic):
     for name in DISEASES[::33]:
         expected = np.exp(recursion(net, {**evidence, name: 1}) - total)
         assert posteriors[name][1] == pytest.approx(expected, rel=1e-10)
+    assert compiled.evaluate("sum-product", evidence) == pytest.approx(np.exp(total), rel=1e-9)
+    forced = compiled.marginals(DISEASES, evidence, do={"d3": 1}).to_numpy()
+    np.testing.assert_allclose(forced, posteriors.to_numpy())
     best = compiled.marginal_map(DISEASES, evidence)
     assert best.log_weight == pytest.approx(recursion(net, {**evidence, **best.assignment}))
 
@@ -98,6 +101,16 @@ def test_only_a_query_that_is_too_wide_is_refused(clinic):
         compiled.log_probability(case(net, 200, 0))
     copy, evidence = pickle.loads(pickle.dumps(compiled)), case(net, 0, 300)
     assert copy.log_probability(evidence) == pytest.approx(recursion(net, evidence))
+
+
+def test_plain_tables_are_planned_as_families():
+    net, plain = diagnosis_net(50, 150, (7, 9)), jtree.BayesNet()
+    for name in net.variables:
+        plain.add_variable(name, 2)
+        plain.add_cpt(name, net.cpt(name).values, net.parents(name))
+    evidence = case(net, 8, 142)
+    total = jtree.compile(plain, max_seconds=0.1).log_probability(evidence)
+    assert total == pytest.approx(recursion(net, evidence), abs=1e-10)
 
 
 def test_rows_with_the_same_positive_findings_share_a_plan(clinic, monkeypatch):

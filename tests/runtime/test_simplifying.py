@@ -8,6 +8,8 @@ import pytest
 
 import jtree
 from jtree.domain.cases import Cases
+from jtree.program import Goal, Kind
+from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.simplifying import simplify
 from jtree.testing import Oracle, random_problem
@@ -87,6 +89,7 @@ def test_evidence_brings_a_hopeless_model_within_reach():
     )
     assert compiled.mpe(evidence).log_weight == pytest.approx(oracle.log_weights.max())
     assert (compiled.sample(3, evidence=evidence)[69] == 1).all()
+    assert compiled.evaluate("count", evidence) == 2**10
     with pytest.raises(jtree.TooLargeError):
         compiled.marginals()
 
@@ -107,3 +110,37 @@ def test_a_costly_plan_gives_way_to_one_made_for_the_evidence():
     expected = jtree.compile(model).marginals(evidence=evidence).to_numpy()
     np.testing.assert_allclose(compiled.marginals(evidence=evidence).to_numpy(), expected)
     assert max(kept.seconds for kept in compiled.solver.engine.cache.kept.values()) < 0.1
+
+
+def test_impossible_states_are_dropped_before_ordering():
+    """Of twenty states, the last two are possible. Later questions share one tree for those."""
+    model, small = complete(9, states=20), jtree.MarkovNet()
+    for variable in range(9):
+        small.add_variable(variable, [18, 19])
+    for scope, values, *_ in model.factors:
+        small.add_factor(scope, values[18:, 18:], log=True)
+    for variable in range(9):
+        model.add_factor([variable], np.arange(20) >= 18)
+    compiled, likelihood = jtree.compile(model, max_seconds=1), np.arange(20.0)
+    for evidence in {}, {0: 19}, {1: 18, 2: 19}:
+        oracle = Oracle(small, evidence, {3: likelihood[18:]})
+        given = {"evidence": evidence, "likelihood": {3: likelihood}}
+        assert compiled.log_partition(**given) == pytest.approx(oracle.log_partition)
+        joint = compiled.joint([4, 3], **given).values
+        np.testing.assert_allclose(joint[18:, 18:], oracle.posterior([4, 3]))
+        assert compiled.mpe(**given).log_weight == pytest.approx(oracle.log_weights.max())
+    assert not compiled.solver.deferred
+    assert compiled.log_partition({0: 5}) == -np.inf
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_graph_simplified_for_no_evidence_takes_any(seed):
+    problem = constrained_problem(seed)
+    solver = jtree.compile(problem.model).solver
+    simple = simplify(solver.numbered, solver.encoder.encode(None), range(7))
+    random = np.random.default_rng(seed)
+    states = np.where(random.random((20, 7)) < 0.2, random.integers(3, size=(20, 7)), -1)
+    cases = Cases(states.astype(np.int32), random.normal(size=(20, 21)))
+    for goal in Goal(Kind.MARGINALS, log=True), Goal(Kind.JOINT, (5, 0, 2), log=True):
+        found = simple.run(goal, cases, Engine(simple.graph, solver.options).run)
+        np.testing.assert_allclose(found.values, solver.run(goal, cases).values, atol=1e-9)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from jtree.errors import TooLargeError
 from jtree.query.noisy.factoring import Cause, Chain, Factoring, Tables
 from jtree.runtime import costs
-from jtree.structure import build_tree, find_order
+from jtree.structure import find_tree
 from jtree.structure.tree import bucket_tree, depth_first
 
 
@@ -87,11 +85,15 @@ def _order(parts: Factoring) -> list[int]:
     """
     sizes, chosen, free = parts.sizes, parts.chosen, parts.variables - parts.known.keys()
     scopes = [*parts.tables, *(cause.scope for cause in parts.causes)]
-    order: Sequence[int] = find_order(sizes, scopes, ceiling=costs.HUGE_TREE_ENTRIES)
-    with suppress(TooLargeError):
-        if not free <= chosen:
-            sums_first = build_tree(sizes, scopes, find_order(sizes, scopes, 0, chosen))
-            order = sums_first.order if sums_first.table_entries <= costs.BOUND_ENTRIES else order
+    tree = None if free <= chosen else find_tree(sizes, scopes, 0, chosen, costs.BOUND_ENTRIES)
+    if tree is None or tree.table_entries > costs.BOUND_ENTRIES:
+        tree = find_tree(sizes, scopes, ceiling=costs.HUGE_TREE_ENTRIES)
+    if tree is None:
+        raise TooLargeError(
+            "the variables to maximise are too closely tied for an exact answer; observe more of "
+            "them, or choose fewer with marginal_map, such as the causes alone"
+        )
+    order = tree.order
     parents, children = (
         bucket_tree(sizes, scopes, order).parents,
         {c.scope[-1] for c in parts.chains},
