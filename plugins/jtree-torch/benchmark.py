@@ -57,20 +57,20 @@ def grid(side: int, states: int = 2, spread: float = 1.0) -> jtree.MarkovNet:
     return model
 
 
-def marginals(compiled: Any) -> np.ndarray:
-    return compiled.marginals().to_numpy()
+def marginals(compiled: Any, evidence: Any = None) -> np.ndarray:
+    return compiled.marginals(evidence=evidence).to_numpy()
 
 
-def new_findings(variables: int) -> Callable[[Any], np.ndarray]:
+def findings(model: Any, query: Callable[..., Any]) -> Callable[[Any], Any]:
     """Four queries, each with five findings of its own."""
-    chosen = np.random.default_rng(0).choice(variables, (4, 5), replace=False).tolist()
-    return lambda compiled: np.array(
-        [compiled.marginals(evidence=dict.fromkeys(each, 1)).to_numpy() for each in chosen]
-    )
+    generator, names = np.random.default_rng(0), list(model.variables)
+    cases = jtree.compile(model).sample(4, seed=0).to_dict("records")
+    given = [{names[n]: case[names[n]] for n in generator.choice(len(names), 5)} for case in cases]
+    return lambda compiled: [query(compiled, evidence) for evidence in given]
 
 
-def mpe(compiled: Any) -> float:
-    return compiled.mpe().log_weight
+def mpe(compiled: Any, evidence: Any = None) -> float:
+    return compiled.mpe(evidence=evidence).log_weight
 
 
 def samples(compiled: Any) -> np.ndarray:
@@ -87,7 +87,6 @@ def table(model: Any, rows: int) -> Callable[[Any], np.ndarray]:
 def jobs(side: int, rows: int) -> Iterator[Job]:
     model, name = grid(side), f"{side} by {side} grid"
     yield f"{name}, marginals", model, marginals
-    yield f"{name}, 4 queries with findings", model, new_findings(side * side)
     yield f"{name}, MPE", model, mpe
     yield f"{name}, 10,000 samples", model, samples
     yield f"{name}, weights out of range", grid(side, spread=300), marginals
@@ -100,8 +99,8 @@ def jobs(side: int, rows: int) -> Iterator[Job]:
         model = jtree.load(next(Path(os.environ["JTREE_DATA"], "networks").glob(f"{name}.*")))
         yield f"{name}, {count:,} rows", model, table(model, count)
         if name == "munin1":
-            yield f"{name}, marginals", model, marginals
-            yield f"{name}, MPE", model, mpe
+            yield f"{name}, marginals for 4 sets of findings", model, findings(model, marginals)
+            yield f"{name}, MPE for 4 sets of findings", model, findings(model, mpe)
 
 
 def backends(side: int, rows: int) -> None:

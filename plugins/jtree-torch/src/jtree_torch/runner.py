@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from jtree import Factor, TooLargeError
-from jtree.plugin import Cases, Program, Resources, Result, Semiring
+from jtree.plugin import Cases, Op, Program, Resources, Result, Semiring
 from jtree_torch import working_bytes
 from jtree_torch.contraction import Limits
 from jtree_torch.segments import on_device
@@ -53,6 +53,7 @@ class TorchRunner:
     ) -> None:
         self._device, self._needed = device, working_bytes(program)
         self._logs = semiring.reduction == "max"
+        self._choices, self._ranks = program.choices, any(s.op is Op.BEST for s in program.steps)
         room = min(CPU_BLOCK_BYTES, self._needed + resources.spare_bytes)
         self._engine: Engine
         with self._guarded():
@@ -73,9 +74,12 @@ class TorchRunner:
         self._block = min(max(1, int(room // self._engine.row_bytes)), MOST_ROWS)
 
     def run(self, cases: Cases) -> Result:
-        fields = _fields(self.tensors(cases))
-        arrays: Any = (None if field is None else field.cpu().numpy() for field in fields)
-        return Result(*arrays)
+        if cases.draws is None or self._ranks:
+            return _on_host(self.tensors(cases))
+        # Samples have no gaps, and their lines may hold more numbers than this program reads.
+        drawn = self.tensors(replace(cases, draws=cases.draws[:, : self._choices]))
+        no_gaps = np.broadcast_to(np.inf, (len(cases.states), *cases.draws.shape))
+        return replace(_on_host(replace(drawn, gaps=None)), gaps=no_gaps)
 
     def tensors(self, cases: Cases) -> Result:
         """As `run`, but the log weights may be a tensor, and the result stays on the device."""
@@ -110,6 +114,11 @@ class TorchRunner:
 
 def _fields(result: Result) -> list[Any]:
     return [result.totals, result.values, result.states, result.gaps]
+
+
+def _on_host(result: Result) -> Result:
+    arrays: Any = (None if field is None else field.cpu().numpy() for field in _fields(result))
+    return Result(*arrays)
 
 
 @cache
