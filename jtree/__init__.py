@@ -35,8 +35,10 @@ if TYPE_CHECKING:
     from jtree.data.files import read_cases
     from jtree.decisions import solve, value_of_information
     from jtree.drawing import draw
+    from jtree.learn.classifier import Classifier as Classifier
     from jtree.learn.crf import CRF
     from jtree.learn.fitting import Fit, fit
+    from jtree.learn.structure import learn_structure
     from jtree.sequences.dynamic import DynamicBayesNet
     from jtree.sequences.emissions.base import Emission
     from jtree.sequences.emissions.gaussian import Gaussian
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
 
 _SLOW_TO_IMPORT = {
     "CRF": "jtree.learn.crf",
+    "Classifier": "jtree.learn.classifier",  # It needs an extra, so `import *` leaves it out.
     "DynamicBayesNet": "jtree.sequences.dynamic",
     "Emission": "jtree.sequences.emissions.base",
     "Filter": "jtree.sequences.filtering",
@@ -56,6 +59,7 @@ _SLOW_TO_IMPORT = {
     "solve": "jtree.decisions",
     "value_of_information": "jtree.decisions",
     "fit": "jtree.learn.fitting",
+    "learn_structure": "jtree.learn.structure",
     "read_cases": "jtree.data.files",
     "draw": "jtree.drawing",
 }
@@ -104,6 +108,7 @@ __all__ = [
     "fit",
     "from_pgmpy",
     "from_pyagrum",
+    "learn_structure",
     "load",
     "load_evidence",
     "load_query",

@@ -9,6 +9,9 @@ MAX_TOTAL_STATES = 2**26
 MAX_VARIABLES = 10_000_000
 """Variables in one model."""
 
+MAX_COLUMN_STATES = 1000
+"""States or bins of a variable that is made from a column of a table."""
+
 MAX_TABLE_ENTRIES = 2**28
 """Entries of one dense table that jtree builds for a model or returns from a query."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,7 +12,8 @@ import numpy as np
 
 from jtree.data.matching import match_columns
 from jtree.data.states import ColumnReader
-from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice, find_label
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice
+from jtree.domain.frames import as_frame
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 
@@ -68,36 +68,6 @@ def encode(domain: Domain, table: Any) -> np.ndarray:
     """The states in a pandas, polars or Arrow table: int32 (rows, variables), -1 if unobserved."""
     frame = as_frame(table, domain)
     return read_findings(domain, frame, match_columns(domain, frame.columns, frame)).states()
-
-
-def as_frame(table: Any, domain: Domain) -> nw.DataFrame[Any]:
-    """The table, less any columns that share a name and are not variables."""
-    table = _as_table(table)
-    try:
-        frame = nw.from_native(table, pass_through=True)
-    except nw.exceptions.DuplicateError:
-        counts = Counter(getattr(table, "column_names", table.columns))
-        for name, count in counts.items():
-            if count > 1 and find_label(domain.shown, name) is not None:
-                raise EvidenceError(f"two columns are named {name!r}") from None
-        single = [name for name, count in counts.items() if count == 1]
-        return as_frame(
-            table.select(single) if hasattr(table, "column_names") else table[single], domain
-        )
-    if isinstance(frame, nw.LazyFrame):
-        raise EvidenceError("this table of cases is lazy; collect it first")
-    if not isinstance(frame, nw.DataFrame):
-        raise EvidenceError(
-            f"cases must be a pandas, polars or Arrow table, not a {type(table).__name__}"
-        )
-    return frame
-
-
-def _as_table(table: Any) -> Any:
-    """An Arrow record batch, or a stream of them, as a table. Anything else as it is."""
-    arrow = nw.dependencies.get_pyarrow()
-    is_batch = arrow is not None and isinstance(table, arrow.RecordBatch | arrow.RecordBatchReader)
-    return arrow.table(table) if is_batch else table
 
 
 def read_findings(

@@ -11,12 +11,10 @@ from typing import Any
 import narwhals as nw
 
 from jtree.domain.cells import find_label, is_missing
+from jtree.domain.frames import COUNT
 from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
-
-COUNT = "NumCases"
-"""Netica's name for the column that says how many cases a row stands for."""
 
 _MAX_COMPARISONS = 10**6
 """Of a column with a variable, in the search for what the column was meant to be."""

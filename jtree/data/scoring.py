@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import narwhals as nw
 
 from jtree.data import columns
-from jtree.data.encoding import as_frame, read_findings
+from jtree.data.encoding import read_findings
 from jtree.data.matching import match_columns
 from jtree.data.questions import Answers, Ask, Question, Scorer
+from jtree.domain.frames import as_frame
 from jtree.domain.variables import Domain, Names
 
 if TYPE_CHECKING:

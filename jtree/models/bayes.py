@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,34 @@ class BayesNet(DirectedModel):
     >>> net.cpt("wet")["yes", "no"]
     0.2
     """
+
+    @classmethod
+    def from_data(cls, df: Any, arcs: Iterable[Any] = (), bins: Any = None) -> Self:
+        """A net with a variable for each column of a table and uniform CPTs, ready for `fit`.
+
+        Args:
+            df: A pandas, polars or Arrow table. A column's states are its categories, or else its
+                sorted values. Numbers get bins, unless they are 20 or fewer whole numbers.
+            arcs: Pairs (parent, child), or a networkx graph.
+            bins: A count of about equally full bins, 5 by default; or a list of edges; or a
+                mapping from columns to either, or to None for a state for each value.
+
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"age": [12.5, 31, 47, 68], "works": ["no", "yes", "yes", "no"]})
+        >>> dict(BayesNet.from_data(df, [("age", "works")], bins=2).variables)
+        {'age': ('-inf to 40', '40 to inf'), 'works': ('no', 'yes')}
+        """
+        from jtree.models.columns import add_columns, checked_arcs
+
+        net = cls()
+        add_columns(net, df, bins)
+        parents: dict[Label, list[Label]] = {name: [] for name in net.variables}
+        for parent, child in checked_arcs(net, arcs, "arcs"):
+            parents[child].append(parent)
+        for name, its_parents in parents.items():
+            net.add_cpt(name, parents=its_parents)
+        net.check_arcs()
+        return net
 
     def do(self, interventions: Mapping[Label, Any]) -> BayesNet:
         """A new net in which some variables are cut from their parents and set (Pearl 2009).

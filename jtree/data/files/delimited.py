@@ -18,8 +18,8 @@ import pyarrow.csv
 from jtree.data.files.batch import Batch
 from jtree.data.files.header import HEAD_LINES, SPACES, Header, find_header, no_header, used_width
 from jtree.data.files.layout import Layout
-from jtree.data.matching import COUNT
 from jtree.data.numerals import IN_DOUBT
+from jtree.domain.frames import COUNT
 from jtree.domain.variables import Domain
 from jtree.errors import FormatError
 

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jtree.data.columns import pandas_states
-from jtree.data.encoding import Findings, as_frame, read_findings
+from jtree.data.encoding import Findings, read_findings
 from jtree.data.files.batch import Batch
 from jtree.data.files.decoding import ENCODING_ADVICE, open_text
 from jtree.data.files.delimited import DelimitedReader
@@ -30,6 +30,7 @@ from jtree.data.files.parquet import MAGIC, ParquetReader
 from jtree.data.files.workbook import MAGICS, WorkbookReader
 from jtree.data.matching import match_columns
 from jtree.data.states import ColumnReader
+from jtree.domain.frames import as_frame
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, FormatError
 from jtree.formats.evidence import Modelled, domain_of

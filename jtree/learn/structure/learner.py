@@ -1,0 +1,163 @@
+"""From a net's variables and a table of cases to its arcs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf
+from random import Random
+from time import perf_counter
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from jtree.domain.sequences import check_count
+from jtree.errors import ModelError
+from jtree.formats.nodes import parents_first
+from jtree.learn.fitting.cases import TrainingCases
+from jtree.learn.fitting.layout import Layout
+from jtree.learn.structure.forest import spanning_forest
+from jtree.learn.structure.gaps import Filling
+from jtree.learn.structure.graph import Limits, Parents, clique_tree
+from jtree.learn.structure.scores import Scores, joined, without
+from jtree.learn.structure.search import Search
+from jtree.models import BayesNet
+from jtree.models.columns import checked_arcs
+from jtree.progress import progress_bar
+from jtree.runtime.options import seeded
+from jtree.structure import Effort
+
+_ROUNDS, _SWEEPS = 5, 3
+"""Gaps are drawn again under so many greedy nets in turn, so many times under each."""
+
+_EM_ENTRIES, _LEAST_CLIQUE, _LARGEST_CLIQUE = 2**25, 2**10, 2**22
+"""EM must visit every clique for each row with a gap. So the entries of a clique times those rows
+are held to the first figure, and the entries themselves between the other two."""
+
+
+class Learner:
+    """`net` has the variables, and no arc."""
+
+    def __init__(self, net: BayesNet, table: Any, weights: Any, seed: Any) -> None:
+        self._net, self._generator = net, seeded(seed)
+        self.cases = cases = TrainingCases(net.domain(), table, weights)
+        self._names, self._sizes = cases.domain.names, cases.domain.sizes
+        self._random = Random(int(self._generator.integers(2**63)))
+        kind = np.min_scalar_type(-max(self._sizes) - 1)
+        self._codes = np.empty((len(self._sizes), len(cases.weights)), kind)
+        for variable, column in enumerate(self._codes):
+            column[:] = cases.columns.get(variable, -1)
+        self.rows_with_gaps = int(np.count_nonzero(self._codes.min(axis=0) < 0))
+        self._filling = Filling(self._codes, self._sizes, cases.weights, self._generator)
+        self.scores = self._new_scores()
+
+    def _new_scores(self) -> Scores:
+        return Scores(self._codes, self._sizes, self.cases.weights)
+
+    def limits(self, max_width: int | None, required: Any = (), forbidden: Any = ()) -> Limits:
+        """The user's constraints, checked."""
+        if max_width is not None:
+            check_count(max_width, "max_width")
+        limits = Limits(self._parents(required, "required"), self._parents(forbidden, "forbidden"))
+        for child, parents in enumerate(limits.required):
+            for parent in set(parents).intersection(limits.forbidden[child]):
+                arc = self._names[parent], self._names[child]
+                raise ModelError(f"the arc {arc} is both required and forbidden")
+        if any(limits.required):
+            Layout(self._sizes, [(*ps, child) for child, ps in enumerate(limits.required)])
+            self.net(limits.required).check_arcs()
+            width = clique_tree(self._sizes, limits.required).width
+            if max_width is not None and width > max_width:
+                raise ModelError(
+                    f"the required arcs alone have width {width}, and max_width is {max_width}"
+                )
+        if max_width is not None:
+            return replace(limits, width=int(max_width))
+        if not self.rows_with_gaps:
+            return limits
+        entries = np.clip(_EM_ENTRIES / self.rows_with_gaps, _LEAST_CLIQUE, _LARGEST_CLIQUE)
+        return replace(limits, entries=float(entries))
+
+    def _parents(self, arcs: Any, argument: str) -> Parents:
+        numbers = self.cases.domain.numbers
+        parents: list[list[int]] = [[] for _ in self._names]
+        for parent, child in checked_arcs(self._net, arcs, argument):
+            parents[numbers[child]].append(numbers[parent])
+        return [tuple(sorted(each)) for each in parents]
+
+    def improvements(self, limits: Limits, effort: Effort) -> Iterator[tuple[Parents, float]]:
+        """Nets with their BIC on the filled rows. The latest is always the one to keep."""
+        if limits.width == 0:
+            yield limits.required, self.scores.total(limits.required)
+            return
+        seconds = inf if effort == "auto" else float(effort)
+        layout = "Learning arcs {percentage:3.0f}%|{bar}| {desc}"
+        with progress_bar("", total=1, bar_format=layout) as bar:
+            for _ in range(_ROUNDS if self.rows_with_gaps else 0):
+                search, began = Search(self.scores, limits, self._random, seconds), perf_counter()
+                yield (parents := search.greedy()), self.scores.total(parents)
+                seconds = max(0.0, seconds - (perf_counter() - began))
+                self._refill(parents)
+            search = Search(self.scores, limits, self._random, seconds)
+            for parents, score in search.improvements(effort, bar):
+                bar.set_description_str(f"BIC {score:,.0f}", refresh=False)
+                yield parents, score
+
+    def _refill(self, parents: Parents) -> None:
+        for _ in range(_SWEEPS):
+            self._filling.redraw(parents)
+        self.scores = self._new_scores()
+
+    def augmented_tree(self, label: int) -> Parents:
+        """The `label` as a parent of all the others, and those in the tree that is likeliest given
+        it (Friedman, Geiger and Goldszmidt 1997)."""
+        for _ in range(_ROUNDS if self.rows_with_gaps else 0):
+            self._refill(self._augmented_tree(label))
+        return self._augmented_tree(label)
+
+    def _augmented_tree(self, label: int) -> Parents:
+        gains = np.full((len(self._sizes),) * 2, -inf)
+        for child in without(tuple(range(len(gains))), label):
+            gains[child] = self.scores.gains(child, (label,), penalised=False)
+        tree = spanning_forest(gains, least=-self.scores.rounding)
+        return [() if v == label else joined(parents, label) for v, parents in enumerate(tree)]
+
+    def narrowed(self, parents: Parents, limits: Limits) -> Parents:
+        """The net, less its weakest arcs wherever the compiler itself finds it too wide.
+
+        The compiler breaks ties by the order of the variables, and some formats list parents
+        first, so that order is checked too.
+        """
+        parents = list(parents)
+        while limits.width is not None:
+            trees = (clique_tree(self._sizes, parents, o) for o in ((), _parents_first(parents)))
+            wide = {v for t in trees for c in t.cliques if len(c) > limits.width + 1 for v in c}
+            free = [
+                (
+                    -len(wide & {parent, child}),
+                    self.scores.worth(parent, child, each),
+                    parent,
+                    child,
+                )
+                for child, each in enumerate(parents if wide else ())
+                for parent in set(each).difference(limits.required[child])
+            ]
+            if not free:
+                break
+            *_, parent, child = min(free)
+            parents[child] = without(parents[child], parent)
+        return parents
+
+    def net(self, parents: Parents) -> BayesNet:
+        """With uniform CPTs."""
+        net = self._net.copy()
+        for name, its_parents in zip(self._names, parents, strict=True):
+            if its_parents:
+                net.add_cpt(name, parents=[self._names[parent] for parent in its_parents])
+        return net
+
+
+def _parents_first(parents: Parents) -> list[int]:
+    nodes: list[Any] = [SimpleNamespace(name=v, parents=each) for v, each in enumerate(parents)]
+    return [int(node.name) for node in parents_first(nodes)]
