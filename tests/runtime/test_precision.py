@@ -55,7 +55,7 @@ def test_a_mask_that_can_be_avoided_works(backend, mask):
 
 def test_the_weight_of_a_forced_mask_is_right_to_rounding():
     compiled = jtree.compile(masked([0, -1e30]))
-    assert compiled.log_probability({"a": 1}) == -1e30
+    assert_allclose(compiled.log_probability({"a": 1}), -1e30, rtol=1e-15)
     assert compiled.sensitivity("a", 1).to_numpy().tolist() == [0] * 6
 
 

@@ -1,9 +1,11 @@
 """The forms in which tables hold weights, and scalar arithmetic on them for kernels.
 
 An algebra is an integer of three bits. MAX: reducing keeps the largest weight. LOG: tables hold
-logarithms. WIDE: tables hold a mantissa and, in a second plane, a float64 exponent of two. That has
-the range of logarithms, and its sums need no exponential. Weights enter and leave a wide table as
-logarithms, so WIDE always comes with LOG.
+logarithms. WIDE: tables hold a mantissa and, in a second plane, a float64 exponent. That has the range
+of logarithms, and its sums need no exponential. Weights enter and leave a wide table as logarithms,
+so WIDE always comes with LOG.
+
+An exponent is a power of four, in halves. One of two would overflow for the least log weights.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ from jtree_plugins.native.compiling import inlined
 PLAIN, LOG, MAX, WIDE = 0, 1, 2, 4
 LOG_MAX, WIDE_SUM = LOG | MAX, LOG | WIDE
 
-LN2 = math.log(2)
+LN2, LN4 = math.log(2), math.log(4)
 ATANH_SERIES = tuple(2 / power for power in range(31, 0, -2))
 """2 atanh(x) / x in powers of x squared, the highest first. It is exact to rounding up to 1/3."""
 

@@ -6,18 +6,18 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 
-from jtree_plugins.native.algebra import ATANH_SERIES, LN2, LOG, MAX, WIDE
+from jtree_plugins.native.algebra import ATANH_SERIES, LN4, LOG, MAX, WIDE
 from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, ir
 from jtree_plugins.native.writing import Wide, Writer, constant, width_of
 
 _EXP_SERIES = [1 / math.factorial(power) for power in range(12, -1, -1)]
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LN4_HIGH, _LN4_LOW = 2 * 0.6931471803691238, 2 * 1.9082149292705877e-10
 
 _FRACTION_BITS, _BIAS = 52, 1023
 """Of a float64."""
 
-_ROUNDER = 1.5 * 2**_FRACTION_BITS
-"""Adding this rounds a number to a whole one, which is left in the low bits of the sum."""
+_ROUNDER = 0.75 * 2**_FRACTION_BITS
+"""Adding this rounds a number to halves, whose count is left in the low bits of the sum."""
 
 
 class Arithmetic(Writer):
@@ -72,18 +72,18 @@ class Arithmetic(Writer):
             return weight
         code, width, bits = self.code, width_of(weight), self._bits(weight.mantissa)
         biased = code.lshr(bits, constant(_FRACTION_BITS, width, INTEGER))
-        twos = self._float(code.or_(biased, self._bits(constant(_ROUNDER, width))))
+        exponent = self._float(code.or_(biased, self._bits(constant(_ROUNDER, width))))
         fraction = code.and_(bits, constant(2**_FRACTION_BITS - 1, width, INTEGER))
         return Wide(
             self._float(code.or_(fraction, self._bits(constant(1.0, width)))),
-            self.add(weight.exponent, self.subtract(twos, constant(_ROUNDER + _BIAS))),
+            self.add(weight.exponent, self.subtract(exponent, constant(_ROUNDER + _BIAS / 2))),
         )
 
     def plain(self, weight: Value) -> Value:
         """A wide weight as a float64, or zero if it is below the normal range."""
         if not self.is_wide:
             return weight
-        return self.multiply(weight.mantissa, self._power_of_two(weight.exponent))
+        return self.multiply(weight.mantissa, self._power(weight.exponent))
 
     def from_logs(self, logs: Value) -> Value:
         """The weights for logarithms below 709. A plain one that underflows raises the flag."""
@@ -92,11 +92,11 @@ class Arithmetic(Writer):
         mantissa, exponent = self._exp(self.finite(logs))
         if self.is_wide:
             return Wide(mantissa, self.code.select(possible, exponent, logs))
-        # 2**exponent may be out of range, and two factors of it are not.
-        first = self.larger(exponent, constant(-1000.0, width))
-        second = self.larger(self.subtract(exponent, first), constant(-1000.0, width))
+        # 4**exponent may be out of range, and two factors of it are not.
+        first = self.larger(exponent, constant(-500.0, width))
+        second = self.larger(self.subtract(exponent, first), constant(-500.0, width))
         for part in first, second:
-            mantissa = self.code.fmul(mantissa, self._power_of_two(part))
+            mantissa = self.code.fmul(mantissa, self._power(part))
         return self.code.select(possible, mantissa, constant(0.0, width))
 
     def finite(self, logs: Value) -> Value:
@@ -127,34 +127,34 @@ class Arithmetic(Writer):
     def _float(self, bits: Value) -> Value:
         return self.code.bitcast(bits, ir.VectorType(FLOAT, width_of(bits)))
 
-    def _power_of_two(self, exponents: Value) -> Value:
-        """For whole exponents up to 1023. It is zero for NaN, and below -1022."""
+    def _power(self, exponents: Value) -> Value:
+        """Four to some exponents, up to 511. It is zero for NaN, and below the normal range."""
         width = width_of(exponents)
-        clipped = self.larger(exponents, constant(-_BIAS, width))
-        biased = self._bits(self.add(clipped, constant(_ROUNDER + _BIAS, width)))
+        clipped = self.larger(exponents, constant(-_BIAS / 2, width))
+        biased = self._bits(self.add(clipped, constant(_ROUNDER + _BIAS / 2, width)))
         return self._float(self.code.shl(biased, constant(_FRACTION_BITS, width, INTEGER)))
 
     def _exp(self, logs: Value) -> Wide:
         """e to finite powers, with mantissas from 0.7 to 1.5."""
         width = width_of(logs)
         rounder = constant(_ROUNDER, width)
-        twos = self.add(self.multiply(logs, constant(1 / LN2, width)), rounder)
-        twos = self.subtract(twos, rounder)
-        for part in _LN2_HIGH, _LN2_LOW:
-            logs = self.add(self.multiply(twos, constant(-part, width)), logs)
+        exponent = self.add(self.multiply(logs, constant(1 / LN4, width)), rounder)
+        exponent = self.subtract(exponent, rounder)
+        for part in _LN4_HIGH, _LN4_LOW:
+            logs = self.add(self.multiply(exponent, constant(-part, width)), logs)
         # Past 2**52 a logarithm has no fraction, and what is left of it here is rounding error.
         rest = self._smaller(self.larger(logs, constant(-0.35, width)), constant(0.35, width))
         # The even and the odd terms are two series that do not wait for each other.
         square = self.multiply(rest, rest)
         even, odd = (self._polynomial(square, _EXP_SERIES[first::2]) for first in (0, 1))
-        return Wide(self.add(self.multiply(odd, rest), even), twos)
+        return Wide(self.add(self.multiply(odd, rest), even), exponent)
 
     def _log_add(self, a: Value, b: Value) -> Value:
         """log(e^a + e^b), to 3e-16 absolute. It uses series because libm has no vector forms."""
         width, high = width_of(a), self.larger(a, b)
         below = self.larger(self.subtract(self._smaller(a, b), high), constant(-50.0, width))
         mantissa, exponent = self._exp(below)
-        share = self.multiply(mantissa, self._power_of_two(exponent))
+        share = self.multiply(mantissa, self._power(exponent))
         tanh = self.code.fdiv(share, self.add(share, constant(2.0, width)))
         series = self._polynomial(self.multiply(tanh, tanh), ATANH_SERIES)
         return self.add(self.multiply(series, tanh), high)

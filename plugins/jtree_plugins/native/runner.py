@@ -109,7 +109,7 @@ class NativeRunner:
             self._run_wide(batch)
             return result
         self._first.run(batch)
-        total = totals.item() if rows == 1 else totals.sum()
+        total = totals.item() if rows == 1 else totals.min(initial=0)
         if total != total or backoff.losses:
             self._run_again(batch)
         return result

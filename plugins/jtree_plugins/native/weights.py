@@ -11,7 +11,7 @@ import numpy as np
 
 from jtree.floats import TIE_SHARE
 from jtree.plugin import Op
-from jtree_plugins.native.algebra import LN2, LOG, larger, log, one, zero
+from jtree_plugins.native.algebra import LN4, LOG, larger, log, one, zero
 from jtree_plugins.native.compiling import entry, inlined, routine
 
 DRAW, BEST = int(Op.DRAW), int(Op.BEST)
@@ -20,6 +20,7 @@ _TINY, _HUGE, _FAR = 2.0**-40, 2.0**40, 30.0
 """A table is left as it is while its largest weight, or log weight, is within these."""
 
 _PROBES = 61
+_LEAST = float(np.finfo(float).min)
 
 
 @inlined
@@ -80,10 +81,17 @@ def widen(mantissas: np.ndarray, exponents: np.ndarray) -> None:
     """Turn logarithms, which `mantissas` holds, into wide weights."""
     for index in range(len(mantissas)):
         value = mantissas[index]
-        exponents[index] = exponent = np.floor(value * (1 / LN2))
+        exponent = value / LN4
+        exponents[index] = exponent = np.floor(2 * exponent) / 2 if exponent > -1e300 else exponent
         # Past 2**52 a logarithm has no fraction, and the difference is rounding error.
-        rest = value - exponent * LN2
+        rest = value - exponent * LN4
         mantissas[index] = math.exp(rest) if 0 < rest < 1 else 1.0
+
+
+@inlined
+def _log_of_power(exponent: float) -> float:
+    """Rounding must not take the least finite logarithm to -inf."""
+    return larger(exponent * LN4, _LEAST) if exponent > -np.inf else exponent
 
 
 @routine
@@ -92,15 +100,15 @@ def narrow(mantissas: np.ndarray, exponents: np.ndarray) -> float:
     peak = _peak(exponents, np.int64(LOG), np.int64(1))
     top = peak if peak > -np.inf else 0.0
     for index in range(len(mantissas)):
-        mantissas[index] = log(mantissas[index]) + (exponents[index] - top) * LN2
-    return top * LN2
+        mantissas[index] = log(mantissas[index]) + _log_of_power(exponents[index] - top)
+    return _log_of_power(top)
 
 
 @inlined
 def to_log_at(memory: np.ndarray, index: int, plane: int, algebra: int) -> float:
     """The logarithm of an entry. `plane` is the distance to its exponent, or 0 if it has none."""
     if plane:
-        return math.log(memory[index]) + memory[index + plane] * LN2
+        return math.log(memory[index]) + _log_of_power(memory[index + plane])
     return to_log(memory[index], algebra)
 
 

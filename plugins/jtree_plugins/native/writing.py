@@ -13,7 +13,7 @@ from jtree_plugins.native.llvm import FLOAT, INTEGER, LANE, Value, counted_loop,
 
 
 class Wide(NamedTuple):
-    """Weights of `mantissa * 2**exponent`, or the pointers to them. Zero's exponent is -inf."""
+    """Weights of `mantissa * 4**exponent`, or the pointers to them. Zero's exponent is -inf."""
 
     mantissa: Value
     exponent: Value
