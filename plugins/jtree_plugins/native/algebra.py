@@ -1,9 +1,9 @@
 """The forms in which tables hold weights, and scalar arithmetic on them for kernels.
 
 An algebra is an integer of three bits. MAX: reducing keeps the largest weight. LOG: tables hold
-logarithms. WIDE: tables hold a mantissa and, in a second plane, a float64 exponent. That has the range
-of logarithms, and its sums need no exponential. Weights enter and leave a wide table as logarithms,
-so WIDE always comes with LOG.
+logarithms. WIDE: tables hold a mantissa and, in a second plane, a float64 exponent. That has the
+range of logarithms, and its sums need no exponential. Weights enter and leave a wide table as
+logarithms, so WIDE always comes with LOG.
 
 An exponent is a power of four, in halves. One of two would overflow for the least log weights.
 """
