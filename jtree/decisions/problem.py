@@ -30,7 +30,7 @@ class Problem:
         self._scopes, number = self._graph.scopes(self.domain), self.domain.numbers.__getitem__
         encoder = Encoder(self.domain)
         self.case = encoder.encode(evidence, likelihood)
-        findings = encoder.findings(self.case)
+        findings = {} if evidence is None and likelihood is None else encoder.findings(self.case)
         self.states: list[int] = self.case.states[0].tolist()
         self.sizes = [
             size if s < 0 else 1 for size, s in zip(self.domain.sizes, self.states, strict=True)
@@ -45,6 +45,7 @@ class Problem:
             self._restricted(tuple(map(number, parents)), values)
             for parents, values in diagram.utilities.values()
         ] or [((), np.zeros(()))]
+        self.least_utilities = [float(values.min()) for _, values in self.utilities]
         self.order = list(TopologicalSorter(self.parents | self.known).static_order())
         self.decisions = [v for v in self.order if v in self.known and self.states[v] < 0]
         """Those not yet taken, none before its ancestors."""

@@ -37,19 +37,21 @@ class _Arcs:
 
     def requisite(self, targets: Iterable[int], is_known: Callable[[int], bool]) -> set[int]:
         """The known variables that bear on the targets, given all that is known: the Bayes ball."""
-        problem, found = self.problem, set()
+        sizes, weighed, found = self.problem.sizes, self.problem.weighed, set()
         pending = [(target, True) for target in targets]
-        seen = set(pending)
+        passed_up, passed_down = set(), set()
         for node, from_child in pending:
-            if observed := is_known(node) or problem.sizes[node] == 1:
+            if observed := sizes[node] == 1 or is_known(node):
                 found.add(node)
             # A likelihood is an observed child, from which the ball bounces back up.
-            up = not from_child if observed else from_child or node in problem.weighed
-            moves = [(parent, True) for parent in self.parents[node] if up]
-            moves += [(child, False) for child in self.children[node] if not observed]
-            pending += (move for move in moves if move not in seen)
-            seen.update(moves)
-        return {node for node in found if problem.sizes[node] > 1}
+            up = not from_child if observed else from_child or node in weighed
+            if up and node not in passed_up:
+                passed_up.add(node)
+                pending += [(parent, True) for parent in self.parents[node]]
+            if not observed and node not in passed_down:
+                passed_down.add(node)
+                pending += [(child, False) for child in self.children[node]]
+        return {node for node in found if sizes[node] > 1}
 
 
 class _Induction(_Arcs):

@@ -17,7 +17,7 @@ from jtree.models import Factor
 from jtree.program.steps import Scope
 from jtree.runtime.graph import NumberedGraph
 from jtree.structure import Effort, Tree
-from jtree.structure.tree import eliminations, positions
+from jtree.structure.tree import bucket_tree, eliminations, positions
 
 Parts = Sequence[tuple[Scope, np.ndarray]]
 """The scope of each utility, and its table, whose last axis lists its non-negative parts."""
@@ -57,7 +57,8 @@ def _in_order(graph: NumberedGraph, utilities: Parts, order: Sequence[int]) -> S
     step_of, added = positions(order), []
     waiting: list[list[int]] = [[] for _ in range(len(order) + 1)]
     for selector, (scope, parts) in enumerate(utilities, first):
-        table = np.concatenate([np.ones_like(parts[..., :1]), parts], axis=-1)
+        table = np.empty((*parts.shape[:-1], states))
+        table[..., 0], table[..., 1:] = 1, parts
         added.append(Factor((*scope, selector), table))
         waiting[min((step_of[variable] for variable in scope), default=-1)].append(selector)
 
@@ -81,12 +82,5 @@ def _in_order(graph: NumberedGraph, utilities: Parts, order: Sequence[int]) -> S
     sizes = (*graph.sizes, *[states] * (count - first))
     names = (*graph.names, *["a sum of utilities"] * (count - first))
     grown = NumberedGraph(sizes, scopes, [*graph.factors, *added], graph.varying, names)  # type: ignore[arg-type]
-    return Selected(grown, _elimination_tree(grown, whole), first, whole[-1])
-
-
-def _elimination_tree(graph: NumberedGraph, order: Sequence[int]) -> Tree:
-    """No two cliques are merged, so sums and maxima keep their order."""
-    cliques = [members for members, _ in eliminations(graph.scopes, order)]
-    variables = tuple(tuple([order[step] for step in members]) for members in cliques)
-    parents = tuple(members[1] if len(members) > 1 else -1 for members in cliques)
-    return Tree(graph.sizes, tuple(order), variables, parents, tuple(positions(order)))
+    # No two cliques are merged, so sums and maxima keep their order.
+    return Selected(grown, bucket_tree(sizes, grown.scopes, whole), first, whole[-1])

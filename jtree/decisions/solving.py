@@ -61,7 +61,7 @@ def solve(
         return _solve_limited(diagram, problem, reduced)
 
     value, choices = solve_in_order(problem, needs)
-    if sum(abs(values.min()) for _, values in problem.utilities) > _CANCELLATION * abs(value):
+    if sum(map(abs, problem.least_utilities)) > _CANCELLATION * abs(value):
         evaluator, choices = Evaluator(problem, needs), {}
         evaluator.sweep(choices)  # From the last decision to the first, one sweep is exact.
         value = evaluator.value(choices)

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import accumulate
-from math import exp
+from itertools import accumulate, pairwise
+from math import exp, prod
 
 import numpy as np
 
@@ -40,7 +40,10 @@ def solve_in_order(problem: Problem, needs: Needs) -> tuple[float, Choices]:
     scopes: tuple[Scope, ...] = tuple(factor.variables for factor in factors)  # type: ignore[misc]
     graph = NumberedGraph(tuple(problem.sizes), scopes, factors, names=problem.domain.names)
     # Weights cannot be negative, so each utility counts from its least value.
-    utilities = [(scope, (values - values.min())[..., None]) for scope, values in problem.utilities]
+    utilities = [
+        (scope, (values - least)[..., None])
+        for (scope, values), least in zip(problem.utilities, problem.least_utilities, strict=True)
+    ]
     every_scope = [*scopes, *(scope for scope, _ in utilities)]
     order = partial(_staged_order, graph.sizes, every_scope, _stages(graph, needs))
     graph, tree, first, root = with_selectors(graph, utilities, order, problem.options.effort)
@@ -52,29 +55,35 @@ def solve_in_order(problem: Problem, needs: Needs) -> tuple[float, Choices]:
     program, values = engine.plan(goal).program, result.values[0]
     values = values if isinstance(values, np.ndarray) else values.todense()
     layouts = [output.scope for output in program.outputs]
-    *tables, whole = np.split(values, list(accumulate(map(program.size, layouts[:-1]))))
+    ends = [0, *accumulate(map(program.size, layouts))]
+    *tables, whole = [values[start:stop] for start, stop in pairwise(ends)]
 
     choices = {}
     for (decision, needed), scope, table in zip(needs.items(), layouts, tables, strict=False):
         worths = _worths(table.reshape(program.shape(scope)), scope, (*needed, decision), first)
-        worths = np.broadcast_to(worths, program.shape((*needed, decision)))
-        worths = worths.reshape(-1, graph.sizes[decision])
-        choices[decision] = (worths >= worths.max(axis=1, keepdims=True) - TIE).argmax(axis=1)
-    return exp(whole[1] - whole[0]) + float(
-        sum(values.min() for _, values in problem.utilities)
-    ), choices
+        choices[decision] = np.empty(prod(shape := program.shape(needed)), np.intp)
+        choices[decision].reshape(shape)[...] = _first_best(worths)
+    return exp(whole[1] - whole[0]) + sum(problem.least_utilities), choices
+
+
+def _first_best(logs: np.ndarray) -> np.ndarray:
+    """Along the last axis. It is short, and numpy compares whole slices much sooner."""
+    options = np.ascontiguousarray(logs.T)
+    return (options >= options.max(axis=0) - TIE).argmax(axis=0).T
 
 
 def _worths(logs: np.ndarray, scope: Scope, kept: Scope, first_selector: int) -> np.ndarray:
     """The log of p times the expected utility, summed down to axes that broadcast over `kept`."""
     if not scope or scope[-1] < first_selector:  # No utility depends on the decision.
-        return np.zeros(())
+        return np.zeros(1)
     logs, scope = logs[..., 1], scope[:-1]
     others = [axis for axis, variable in enumerate(scope) if variable not in kept]
     shape = [logs.shape[scope.index(v)] if v in scope else 1 for v in kept]
     logs = logs.transpose([*(scope.index(v) for v in kept if v in scope), *others])
     logs = logs.reshape(*shape, -1)
-    peak = np.nan_to_num(logs.max(axis=(-2, -1), keepdims=True), neginf=0.0)
+    if logs.shape[-1] == 1:
+        return logs[..., 0]
+    peak = logs.max(axis=(-2, -1), keepdims=True, initial=np.finfo(float).min)
     return np.log(np.exp(logs - peak).sum(axis=-1))
 
 

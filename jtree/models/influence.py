@@ -155,7 +155,8 @@ class InfluenceDiagram(DirectedModel):
         for name, family in self._families.items():
             net.set_family(family, self._undefined.get(name))
         for name in self._decisions:
-            net.add_cpt(name)
+            options = len(self._states[name])
+            net.add_cpt(name, np.full(options, 1 / options))
         for name, table in (policies or {}).items():
             if name not in self._decisions:
                 raise ModelError(f"{name!r} is not a decision, so it has no policy")
