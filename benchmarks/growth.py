@@ -48,10 +48,12 @@ def measure(case: Case) -> dict[str, float]:
     findings = evidence(model)
     compiled = timed("compile", lambda: jtree.compile(model))
     marginals = timed("first_marginals", lambda: compiled.marginals(evidence=findings))
+    figures["first_answer_MB"] = peak_megabytes() - before
     timed("next_marginals", lambda: compiled.marginals(evidence=findings))
     timed("first_mpe", lambda: compiled.mpe(evidence=findings))
     posteriors = timed("to_dict", marginals.to_dict)
-    figures |= {"total_seconds": sum(figures.values()), "peak_MB": peak_megabytes() - before}
+    total = sum(figure for name, figure in figures.items() if name.endswith("_seconds"))
+    figures |= {"total_seconds": total, "peak_MB": peak_megabytes() - before}
 
     # Bayes' rule ties a posterior to two totals, which come from a different program.
     name = next(name for name in reversed(posteriors) if name not in findings)

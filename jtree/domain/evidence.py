@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.collector import collector_paused
 from jtree.domain.cases import Cases
 from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice, as_list, state_of
 from jtree.domain.labels import Label
@@ -21,6 +22,7 @@ Evidence = Mapping[Any, Any] | None
 class Encoder:
     """Encodes evidence for one domain. The common case costs two dictionary look-ups a finding."""
 
+    @collector_paused
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
         self._unobserved = np.full((1, len(domain.names)), -1, np.int32)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from jtree.collector import collector_paused
 from jtree.display.outline import Outline
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
@@ -68,6 +69,7 @@ class FactorGraph(Model):
         factor = small_factor(table, scope, self._states, log)
         self._factors.append(factor or self.checked_factor(scope, table, bool(log)))
 
+    @collector_paused
     def add_factors(
         self, scopes: Iterable[Iterable[Label]], tables: Any, log: bool = False
     ) -> None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from jtree.collector import collector_paused
 from jtree.program.passing import Propagation, axes
 from jtree.program.steps import Op, Output, Program, Scope
 from jtree.structure import Tree
@@ -69,19 +68,7 @@ _CHOOSING = (Kind.SAMPLE, Kind.BEST, Kind.MARGINAL_MAP)
 _PRUNABLE = (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Lowering makes millions of tuples and no cycles; looking for cycles would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused
 def lower(skeleton: Skeleton, goal: Goal, fixed: frozenset[int] = frozenset()) -> Program:
     """The program for `goal`.
 

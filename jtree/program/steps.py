@@ -135,12 +135,26 @@ class Program:
         return self.products.count(0)
 
     @cached_property
+    def most_options(self) -> int:
+        """The joint states of the variables in the widest choice; 0 if there is none."""
+        scopes, entries, choice = self.scopes, self.entries, Op.DRAW
+        extent = self._extents.__getitem__
+        return max(
+            [
+                prod(map(extent, {*scopes[left], *scopes[right]})) // entries[out]
+                for out, left, right, op, _ in (self.steps if self.choices else ())
+                if op >= choice
+            ],
+            default=0,
+        )
+
+    @cached_property
     def last_use(self) -> list[int]:
         """For each table, the step after which it can be freed; `len(steps)` if it must stay."""
-        last = [len(self.steps)] * len(self.scopes)
+        last, choice = [len(self.steps)] * len(self.scopes), Op.DRAW
         for index, (out, left, right, op, _) in enumerate(self.steps):
             last[left] = last[right] = index
-            if op < Op.DRAW:
+            if op < choice:
                 last[out] = index
         for table in (*range(self.one + 1), self.total, *(o.table for o in self.outputs)):
             last[table] = len(self.steps)

@@ -39,7 +39,8 @@ class Marginals(Displayed, Mapping[Label, Table]):
 
     def to_dict(self) -> dict[Label, dict[Label, float]]:
         """Plain dictionaries: {variable: {state: value}}."""
-        return {name: table.to_dict() for name, table in self.items()}
+        values, names, states = iter(self._values.tolist()), self._domain.names, self._domain.states
+        return {names[v]: dict(zip(states[v], values, strict=False)) for v in self._asked}
 
     def to_pandas(self) -> Any:
         """A Series indexed by (variable, state)."""

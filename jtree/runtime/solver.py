@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.collector import collector_paused
 from jtree.contract import Result, Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Encoder
@@ -54,6 +55,7 @@ class Solver(ABC):
             self.domain = model.domain()
             self.encoder = Encoder(self.domain)
 
+    @collector_paused
     def _hold(self, factors: Sequence[Factor]) -> None:
         number = self.domain.numbers.__getitem__
         self.factors, self._extremes = factors, extremes_of(factors)
@@ -210,6 +212,10 @@ class GraphSolver(Solver):
         return not self.deferred or (not self.options.once and self.router.order_if_cheaper(inf))
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
+        engine = self.engine
+        kept = engine.cache.kept.get((engine.key, goal, semiring))
+        if kept is not None and kept.seconds <= self._direct_seconds:
+            return engine.plan(goal, semiring).program.choices
         return self.router.choices(goal, semiring)
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:

@@ -5,23 +5,27 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Container, Iterable, Sequence
 
+from jtree.collector import collector_paused
 from jtree.structure.tree import MAX_CLIQUE_VARIABLES, check_limits
 
 Graph = list[set[int]]
 """For each variable, its neighbours and itself. An eliminated variable has the empty set."""
 
 
+@collector_paused
 def moral_graph(count: int, scopes: Iterable[Sequence[int]]) -> Graph:
     """Join every two variables that share a scope."""
     graph = [{variable} for variable in range(count)]
     for scope in scopes:
         if len(scope) > MAX_CLIQUE_VARIABLES:
             check_limits(len(set(scope)))
-        for variable in scope:
-            graph[variable].update(scope)
+        if len(scope) > 1:
+            for variable in scope:
+                graph[variable].update(scope)
     return graph
 
 
+@collector_paused
 def peel(graph: Graph, last: Container[int] = ()) -> tuple[list[int], list[tuple[int, ...]]]:
     """Remove simplicial variables outside `last`, until none is left.
 
@@ -78,6 +82,7 @@ def least_width(graph: Graph) -> int:
     return width
 
 
+@collector_paused
 def clique_cover(graph: Graph) -> list[tuple[int, ...]]:
     """Maximal cliques, chosen greedily, that together hold every edge."""
     uncovered = [adjacent - {variable} for variable, adjacent in enumerate(graph)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
 from math import inf
 
+from jtree.collector import collector_paused
 from jtree.errors import TooLargeError
 from jtree.structure.graph import Graph
 
@@ -16,6 +17,7 @@ MAX_WIDE_WORK = 100_000_000
 """Steps to spend on such variables before giving up."""
 
 
+@collector_paused
 def min_fill_order(sizes: Sequence[int], graph: Graph, widest: float = inf) -> list[int]:
     """Always eliminate the variable whose missing edges weigh least.
 

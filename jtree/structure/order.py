@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
-from math import inf, log2
+from math import inf, log2, prod
 from random import Random
 
+from jtree.collector import collector_paused
 from jtree.errors import TooLargeError
 from jtree.structure.budget import (
     CHEAP_ENTRIES,
@@ -95,53 +96,70 @@ def order_core(
         check_ceiling(least_width(graph), log2(ceiling))
     budget = Budget(effort, len(graph))
     cover = clique_cover(graph)
-    tree = first_tree(sizes, graph, cover, effort != 0, log2(ceiling))
-    entries = tree.table_entries
+    entries, order = first_order(sizes, graph, cover, effort != 0, log2(ceiling))
     check_ceiling(entries, ceiling)
     with closing(budget):
         if effort == "auto" and entries < CHEAP_ENTRIES:
-            return retry_min_fill(tree, graph, cover, budget).order
+            return retry_min_fill(entries, order, sizes, graph, cover, budget)
         if entries > MAX_ANNEALED_ENTRIES or budget.left(entries) < SHORTEST_ROUND * len(cover):
-            return tree.order
+            return order
         try:
             from jtree.structure.search import search
         except ImportError:  # Annealing needs numba.
-            return tree.order
-        return search(tree, cover, free, budget).order
+            return order
+        return search(build_tree(sizes, cover, order), cover, free, budget).order
 
 
-def first_tree(
+@collector_paused
+def first_order(
     sizes: list[int], graph: Graph, cover: list[tuple[int, ...]], try_sweep: bool, widest: float
-) -> Tree:
-    """The tree of min-fill, or of a sweep where that is smaller or min-fill gives up."""
-
-    def swept(widest: float) -> Tree:
-        sweep = sweep_order(graph)
-        for clique, _ in eliminations(cover, sweep):  # Most sweeps are soon far too wide.
-            check_ceiling(len(clique), widest)
-        return build_tree(sizes, cover, sweep)
-
+) -> tuple[int, list[int]]:
+    """Min-fill, or a sweep where that is smaller or min-fill gives up; after its tree's entries."""
     try:
-        trees = [build_tree(sizes, cover, min_fill_order(sizes, graph, widest))]
+        order = min_fill_order(sizes, graph, widest)
+        entries, width = measure(sizes, cover, order)
     except TooLargeError:
-        return swept(widest)
-    if try_sweep and trees[0].width > 2:
-        with suppress(TooLargeError):
-            trees.append(swept(trees[0].width + 1))
-    return min(trees, key=lambda tree: tree.table_entries)
+        order = sweep_order(graph)
+        return measure(sizes, cover, order, widest)[0], order
+    if try_sweep and width > 2:
+        sweep = sweep_order(graph)
+        with suppress(TooLargeError):  # Most sweeps are soon far too wide.
+            if (swept := measure(sizes, cover, sweep, width + 1)[0]) < entries:
+                return swept, sweep
+    return entries, order
 
 
-def retry_min_fill(tree: Tree, graph: Graph, cover: list[tuple[int, ...]], budget: Budget) -> Tree:
-    """The smallest of `tree` and the min-fill trees for randomly distorted state counts."""
+def measure(
+    sizes: list[int], cover: list[tuple[int, ...]], order: list[int], widest: float = inf
+) -> tuple[int, int]:
+    """The entries and width of an order's tree, which may have cliques of `widest` variables."""
+    size, entries, most = [sizes[variable] for variable in order].__getitem__, 0, 0
+    for members, within in eliminations(cover, order):
+        if within < 0:
+            entries += prod(map(size, members))
+            if len(members) > most:
+                check_ceiling(most := len(members), widest)
+    return entries, most - 1
+
+
+def retry_min_fill(
+    entries: int,
+    order: list[int],
+    sizes: list[int],
+    graph: Graph,
+    cover: list[tuple[int, ...]],
+    budget: Budget,
+) -> list[int]:
+    """The best of `order` and the min-fill orders for randomly distorted state counts."""
     cost = PYTHON_PASS * len(cover)
-    while budget.left(tree.table_entries) >= cost:
+    while budget.left(entries) >= cost:
         random = Random(budget.spent)
-        distorted = [size * random.randint(7, 13) for size in tree.sizes]
         try:
-            other = build_tree(tree.sizes, cover, min_fill_order(distorted, graph))
+            other = min_fill_order([size * random.randint(7, 13) for size in sizes], graph)
+            fewer, _ = measure(sizes, cover, other)
         except TooLargeError:  # One-state variables can make a cheap tree very wide.
             break
-        if other.table_entries < tree.table_entries:
-            tree = other
-        budget.spend(cost, tree.table_entries)
-    return tree
+        if fewer < entries:
+            entries, order = fewer, other
+        budget.spend(cost, entries)
+    return order

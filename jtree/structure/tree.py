@@ -8,6 +8,7 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
+from jtree.collector import collector_paused
 from jtree.errors import ModelError, TooLargeError
 
 MAX_CLIQUE_VARIABLES = 1000
@@ -49,6 +50,7 @@ class Tree:
         return sum([prod(map(size, clique)) for clique in self.cliques])
 
 
+@collector_paused
 def build_tree(sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Sequence[int]) -> Tree:
     """Eliminate the variables in `order`, in time linear in the cliques that this forms.
 
@@ -86,6 +88,7 @@ def build_tree(sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Seq
     )
 
 
+@collector_paused
 def bucket_tree(
     sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Sequence[int]
 ) -> Tree:
@@ -116,11 +119,17 @@ def eliminations(
     For each step, yield the sorted clique that it forms, and the latest earlier step whose
     separator is that whole clique, or -1 if there is none and so the clique is maximal.
     """
-    step_of = positions(order).__getitem__
+    step_of = positions(order)
     buckets = [[step] for step in range(len(order))]
     for scope in scopes:
-        if len(scope) > 1:
-            steps = list(map(step_of, scope))
+        if len(scope) == 2:  # The commonest kind, at a third of the cost.
+            first, second = step_of[scope[0]], step_of[scope[1]]
+            if first < second:
+                buckets[first].append(second)
+            else:
+                buckets[second].append(first)
+        elif len(scope) > 2:
+            steps = [step_of[variable] for variable in scope]
             buckets[min(steps)] += steps
 
     widest = [0] * len(order)

@@ -62,14 +62,12 @@ class NativeBackend(Backend):
     def peak_bytes(self, program: Program, factors: Sequence[Factor]) -> int:
         """The tables, two more copies of the factors, the options of a choice, and the plan."""
         constants = sum(factor.values.size for factor in factors)
-        choices = [step for step in program.steps if step.is_choice] if program.choices else []
-        options = max((program.size(program.reduced(step)) for step in choices), default=0)
         tables = program.peak_entries + constants
         if 2**17 < program.peak_entries < 2**40:  # The gaps between large tables matter too.
             from jtree_plugins.native.tiled.placing import place
 
             tables = place(program).entries
-        return 8 * (tables + constants + options) + 400 * len(program.steps)
+        return 8 * (tables + constants + program.most_options) + 400 * len(program.steps)
 
     def prepare(
         self, program: Program, semiring: Semiring, factors: Sequence[Factor], resources: Resources

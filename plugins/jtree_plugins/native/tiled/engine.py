@@ -112,8 +112,7 @@ class TiledEngine:
         )
         output = np.diff(code.starts[code.first_output :]).max(initial=0) if is_wide else 0
         tables, steps = code.first_output, len(code.steps)
-        choices = [step for step in program.steps if step.is_choice] if program.choices else []
-        options = max((program.size(program.reduced(step)) for step in choices), default=0)
+        options = program.most_options
         return TiledSpace(
             memory=aligned(plane + layout.entries),
             plane=plane,

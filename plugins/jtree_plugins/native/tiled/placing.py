@@ -58,16 +58,21 @@ def _place(program: Program) -> Places:
     homes, sources, results = np.split(starts, [first_input, first_input + one])
     places = np.zeros(len(sizes), np.int64)
     places[:one], places[small] = sources, results[:-1]
-    heap, room, last_use = _Heap(int(results[-1])), rooms.tolist(), program.last_use
-    taken: dict[int, int] = {}
-    for index, (out, left, right, op, _) in enumerate(program.steps):
-        if room[out] > _SMALL and op < Op.DRAW:
-            places[out] = taken[out] = heap.take(room[out])
-        for table in (left, right):
-            if last_use[table] == index and table in taken:
-                heap.give(taken.pop(table), room[table])
+    heap = _Heap(int(results[-1]))
+    if one + 1 + len(small) < len(sizes):
+        _place_large(program, rooms.tolist(), heap, places)
     partials = min(MAX_PARTIAL_ENTRIES, max(program.products, default=0) // 16)
     return Places(places, homes, int(results[0]), heap.end, heap.end + partials)
+
+
+def _place_large(program: Program, room: list[int], heap: _Heap, places: np.ndarray) -> None:
+    last_use, taken, choice = program.last_use, dict[int, int](), Op.DRAW
+    for index, (out, left, right, op, _) in enumerate(program.steps):
+        if room[out] > _SMALL and op < choice:
+            places[out] = taken[out] = heap.take(room[out])
+        for table in (left, right):
+            if table in taken and last_use[table] == index:
+                heap.give(taken.pop(table), room[table])
 
 
 class _Heap:
