@@ -48,12 +48,11 @@ class Piecewise:
         known = self._leaves(pattern, cases)
         rest = pattern._replace(asked=pattern.asked.difference(known))
         parts = [rest]
-        if (together := self._seconds(rest, rows, or_cheap=0.0)) > 0:
+        if not self._is_cheap(rest, rows):
             base = self._network.prune(pattern._replace(asked=frozenset()))
             known |= self._levels(rest, base, cases)
             rest = pattern._replace(asked=pattern.asked.difference(known))
-            together = self._seconds(rest, rows, or_cheap=0.0)
-            parts = self._pieces(rest, base, rows, together) if together else [rest]
+            parts = [rest] if self._is_cheap(rest, rows) else self._pieces(rest, base, rows)
         if parts == [pattern]:
             return self._run(pattern, goal, cases)
         values = np.empty((rows, offsets[-1]))
@@ -63,30 +62,30 @@ class Piecewise:
             values[:, spans(offsets, wanted)] = result.values
         if known:
             logs = np.hstack([*known.values()])
-            values[:, spans(offsets, [*known])] = (
-                logs if goal.log else np.exp(logs - result.totals[:, None])
-            )
-        return Result(
-            result.totals,
-            values if cases.wanted is None else values.take(spans(offsets, cases.wanted), 1),
-        )
+            found = logs if goal.log else np.exp(logs - result.totals[:, None])
+            values[:, spans(offsets, [*known])] = found
+        if cases.wanted is not None:
+            values = values.take(spans(offsets, cases.wanted), axis=1)
+        return Result(result.totals, values)
 
-    def _seconds(self, pattern: Pattern, rows: int, or_cheap: float | None = None) -> float:
+    def _is_cheap(self, pattern: Pattern, rows: int) -> bool:
         with suppress(TooLargeError):
-            candidate = self._candidate(pattern)
-            is_cheap = candidate.is_cheap(rows) and not self._options.strategy.pieces
-            return or_cheap if is_cheap and or_cheap is not None else candidate.seconds(rows)
+            return self._candidate(pattern).is_cheap(rows) and not self._options.strategy.pieces
+        return False
+
+    def _seconds(self, pattern: Pattern, rows: int) -> float:
+        with suppress(TooLargeError):
+            return self._candidate(pattern).seconds(rows)
         return inf
 
     def _totals(
-        self, pattern: Pattern, cases: Cases, logs: np.ndarray, free: int = -1
+        self, pattern: Pattern, cases: Cases, logs: np.ndarray, free: Sequence[int] = ()
     ) -> np.ndarray:
         """(rows, lines): each row's total under each line of `logs`, with `free` unobserved."""
         totals = []
         for case in cases.blocks(1):
-            states = np.where(np.arange(case.states.size) == free, -1, case.states).repeat(
-                len(logs), 0
-            )
+            states = case.states.repeat(len(logs), axis=0)
+            states[:, list(free)] = -1
             weights = logs if case.log_weights is None else logs + case.log_weights
             totals.append(self._run(pattern, Goal(Kind.TOTAL), Cases(states, weights)).totals)
         return np.array(totals)
@@ -109,7 +108,8 @@ class Piecewise:
                 logs[line, columns] = weights
             total, *absences = self._totals(base, cases, logs).T
             for leaf, absent in zip(block.tolist(), absences, strict=True):
-                if ((present := -np.expm1(absent - total)) >= LEAST_COMPLEMENT).all():
+                present = np.where(total > -inf, -np.expm1(absent - total), 1)
+                if present.min() >= LEAST_COMPLEMENT:
                     both = np.column_stack([absent, total + np.log(present)])
                     found[leaf] = both[:, ::-1] if network.leaves[leaf] else both
         return found
@@ -120,22 +120,9 @@ class Piecewise:
         Each input takes one more row, in which it is the first to fire. A variable is present if
         that input lies before it, so nothing is subtracted.
         """
-        network, found, chains = self._network, {}, []
-        for _, merged in base.families:
-            top, (_, _, outcomes, _) = merged.members[0].scope[-1], merged.members[0].combination
-            links = [lower.scope[-1] in upper.scope for upper, lower in pairwise(merged.members)]
-            is_present = network.leaves[top] >= 0 and (cases.states[:, top] == outcomes[-1]).all()
-            fits = len(merged.parents) * network.offsets[-1] < costs.BLOCK_ENTRIES
-            if (
-                links
-                and all(links)
-                and len(outcomes) == 2
-                and is_present
-                and fits
-                and top not in pattern.weighed
-            ):
-                chains.append(merged.members[::-1])
-        chains = [c for c in chains if any(member.scope[-1] in pattern.asked for member in c[:-1])]
+        network, found = self._network, {}
+        merged = (inputs.members[::-1] for _, inputs in base.families)
+        chains = [members for members in merged if self._suits_rows(members, pattern, cases)]
         parents = {parent for chain in chains for member in chain for parent in member.scope[:-1]}
         shared = pattern._replace(
             weighed=pattern.weighed | parents.difference(base.merged, pattern.asked),
@@ -143,19 +130,38 @@ class Piecewise:
         )
         for chain in chains:
             logs, scales, ends = _first_to_fire(chain, network.offsets)
-            totals = self._totals(shared, cases, logs, free=chain[-1].scope[-1]) + scales
+            totals = self._totals(shared, cases, logs, free=chain[-1].scope[-1:]) + scales
+            totals = np.hstack([totals, np.full((len(totals), 1), -inf)])
             present = np.logaddexp.accumulate(totals, axis=1)[:, ends - 1]
             absent = np.logaddexp.accumulate(totals[:, ::-1], axis=1)[:, ::-1][:, ends]
             for member, both in zip(chain, np.stack([absent.T, present.T], 2), strict=False):
                 found[member.scope[-1]] = both[:, ::-1] if member.combination.outcomes[0] else both
         return found
 
-    def _pieces(self, pattern: Pattern, base: Pruned, rows: int, together: float) -> list[Pattern]:
+    def _suits_rows(self, members: Sequence[Family], pattern: Pattern, cases: Cases) -> bool:
+        """Whether merged families, lowest first, are such a chain, of a size to run at once."""
+        network, (*_, top), outcomes = (
+            self._network,
+            members[-1].scope,
+            members[-1].combination.outcomes,
+        )
+        return (
+            any(member.scope[-1] in pattern.asked for member in members[:-1])
+            and all(lower.scope[-1] in upper.scope for lower, upper in pairwise(members))
+            and len(outcomes) == 2
+            and network.leaves[top] >= 0
+            and top not in pattern.weighed
+            and bool((cases.states[:, top] == outcomes[1]).all())
+            and sum(len(m.scope) for m in members) * network.offsets[-1] < costs.BLOCK_ENTRIES
+        )
+
+    def _pieces(self, pattern: Pattern, base: Pruned, rows: int) -> list[Pattern]:
         """Patterns that share out the asked variables, unless they would take longer than one."""
         groups = _groups(self._network, set(pattern.asked), base)
         pieces = [pattern._replace(asked=frozenset(group)) for group in groups]
         if len(pieces) < 2 or self._options.strategy.pieces:
             return pieces or [pattern]
+        together = self._seconds(pattern, rows)
         # The first is taken to be typical, until the cost of the rest is known.
         if len(pieces) * self._seconds(pieces[0], rows) > min(together, self._options.time_limit):
             return [pattern]

@@ -7,6 +7,7 @@ single row is also simplified by its numbers, and marginals may be answered a fe
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -71,9 +72,8 @@ class Reducer:
     @cached_property
     def _for_sums(self) -> Network:
         families = {**self._families, **recognise(self._graph)}
-        return (
-            Network(self._graph, families) if len(families) > len(self._families) else self.declared
-        )
+        is_new = len(families) > len(self._families)
+        return Network(self._graph, families) if is_new else self.declared
 
     def hides_gates(self) -> bool:
         """Whether much of the graph is trees of two-input gates, which merge into large ones."""
@@ -92,13 +92,10 @@ class Reducer:
         keeps_tables = semiring != SUM or goal.kind in (*BY_FACTOR, Kind.SAMPLE)
         network = self.declared if keeps_tables else self._for_sums
         asked = _asked(self._graph, goal, cases, semiring)
-        run: Callable[[Pattern, Goal, Cases], Result] = partial(
-            self._run, network, semiring=semiring
-        )
+        run: Callable[..., Result] = partial(self._run, network, semiring=semiring)
         if goal.kind is Kind.MARGINALS and semiring == SUM:
-            run = Piecewise(
-                network, self._options, lambda p: self._reduced(network, p)[1], run
-            ).marginals
+            parts = Piecewise(network, self._options, lambda p: self._reduced(network, p)[1], run)
+            run = parts.marginals
         elif goal.kind is Kind.SAMPLE:
             run = self._sample
         rows, results = [], []
@@ -124,23 +121,19 @@ class Reducer:
         self, network: Network, pattern: Pattern, goal: Goal, cases: Cases, semiring: str | Semiring
     ) -> Result:
         chained, candidate = self._reduced(network, pattern, goal.kind is not Kind.SAMPLE)
-        limit = costs.MODEST_ENTRIES if chained.order else costs.SEARCHED_ENTRIES
-        is_wide = not candidate.is_cheap() and candidate.entries > limit
-        simplifies = is_simplifiable(goal, semiring) and (
-            is_wide or self._options.strategy.simplify
-        )
+        # Simplifying finds little in chains, so it is their last resort.
+        limit = costs.MODEST_ENTRIES if chained.order else 0
+        is_wide = candidate.entries > limit and not candidate.is_cheap()
+        is_wide |= bool(self._options.strategy.simplify)
 
         def run(goal: Goal, cases: Cases) -> Result:
-            if simplifies and len(cases.states) == 1:
-                return self._run_simplified(candidate, goal, cases, semiring)
-            engine = self._engine(candidate, goal, len(cases.states), bool(chained.order))
-            try:
-                engine.plan(goal, semiring)
-            except TooLargeError:
-                if not simplifies:
-                    raise
-                return Result.stacked([run(goal, case) for case in cases.blocks(1)])
-            return engine.run(goal, cases, semiring)
+            rows, may_simplify = len(cases.states), is_simplifiable(goal, semiring)
+            if not (may_simplify and is_wide and rows == 1):
+                engine = self._engine(candidate, goal, rows, bool(chained.order))
+                with suppress(TooLargeError) if may_simplify else nullcontext():
+                    return engine.run(goal, cases, semiring)
+            each = (self._run_simplified(candidate, goal, c, semiring) for c in cases.blocks(1))
+            return Result.stacked(list(each))
 
         return chained.run(goal, cases, run)
 
@@ -170,9 +163,8 @@ class Reducer:
 
         simplified, candidate = self._keep((wide, fingerprint(case), asked), reduce)
         run = partial(self._engine(candidate, goal, 1).run, semiring=semiring)
-        return simplified.run(
-            goal, Cases(np.full_like(case.states, -1), None, case.wanted, case.draws), run
-        )
+        unobserved = Cases(np.full_like(case.states, -1), None, case.wanted, case.draws)
+        return simplified.run(goal, unobserved, run)
 
     def _engine(
         self, candidate: Candidate, goal: Goal, rows: int, is_chain: bool = False

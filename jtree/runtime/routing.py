@@ -69,11 +69,16 @@ class Router:
         # Backends prune a Bayes net for each query themselves, so it gains less by waiting.
         most = costs.SIMPLIFY_ENTRIES if graph.cpts else costs.DEFERRED_ENTRIES
         has_large_tables = max(map(len, graph.scopes), default=0) > costs.MANY_PARENTS
-        if has_large_tables or not graph.cpts:
+        possible = _possible_sizes(graph)
+        if has_large_tables or not graph.cpts or possible != graph.sizes:
             if engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES)):
                 return True
             self._hides_families = has_large_tables and self._reducer.hides_large_families()
             if self._hides_families or (not graph.cpts and graph.has_zeros):
+                return False
+            if possible != graph.sizes and find_tree(
+                possible, graph.scopes, 0, (), costs.WIDE_TREE_ENTRIES
+            ):
                 return False
         return engine.order_within(self._ceiling(most))
 
@@ -169,6 +174,15 @@ class Router:
         extents = np.where((cases.states >= 0).all(axis=0), 1, engine.graph.sizes).tolist()
         left = sum(prod([extents[v] for v in clique]) for clique in engine.skeleton.tree.cliques)
         return left >= costs.SIMPLIFY_ENTRIES or bool(self._options.strategy.simplify)
+
+
+def _possible_sizes(graph: NumberedGraph) -> tuple[int, ...]:
+    """The state counts without the states that a plain table over one variable forbids."""
+    sizes = list(graph.sizes)
+    for scope, (_, values, log, _) in zip(graph.scopes, graph.factors, strict=False):
+        if len(scope) == 1 and not log:
+            sizes[scope[0]] = max(1, min(sizes[scope[0]], np.count_nonzero(values)))
+    return tuple(sizes)
 
 
 def _greedy_entries(graph: NumberedGraph) -> float:

@@ -128,7 +128,7 @@ def _rescheduled(tree: Tree, walk: list[int]) -> list[int]:
     """
     if tree.table_entries < _WORTH_MOVING:
         return walk
-    first, last = {}, {}
+    first, last = dict[int, int](), dict[int, int]()
     for place, step in enumerate(walk):
         last[step] = place
         for variable in tree.cliques[step][1:] if len(tree.cliques[step]) > 2 else ():

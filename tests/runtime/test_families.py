@@ -169,8 +169,10 @@ def test_trees_of_two_input_gates_match_enumeration(seed, child_first):
             net.add_variable(name := f"{finding}{len(net.variables)}", 2)
             strengths = {cause: random.random(), last: 1 if isinstance(last, str) else 0.3}
             net.add_noisy_or(last := name, strengths, leak=random.choice([0, 0.1]))
-    evidence = {"a8": 1, "b12": [1, 0, None][seed]}
-    compiled = per_query(as_tables(net, child_first), pieces=True)
+    net.add_variable("copy", 2)
+    net.add_gate("copy", "or", ["a8"])
+    evidence = {"copy": 1, "b12": [1, 0, None][seed]}
+    compiled = per_query(as_tables(net, child_first) if seed else net, pieces=True)
     oracle = Oracle(net, {name: state for name, state in evidence.items() if state is not None})
     assert compiled.log_partition(evidence) == pytest.approx(oracle.log_partition, abs=1e-13)
     for name, table in compiled.marginals(evidence=evidence).items():

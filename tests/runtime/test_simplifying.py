@@ -1,6 +1,7 @@
 """Models simplified for their evidence give the answers of the whole model."""
 
 import pickle
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -144,3 +145,18 @@ def test_a_graph_simplified_for_no_evidence_takes_any(seed):
     for goal in Goal(Kind.MARGINALS, log=True), Goal(Kind.JOINT, (5, 0, 2), log=True):
         found = simple.run(goal, cases, Engine(simple.graph, solver.options).run)
         np.testing.assert_allclose(found.values, solver.run(goal, cases).values, atol=1e-9)
+
+
+def test_a_bayes_net_drops_the_states_that_its_priors_forbid():
+    net, random = jtree.BayesNet(), np.random.default_rng(0)
+    for root in range(9):
+        net.add_variable(root, 8)
+        net.add_cpt(root, [0.5, 0.5, 0, 0, 0, 0, 0, 0])
+    for pair in combinations(range(9), 2):
+        if pair[1] != pair[0] + 4:
+            net.add_variable(str(pair), 2)
+            net.add_cpt(str(pair), random.dirichlet([1, 1], (8, 8)), pair)
+    compiled = jtree.compile(net)
+    for state in 0, 1:
+        compiled.marginals(evidence=dict.fromkeys(list(net.variables)[9:], state))
+    assert not compiled.solver.has_tree
