@@ -19,7 +19,7 @@ from jtree.runtime.cache import RunnerCache
 from jtree.runtime.engine import SUM
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
-from jtree.runtime.reducing import Reducer
+from jtree.runtime.reducing import SEED_NUMBERS, Reducer
 from jtree.runtime.routing import is_reducible, most_choices
 from jtree.runtime.solver import GraphSolver, Solver
 from jtree.structure import find_tree
@@ -97,8 +97,8 @@ class FamilySolver(Solver):
         return GraphSolver(_chains(self._net, self.options), self.options)
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
-        if goal.kind is Kind.SAMPLE:  # Its numbers only seed a generator.
-            return 4
+        if goal.kind is Kind.SAMPLE:
+            return SEED_NUMBERS
         return most_choices(self.numbered, sum(len(s) for s, _ in self.families.values()))
 
     def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:

@@ -36,6 +36,9 @@ T = TypeVar("T")
 
 BY_FACTOR = (Kind.FACTOR_BELIEFS, Kind.GRADIENTS)
 
+SEED_NUMBERS = 4
+"""The draws that seed the samples of a plan for the evidence."""
+
 
 def is_simplifiable(goal: Goal, semiring: str | Semiring) -> bool:
     """Whether `simplify`, which changes the factors, leaves the answer as it is."""
@@ -75,6 +78,11 @@ class Reducer:
         is_new = len(families) > len(self._families)
         return Network(self._graph, families) if is_new else self.declared
 
+    @property
+    def is_full(self) -> bool:
+        """Whether it has begun to drop plans, which a repeated question would then make again."""
+        return len(self._kept) >= costs.KEPT_PLANS
+
     def hides_gates(self) -> bool:
         """Whether much of the graph is trees of two-input gates, which merge into large ones."""
         many = max(costs.MANY_GATES, len(self._graph.scopes) / 4)
@@ -107,7 +115,7 @@ class Reducer:
     def _sample(self, pattern: Pattern, goal: Goal, cases: Cases) -> Result:
         """The draws only seed a generator, since the plan says how many numbers are needed."""
         assert cases.draws is not None
-        generator = np.random.default_rng([0, *cases.draws[:1].view(np.uint64).flat[:4]])
+        generator = np.random.default_rng([0, *cases.draws[:1].view(np.uint64).flat[:SEED_NUMBERS]])
         chained, _ = self._reduced(self.declared, pattern, merge=False)
         draws = generator.random((len(cases.draws), len(chained.graph.sizes) + 1))
         result = self._run(self.declared, pattern, goal, replace(cases, draws=draws), SUM)

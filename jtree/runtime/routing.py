@@ -20,7 +20,7 @@ from jtree.runtime import costs
 from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.ordering import ordering_entries
-from jtree.runtime.reducing import Reducer, is_simplifiable
+from jtree.runtime.reducing import SEED_NUMBERS, Reducer, is_simplifiable
 from jtree.runtime.simplifying import Simplified, fingerprint, simplify
 from jtree.structure import find_tree
 from jtree.structure.budget import HOPELESS_ENTRIES, worthwhile_seconds
@@ -91,9 +91,11 @@ class Router:
         return self._reducer.search_seconds
 
     def choices(self, goal: Goal, semiring: str | Semiring) -> int:
-        if self.began_deferred or self._may_reduce(self.engine, goal, semiring):
-            return most_choices(self.engine.graph)
-        return self.engine.plan(goal, semiring).program.choices
+        if not (self.began_deferred or self._may_reduce(self.engine, goal, semiring)):
+            return self.engine.plan(goal, semiring).program.choices
+        if goal.kind is Kind.SAMPLE:  # Enough for the whole, or to seed a plan for the evidence.
+            return len(self.engine.graph.sizes) + SEED_NUMBERS
+        return most_choices(self.engine.graph)
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
         if not is_reducible(goal, cases):
@@ -114,10 +116,11 @@ class Router:
         return self._reducer.run(goal, cases, semiring)
 
     def _is_another(self, cases: Cases) -> bool:
-        """Whether there is more evidence to plan for than the first question's."""
+        """Whether there is more evidence to plan for than the first question's, or than is kept."""
         observed, mark = cases.states >= 0, fingerprint(next(cases.blocks(1)))
         self._first = self._first or mark
-        return (mark != self._first and not self._options.once) or (observed != observed[0]).any()
+        is_new = mark != self._first or self._reducer.is_full
+        return (is_new and not self._options.once) or (observed != observed[0]).any()
 
     def order_if_cheaper(self, spent: float | None = None) -> bool:
         """Order the whole, if that takes little longer than the searches it would have saved."""
@@ -181,7 +184,7 @@ def _possible_sizes(graph: NumberedGraph) -> tuple[int, ...]:
     sizes = list(graph.sizes)
     for scope, (_, values, log, _) in zip(graph.scopes, graph.factors, strict=False):
         if len(scope) == 1 and not log:
-            sizes[scope[0]] = max(1, min(sizes[scope[0]], np.count_nonzero(values)))
+            sizes[scope[0]] = max(1, min(sizes[scope[0]], int(np.count_nonzero(values))))
     return tuple(sizes)
 
 
