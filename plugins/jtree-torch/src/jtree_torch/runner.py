@@ -67,7 +67,7 @@ class TorchRunner:
             if fused and largest <= MOST_FUSED_ENTRIES:
                 from jtree_torch.fused.engine import FusedEngine
 
-                spare = min(resources.spare_bytes, max(0, room - self._needed))
+                spare = max(0, room - self._needed)
                 self._engine = FusedEngine(program, semiring, factors, device, spare)
             else:
                 self._engine = StepwiseEngine(program, semiring, factors, device, limits)
