@@ -77,20 +77,15 @@ def _messages(
         s: Factor(s, t[0, 0, ...], log=True) for s, t in tables.items() if t.shape[:2] == (1, 1)
     }
     varying = {s: t.reshape(*t.shape[:2], -1) for s, t in tables.items() if s not in shared}
-    graph = NumberedGraph(
-        tree.sizes,
-        (*shared, *varying),
-        [*shared.values()],
-        len(varying),
-        hidden=frozenset(tree.order),
-    )
+    likelihoods = [varying.pop((v,), np.zeros(size)) for v, size in enumerate(tree.sizes)]
+    graph = NumberedGraph(tree.sizes, (*shared, *varying), [*shared.values()], len(varying))
     chosen = tuple(position for position, step in enumerate(problem.steps) if not step.summed)
     goal = Goal(Kind.MESSAGES, chosen if len(chosen) < len(tree.sizes) else (), log=True)
     runner = Engine(graph, allowance.options, tree).runner(goal, SUM if goal.variables else MAX)
-    inputs = [*varying.values(), np.zeros(sum(tree.sizes))]
-    logs = np.concatenate([np.broadcast_to(t, (*lead, t.shape[-1])) for t in inputs], axis=2)
+    inputs = (np.broadcast_to(t, (*lead, t.shape[-1])) for t in [*varying.values(), *likelihoods])
+    logs = np.concatenate([*inputs], axis=2).reshape(prod(lead), -1)
     unobserved = np.full((prod(lead), len(tree.sizes)), -1, np.int32)
-    values, messages = runner.run(Cases(unobserved, logs.reshape(prod(lead), -1))).values, {}
+    values, messages = np.asfortranarray(runner.run(Cases(unobserved, logs)).values), {}
     for position, scope in zip(tree.order, separators(tree), strict=True):
         shape = [tree.sizes[variable] for variable in scope]
         messages[position] = scope, values[:, : prod(shape)].reshape(*lead, *shape)
