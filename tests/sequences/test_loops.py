@@ -7,6 +7,7 @@ import pytest
 from scipy.special import logsumexp
 
 import jtree
+from jtree.floats import log_of
 from jtree.plugin import Backend, Feed, Kind, Resources, Sequences, Template
 from jtree.program.looping import lower_loop
 from jtree_plugins.native import NativeBackend, Strategy
@@ -173,3 +174,36 @@ def test_machine_code_is_never_given_arrays_that_do_not_fit(starts, logs, lines)
     sequences = Sequences(np.array(starts), [Feed(logs, np.array(lines))])
     with pytest.raises(jtree.EvidenceError, match="needs"):
         run("native", chain(15), Kind.TOTAL, [jtree.Factor((), np.eye(15))], sequences)
+
+
+def banded(states, rng):
+    """A left-to-right transition, with one state that leads to every other."""
+    weights = np.eye(states) + np.eye(states, k=1)
+    weights[states // 2, :] = states > 20
+    return log_of(weights * rng.uniform(0.1, 1, weights.shape))
+
+
+@pytest.mark.parametrize("states", [3, 6, 9, 21])
+@pytest.mark.parametrize("form", ["banded", "dense", "faint"])
+def test_tiny_beliefs_keep_their_digits_out_of_range(states, form):
+    rng = np.random.default_rng(states)
+    spread = 300 if form == "faint" else 1
+    logs = banded(states, rng) if form == "banded" else spread * rng.normal(size=(states, states))
+    feed = Feed(250 * rng.normal(size=(40, states)), np.arange(40))
+    given = [jtree.Factor((), logs, True)], Sequences(np.array([0, 25, 40]), [feed])
+    ours, theirs = (run(name, chain(states), KINDS[2], *given) for name in ("native", "log"))
+    assert ours.totals == pytest.approx(theirs.totals, rel=1e-13)
+    for mine, other in zip(ours.watches + ours.counts, theirs.watches + theirs.counts, strict=True):
+        np.testing.assert_allclose(mine, other, rtol=1e-9, atol=1e-300)
+
+
+@pytest.mark.parametrize(("states", "band"), [(3, 3), (7, 7), (13, 13), (70, 70), (70, 3)])
+def test_the_first_of_paths_that_differ_by_rounding_is_taken(states, band):
+    rng = np.random.default_rng(states)
+    allowed = np.triu(np.tril(np.ones((states, states)), band - 1), 1 - band * (band > 3))
+    # Tenths add up to the same sums by different roundings.
+    logs = np.where(allowed + np.eye(states), -0.1 * rng.integers(1, 4, allowed.shape), -np.inf)
+    feed = Feed(-0.1 * rng.integers(1, 4, (120, states)), np.arange(120))
+    given = [jtree.Factor((), logs, True)], Sequences(np.arange(0, 121, 12), [feed])
+    ours, theirs = (run(name, chain(states), Kind.BEST, *given) for name in ("native", "log"))
+    assert ours.watches[0].tolist() == theirs.watches[0].tolist()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_plugins.native.algebra import LOG, MAX, WIDE, one
+from jtree_plugins.native.algebra import LOG, MAX, WIDE, larger, one
 from jtree_plugins.native.compiling import Record, entry, inlined
 from jtree_plugins.native.processor import (
     address_at,
@@ -21,7 +21,7 @@ from jtree_plugins.native.processor import (
     has_raised,
     take_flags,
 )
-from jtree_plugins.native.weights import finish, narrow, rescale, to_log
+from jtree_plugins.native.weights import BEST, finish, narrow, pick, rescale, to_log
 
 SLICE = np.dtype(
     [
@@ -30,6 +30,7 @@ SLICE = np.dtype(
         ("entries", np.int64),  # Of its outgoing message.
         ("plane", np.int64),  # From an entry of it to its exponent; 0 if it has none.
         ("scale", np.float64),  # The log weight that was taken out of its factors.
+        ("margin", np.float64),  # See `tie_margin`.
     ]
 )
 
@@ -147,8 +148,9 @@ def _fill_ones(message: np.ndarray, entries: int, plane: int, algebra: int) -> N
 
 @inlined
 def _keep_in_range(table: np.ndarray, row: int, entries: int, algebra: int) -> float:
-    """Rescale a message unless its first entry is moderate. The flags catch what that misses."""
-    probe = table[np.uint64(row), 0]
+    """Rescale a message unless a few entries look moderate. The flags catch what that misses."""
+    at, middle, last = np.uint64(row), np.uint64(entries) >> np.uint64(1), np.uint64(entries - 1)
+    probe = larger(larger(table[at, 0], table[at, middle]), table[at, last])
     if algebra & WIDE or (abs(probe) < 200.0 if algebra & LOG else 1e-40 < probe < 1e40):
         return 0.0
     return rescale(table[row, :entries], algebra)
@@ -195,13 +197,13 @@ def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -
 
 @inlined
 def _total(message: np.ndarray, piece: Record, algebra: int) -> tuple[float, int]:
-    """The log weight of a message, which is overwritten, and its first heaviest entry."""
+    """The log weight of a message, which is overwritten, and the first of its best entries."""
     values = message[: piece.entries]
     if algebra & MAX:
-        best = 0
-        for index in range(len(values)):
-            best = index if values[index] > values[best] else best
-        return values[best], best
+        peak = -np.inf
+        for value in values:
+            peak = larger(value, peak)
+        return peak, pick(values, algebra, np.int64(BEST), 0.0, piece.margin)[0]
     if algebra & WIDE:
         scale = narrow(values, message[piece.plane : piece.plane + piece.entries])
         return scale + finish(values, algebra, np.bool_(True), 0.0), 0

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from jtree.plugin import Kind, Loop, LoopResult, Sequences
-from jtree_plugins.native.algebra import LOG, PLAIN
+from jtree_plugins.native.algebra import PLAIN
 from jtree_plugins.native.llvm import MachineCode, ir
+from jtree_plugins.native.looped.assembling import compile_passes
 from jtree_plugins.native.looped.driving import SLICE, address_of, run
-from jtree_plugins.native.looped.passes import compile_passes
 from jtree_plugins.native.looped.slots import Constant, Role, Slot
 from jtree_plugins.native.processor import range_flags
 from jtree_plugins.native.weights import widen
@@ -30,11 +30,15 @@ _CACHE_LINE = 8
 _SHORT_STEPS = 256
 _LINES, _FIRST = np.arange(_SHORT_STEPS), np.arange(1)
 
+_SPARE_ENTRIES = 2**21
+_spare_memory: list[np.ndarray] = []
+"""Left by earlier runs of any engine. Fresh pages can take longer to map than a run does."""
+
 NEVER = np.zeros(1, np.int64)
 """The signal to stop, for a run that is too short to need one."""
 
-Counts = list[tuple[int, np.ndarray]]
-"""The numbers of some factors, each with counts for the entries of its `Constant`."""
+Counts = list[tuple[int, np.ndarray | None, np.ndarray]]
+"""The numbers of some factors, each with the entries that its `Constant` lists and their counts."""
 
 _FEED_FIELDS = Role.LOG_WEIGHTS, Role.LINES, Role.WEIGHTS
 """In the order of a `Feed`."""
@@ -56,6 +60,15 @@ def load_kernels() -> tuple[Callable[..., int], dict[int, Callable[..., int]]]:
     )
 
 
+def _borrow(entries: int) -> np.ndarray:
+    """At least so many entries, which no other thread has."""
+    try:
+        memory = _spare_memory.pop()
+    except IndexError:
+        return np.empty(entries)
+    return memory if len(memory) >= entries else np.empty(entries)
+
+
 class LoopEngine:
     """It holds the factors, laid out as the code reads them. Threads may share it."""
 
@@ -65,12 +78,13 @@ class LoopEngine:
         constants: list[Constant],
         algebra: int,
         plain: frozenset[int],
+        margin: float,
         span: int | None,
     ) -> None:
-        """`plain` numbers the feeds whose plain weights are to be read."""
+        """`plain` numbers the feeds whose plain weights are to be read. See `tie_margin`."""
         listed = frozenset(n for n, constant in enumerate(constants) if constant.listed is not None)
-        self._passes = compile_passes(loop, algebra, listed, plain)
-        self._loop, self._constants, self._algebra = loop, constants, algebra
+        self._passes = compile_passes(loop, algebra, listed, plain, margin)
+        self._loop, self._constants = loop, constants
         (self._kernel, self._address_of), self._fixed_span = load_kernels(), span
         slices = self._passes.slices.copy()
         slices["scale"] = [
@@ -81,9 +95,9 @@ class LoopEngine:
         flags = range_flags() if algebra == PLAIN else 0
         self._code = slices, self._scratch, self._entries, algebra, flags
         self._arrays = {
-            place: constants[slot.number].array(slot, algebra)
+            place: constants[slot.number].array(slot)
             for place, slot in enumerate(self._passes.slots)
-            if slot.role in (Role.TABLE, Role.VALUES, Role.STARTS, Role.POSITIONS)
+            if slot.role not in (*_FEED_FIELDS, Role.WATCH, Role.COUNTS)
         }
         self._addresses = np.zeros(len(self._passes.slots), np.int64)
         self._addresses[list(self._arrays)] = [array.ctypes.data for array in self._arrays.values()]
@@ -120,12 +134,12 @@ class LoopEngine:
         return total
 
     def _short_arrays(self) -> tuple[np.ndarray, ...]:
-        memory = self._memory(self.short_steps, self.short_steps)
+        memory = np.empty(self._room(self.short_steps, self.short_steps))
         return self._addresses.copy(), memory, np.zeros(2, np.int64), np.zeros(1)
 
-    def _memory(self, length: int, span: int) -> np.ndarray:
+    def _room(self, length: int, span: int) -> int:
         rows = span + 3 + -(-length // span)
-        return np.empty(_CACHE_LINE + self._scratch + rows * self._entries)
+        return _CACHE_LINE + self._scratch + rows * self._entries
 
     def run(
         self, sequences: Sequences, which: np.ndarray, result: LoopResult, stop: np.ndarray
@@ -148,16 +162,15 @@ class LoopEngine:
         if length * self._entries > SPAN_ENTRIES or self._fixed_span:
             length = int((starts[1:][which] - starts[which]).max(initial=1))
             span = self._span(length)
-        memory = self._memory(length, span)
+        memory = _borrow(self._room(length, span))
         lost = self._kernel(self._code, addresses, memory, span, stop, starts, which, result.totals)
+        if len(memory) <= _SPARE_ENTRIES:
+            _spare_memory.append(memory)
         return self._counted(tallies) if tallies else [], lost
 
     def _counted(self, tallies: list[tuple[Slot, np.ndarray]]) -> Counts:
-        in_logs = bool(self._algebra & LOG)
-        return [
-            (slot.number, self._constants[slot.number].counted(slot, tally, in_logs))
-            for slot, tally in tallies
-        ]
+        each = ((self._constants[slot.number], slot, tally) for slot, tally in tallies)
+        return [(slot.number, own.listed, own.counted(slot, tally)) for own, slot, tally in each]
 
     def _span(self, length: int) -> int:
         if self._fixed_span:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
 
 from jtree_plugins.native.arithmetic import Arithmetic
-from jtree_plugins.native.llvm import INTEGER, LANES, Value, ir
-from jtree_plugins.native.writing import Cursor, Variable, constant
+from jtree_plugins.native.llvm import LANES, Value, ir
+from jtree_plugins.native.writing import Cursor, Variable, Wide, constant
 
 _BLOCK = 8
 """Vectors that are added up side by side, to hide the latency of an addition."""
@@ -20,6 +20,8 @@ _UNROLLED = 64
 
 Scope = Sequence[int]
 Combine = Callable[[Value, Value], Value]
+Term = Callable[[int, Value], Value]
+"""What a reduction takes from a product, given the number of the result that it goes into."""
 
 
 class View(NamedTuple):
@@ -78,28 +80,32 @@ class Nests(Arithmetic):
         for index in self.loop(axes[0].extent):
             yield from self._turns(axes[1:], self._shifted(pieces, index, axes[0]))
 
-    def blocks(self, scope: Scope, views: Sequence[View]) -> Iterator[list[Piece]]:
-        """Loop over the entries of `scope`, a few vectors at a time."""
+    def blocks(
+        self, scope: Scope, views: Sequence[View], is_dear: bool = False
+    ) -> Iterator[list[Piece]]:
+        """Loop over the entries of `scope`, a few vectors at a time. Wide arithmetic is dear."""
+        is_dear |= self.is_wide
         *outer, run = self._axes(scope, views) or [Axis(1, (0,) * len(views))]
         cursors = [Cursor(v.pointer, 0, s) for v, s in zip(views, run.strides, strict=True)]
         full, rest = divmod(run.extent, _BLOCK * LANES)
         for start in self._turns(outer, [Piece(cursors, 1)]):
             for block in self.loop(full):
                 leap = Axis(full, tuple(_BLOCK * LANES * stride for stride in run.strides))
-                yield self._cut(self._shifted(start, block, leap), run, 0, _BLOCK * LANES)
+                yield self._cut(self._shifted(start, block, leap), run, 0, _BLOCK * LANES, is_dear)
             if rest:
-                yield self._cut(start, run, run.extent - rest, run.extent)
+                yield self._cut(start, run, run.extent - rest, run.extent, is_dear)
 
-    def _cut(self, origin: list[Piece], run: Axis, start: int, stop: int) -> list[Piece]:
+    def _cut(
+        self, origin: list[Piece], run: Axis, start: int, stop: int, is_dear: bool
+    ) -> list[Piece]:
         """Cover part of a run exactly, by vectors whose widths are powers of two.
 
-        Wide arithmetic is dear enough to take the rest as one vector, which LLVM pads. On plain
-        weights the padding could raise a flag.
+        Dear arithmetic takes the rest as one vector instead, which LLVM pads.
         """
         pieces = []
         while start < stop:
             width = min(LANES, stop - start)
-            width = width if self.is_wide else 1 << width.bit_length() - 1
+            width = width if is_dear else 1 << width.bit_length() - 1
             pieces.append(self._shifted(origin, start, run)[0]._replace(width=width))
             start += width
         return pieces
@@ -121,19 +127,42 @@ class Nests(Arithmetic):
                 total.set(combine(term, total.get()))
         return [total.get() for total in sums]
 
-    def _fold(self, scope: Scope, views: Sequence[View], start: Value, combine: Combine) -> Value:
-        """Reduce the product of some tables over every entry of `scope`."""
+    def _summed(self, reduced: Callable[[Term, float, Combine], list[Value]]) -> list[Value]:
+        """The sums of the products that `reduced(term, start, combine)` visits.
+
+        Wide ones take two visits, so that each is aligned only once, to the largest exponent.
+        """
+        if not self.is_wide:
+            return reduced(lambda _, weight: weight, -math.inf if self.in_logs else 0.0, self.plus)
+        tops = reduced(lambda _, weight: weight.exponent, -math.inf, self.larger)
+        sums = reduced(lambda n, weight: self.plain(self.lowered(weight, tops[n])), 0.0, self.add)
+        return list(map(Wide, sums, tops))
+
+    def lowered(self, weight: Value, twos: Value) -> Value:
+        """A wide weight divided by a power of two."""
+        return Wide(weight.mantissa, self.subtract(weight.exponent, twos))
+
+    def _fold(
+        self, scope: Scope, views: Sequence[View], term: Term, start: float, combine: Combine
+    ) -> list[Value]:
+        """Reduce the product of some tables over every entry of `scope`, to one result."""
         turns = (
-            [self.collapse([self.product(*piece) for piece in pieces], combine)]
+            [self.collapse([term(0, self.product(*piece)) for piece in pieces], combine)]
             for pieces in self.blocks(scope, views)
         )
-        return self.accumulate(turns, [start], combine)[0]
+        size = math.prod(self.sizes[variable] for variable in scope)
+        if size <= _BLOCK * LANES and len(self._axes(scope, views)) <= 1:
+            return next(turns)  # One block, and so no loop.
+        return self.accumulate(turns, [constant(start)], combine)
 
     def total(self, scope: Scope, *views: View) -> Value:
-        return self._fold(scope, views, self.zero(1), self.plus)
+        return self._summed(partial(self._fold, scope, views))[0]
 
-    def peak(self, scope: Scope, logs: View) -> Value:
-        return self._fold(scope, [logs], constant(-math.inf), self.larger)
+    def peak(self, scope: Scope, *logs: View) -> Value:
+        return self._fold(scope, logs, lambda _, log: log, -math.inf, self.larger)[0]
+
+    def least(self, scope: Scope, numbers: View) -> Value:
+        return self._fold(scope, [numbers], lambda _, number: number, math.inf, self._smaller)[0]
 
     def map(
         self, scope: Scope, out: View, view: View, change: Callable[[Value], Value] | None = None
@@ -144,6 +173,16 @@ class Nests(Arithmetic):
                 value = self.load(source, width)
                 self.store(target, change(value) if change else value)
 
+    def exponentiate(self, scope: Scope, out: View, logs: View, shift: Value) -> None:
+        """Write the weights for some logarithms, less a shift."""
+        for pieces in self.blocks(scope, [out, logs], is_dear=True):
+            for (target, source), width in pieces:
+                # Lanes that LLVM padded could raise a flag, so they repeat the last entry.
+                lanes = [min(lane, width - 1) for lane in range(1 << (width - 1).bit_length())]
+                given = self.load(source, width)
+                weights = self.from_logs(self.subtract(self.shuffle(given, given, lanes), shift))
+                self.store(target, self.shuffle(weights, weights, range(width)))
+
     def contract(self, kept: Scope, reduced: Scope, out: View, left: View, right: View) -> None:
         """Multiply and reduce. `out` is laid out over `kept`."""
         if not kept:
@@ -152,59 +191,29 @@ class Nests(Arithmetic):
         terms = self._axes(reduced, [out, left, right])
         for pieces in self.blocks(kept, [out, left, right]):
             if terms:
-                sums = self._sums(terms, pieces)
+                sums = self._summed(partial(self._sums, terms, pieces))
             else:
                 sums = [self.product(cursors[1:], width) for cursors, width in pieces]
             for piece, value in zip(pieces, sums, strict=True):
                 self.store(piece.cursors[0], value)
 
-    def _sums(self, terms: list[Axis], pieces: list[Piece]) -> list[Value]:
+    def _sums(
+        self, terms: list[Axis], pieces: list[Piece], term: Term, start: float, combine: Combine
+    ) -> list[Value]:
         def products(at: list[Piece]) -> list[Value]:
-            return [self.product(cursors[1:], width) for cursors, width in at]
+            return [term(n, self.product(own[1:], width)) for n, (own, width) in enumerate(at)]
 
         count = math.prod(axis.extent for axis in terms)
         if count * len(pieces) > (_UNROLLED // 4 if self.is_wide else _UNROLLED):
             turns = (products(at) for at in self._turns(terms, pieces))
-            return self.accumulate(turns, [self.zero(piece.width) for piece in pieces], self.plus)
-        rows = []
-        for indexes in product(*[range(axis.extent) for axis in terms]):
+            return self.accumulate(turns, [constant(start, width) for _, width in pieces], combine)
+        # Each sum is split into chains that do not wait for each other.
+        chains: dict[int, list[Value]] = {}
+        chain_count = max(1, min(_BLOCK // len(pieces), count // 2, 4))
+        for turn, indexes in enumerate(product(*[range(axis.extent) for axis in terms])):
             at = pieces
             for index, axis in zip(indexes, terms, strict=True):
                 at = self._shifted(at, index, axis)
-            rows.append(products(at))
-        # Each sum is split into chains that do not wait for each other. A wide one aligns once.
-        chains = 1 if self.is_wide else max(1, min(_BLOCK // len(pieces), count // 2, 4))
-        return [
-            reduce(self.plus, [self.plus(*column[first::chains]) for first in range(chains)])
-            for column in zip(*rows, strict=True)
-        ]
-
-    def best(self, options: Iterator[tuple[Value, Value]]) -> Value:
-        """Among (number, log weight) pairs, the number of the heaviest; of equals, the first."""
-        code = self.code
-        taken, heaviest = Variable(code, INTEGER(0)), Variable(code, constant(-math.inf))
-        for number, weight in options:
-            earlier = heaviest.get()
-            better = code.fcmp_ordered(">", self.scalar(weight), self.scalar(earlier))
-            taken.set(code.select(better, number, taken.get()))
-            heaviest.set(self.larger(weight, earlier))
-        return taken.get()
-
-    def options(
-        self, scope: Scope, numbering: Mapping[int, int], left: View, right: View
-    ) -> Iterator[tuple[Value, Value]]:
-        """Each entry of `scope`: its position under `numbering`, and its weight."""
-        axes = self._axes(scope, [View(None, numbering), left, right])
-
-        def visit(depth: int, number: Value, at: list[Cursor]) -> Iterator[tuple[Value, Value]]:
-            if depth == len(axes):
-                yield number, self.product(at)
-                return
-            extent, (step, *strides) = axes[depth]
-            for index in range(extent) if len(axes) == 1 and extent <= 16 else self.loop(extent):
-                turn = INTEGER(index) if isinstance(index, int) else index
-                further = self.code.add(number, self.code.mul(turn, INTEGER(step)))
-                moved = [self.moved(c, index, s) for c, s in zip(at, strides, strict=True)]
-                yield from visit(depth + 1, further, moved)
-
-        return visit(0, INTEGER(0), [Cursor(left.pointer), Cursor(right.pointer)])
+            values, earlier = products(at), chains.get(turn % chain_count)
+            chains[turn % chain_count] = list(map(combine, values, earlier)) if earlier else values
+        return [reduce(combine, sums) for sums in zip(*chains.values(), strict=True)]

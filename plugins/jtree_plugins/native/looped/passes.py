@@ -9,54 +9,20 @@ Each takes the list of addresses, scratch memory, the step and the incoming mess
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import lru_cache, reduce
-from typing import NamedTuple
+from functools import reduce
 
-import numpy as np
-
-from jtree.plugin import Kind, Loop, Output, Slice, Step, strides
-from jtree_plugins.native.llvm import FLOAT, INTEGER, MachineCode, Value, ir
-from jtree_plugins.native.looped.driving import SLICE
-from jtree_plugins.native.looped.nests import Piece, Scope, View
-from jtree_plugins.native.looped.slots import Role, Slot, padded
-from jtree_plugins.native.looped.tables import Shared, Tables
+from jtree.plugin import Output, Slice
+from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, ir
+from jtree_plugins.native.looped.nests import Piece, View
+from jtree_plugins.native.looped.slots import Role, Slot
+from jtree_plugins.native.looped.steps import Steps
+from jtree_plugins.native.looped.tables import Shared
 from jtree_plugins.native.writing import Cursor, constant, width_of
 
 _TABLE = FLOAT.as_pointer()
 
 
-class Passes(NamedTuple):
-    """The machine code of a loop in one algebra."""
-
-    slices: np.ndarray
-    """(slices,) of SLICE, whose scales are left for the runner to set."""
-    slots: tuple[Slot, ...]
-    scratch_entries: int
-    kept_entries: int
-    """What the way forward keeps of each step."""
-    code: MachineCode
-
-
-@lru_cache(maxsize=64)
-def compile_passes(
-    loop: Loop, algebra: int, listed: frozenset[int], plain: frozenset[int]
-) -> Passes:
-    shared = Shared(ir.Module(), algebra, listed, plain, {})
-    back = {Kind.TOTAL: [], Kind.BEST: [_Trace]}.get(loop.kind, [_Backward])
-    written = [[kind(shared, piece) for kind in (_Forward, *back)] for piece in loop.slices]
-    code, slices = MachineCode(shared.module), np.zeros(len(written), SLICE)
-    for record, passes in zip(slices, written, strict=True):
-        record["entries"] = passes[0].template.size(passes[0].template.following)
-        record["plane"] = padded(record["entries"]) if passes[0].is_wide else 0
-        for field, one in zip(("forward", "backward"), passes, strict=False):
-            record[field] = code.address(one.code.function)
-    scratch = max(one.scratch_entries for passes in written for one in passes)
-    kept = max(forward.kept_entries for forward, *_ in written)
-    return Passes(slices, tuple(shared.slots), scratch, kept, code)
-
-
-class _Pass(Tables):
+class Pass(Steps):
     def __init__(self, shared: Shared, piece: Slice, result: ir.Type, *more: ir.Type) -> None:
         arguments = [INTEGER.as_pointer(), _TABLE, INTEGER, _TABLE, *more]
         name = shared.module.get_unique_name(type(self).__name__)
@@ -82,7 +48,7 @@ class _Pass(Tables):
         return views
 
 
-class _Forward(_Pass):
+class Forward(Pass):
     def __init__(self, shared: Shared, piece: Slice) -> None:
         super().__init__(shared, piece, FLOAT, _TABLE)
         (outgoing,), scale = self.arguments, constant(0.0)
@@ -96,12 +62,12 @@ class _Forward(_Pass):
         self.compute([table])
         scope, logs = self.program.scopes[table], self.views[table]
         shift = self.finite(self.peak(scope, logs))
-        self.map(scope, weights, logs, lambda log: self.from_logs(self.subtract(log, shift)))
+        self.exponentiate(scope, weights, logs, shift)
         self.views[table] = weights
         return shift
 
 
-class _Backward(_Pass):
+class Backward(Pass):
     """The messages come rescaled, so every belief is divided by a total of its own."""
 
     def __init__(self, shared: Shared, piece: Slice) -> None:
@@ -168,50 +134,3 @@ class _Backward(_Pass):
             sums.append(self.add(belief, self.load(place, width)))
         for piece, total in zip(pieces, sums, strict=True):
             self.store(piece.cursors[0], total)
-
-
-class _Trace(_Pass):
-    def __init__(self, shared: Shared, piece: Slice) -> None:
-        super().__init__(shared, piece, INTEGER, INTEGER)
-        self._states: dict[int, Value] = {}
-        self._unravel(piece.outgoing.scope, self.arguments[0])
-        program = self.program
-        choices = [step for step in program.steps if step.is_choice and step.out != program.total]
-        self.compute(table for step in choices for table in (step.left, step.right))
-        for step in choices:
-            self._unravel(program.reduced(step), self._choose(step))
-        for number, scope in self.template.watches:
-            states = self.array(Slot(Role.WATCH, number), INTEGER)
-            entry = self._ravel(strides(scope, self.sizes))
-            self.code.store(entry, self.code.gep(states, [self.step]))
-        self.code.ret(self._ravel(self.views[piece.incoming].strides))
-
-    def _unravel(self, scope: Scope, entry: Value) -> None:
-        for variable, stride in strides(tuple(scope), self.sizes).items():
-            state = self.code.udiv(entry, INTEGER(stride))
-            size = INTEGER(self.sizes[variable])
-            self._states[variable] = state if variable == scope[0] else self.code.urem(state, size)
-
-    def _ravel(self, layout: Mapping[int, int]) -> Value:
-        """The position of the states chosen so far, with state 0 for the other variables."""
-        entry = INTEGER(0)
-        for variable in sorted(layout.keys() & self._states.keys()):
-            distance = self.code.mul(self._states[variable], INTEGER(layout[variable]))
-            entry = self.code.add(entry, distance)
-        return entry
-
-    def _choose(self, step: Step) -> Value:
-        given, reduced = self.program.scopes[step.out], self.program.reduced(step)
-        numbering = strides(reduced, self.sizes)
-        if pair := self.listed_operand(step):
-            (factor, other), groups = pair, strides(given, self.sizes)
-            entry = self.best(
-                (entry, self.product(self.listed_cursors(factor, groups, entry, [other])))
-                for entry in self.entries(factor, groups, self._ravel(groups))
-            )
-            return self.position(factor, groups, entry, numbering)
-        left, right = (
-            View(pointer and self.code.gep(pointer, [self._ravel(layout)]), layout)
-            for pointer, layout in (self.view(t, given + reduced) for t in self.operands(step))
-        )
-        return self.best(self.options(reduced, numbering, left, right))

@@ -9,8 +9,8 @@ from math import isnan
 import numpy as np
 
 from jtree import Factor
-from jtree.floats import flushing, standard_arithmetic
-from jtree.plugin import Kind, Loop, LoopResult, Resources, Semiring, Sequences
+from jtree.floats import flushing, standard_arithmetic, tie_margin
+from jtree.plugin import Kind, Loop, LoopResult, Resources, Semiring, Sequences, stored_logs
 from jtree_plugins.native.algebra import LOG_MAX, PLAIN, WIDE_SUM
 from jtree_plugins.native.costs import LONG_NS, LOOP_ENTRY_NS, LOOP_STEP_NS
 from jtree_plugins.native.looped.engine import NEVER, Counts, LoopEngine, load_kernels
@@ -44,16 +44,23 @@ class NativeLoopRunner:
                 piece.template.factors, piece.program.scopes, strict=False
             )
         }
-        self._constants = [Constant(factor, shapes[n]) for n, factor in enumerate(factors)]
-        self._algebra = LOG_MAX
+        self._shapes, self._margin = [shapes[n] for n in range(len(factors))], 0.0
         if semiring.reduction == "sum":
-            in_range = all(constant.weights is not None for constant in self._constants)
-            self._algebra = PLAIN if in_range and strategy.plain and range_flags() else WIDE_SUM
+            self._algebra = PLAIN if strategy.plain and range_flags() else WIDE_SUM
+        else:
+            self._algebra = LOG_MAX
+            self._margin = tie_margin(stored_logs(factor)[1] for factor in factors)
+        self._constants = self._constants_in(self._algebra)
+        if self._algebra == PLAIN and any(own.weights is None for own in self._constants):
+            self._algebra, self._constants = WIDE_SUM, self._constants_in(WIDE_SUM)
         self._engines: dict[tuple[int, ...], LoopEngine] = {}
         one_of_each = len(loop.feed_widths) == len(loop.widths) == 1
         self._is_simple = one_of_each and loop.kind in (Kind.BEST, Kind.MARGINALS)
         stored = sum(len(constant.logs) for constant in self._constants)
         self._nanoseconds_per_step = LOOP_STEP_NS + LOOP_ENTRY_NS * (stored + sum(loop.widths))
+
+    def _constants_in(self, algebra: int) -> list[Constant]:
+        return [Constant(*pair, algebra) for pair in zip(self._factors, self._shapes, strict=True)]
 
     def _engine(self, algebra: int, sequences: Sequences) -> LoopEngine:
         """Its key is the algebra, and the feeds that give plain weights to it."""
@@ -61,8 +68,9 @@ class NativeLoopRunner:
         for number, feed in enumerate(sequences.feeds) if algebra == PLAIN else ():
             key += () if feed.weights is None else (number,)
         if key not in self._engines:
-            given = algebra, frozenset(key[1:]), self._strategy.span
-            self._engines[key] = LoopEngine(self._loop, self._constants, *given)
+            constants = self._constants if algebra == self._algebra else self._constants_in(algebra)
+            given = algebra, frozenset(key[1:]), self._margin, self._strategy.span
+            self._engines[key] = LoopEngine(self._loop, constants, *given)
         return self._engines[key]
 
     def run_short(self, log_weights: np.ndarray) -> tuple[float, np.ndarray] | None:
@@ -126,7 +134,6 @@ class NativeLoopRunner:
         )
 
     def _pool(self, counts: Counts, result: LoopResult) -> None:
-        for number, some in counts:
-            listed = self._constants[number].listed
+        for number, listed, some in counts:
             alike = listed is None or self._factors[number].is_sparse
             result.counts[number][slice(None) if alike else listed] += some

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import Enum, auto
 from functools import cached_property
+from math import prod
 from operator import mul
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from jtree import Factor
 from jtree.plugin import stored_logs
-from jtree_plugins.native.algebra import LOG, WIDE
+from jtree_plugins.native.algebra import LN2, LOG, WIDE
 from jtree_plugins.native.compiling import aligned
 from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.weights import widen
@@ -19,9 +20,15 @@ from jtree_plugins.native.weights import widen
 _FEW_NON_ZEROS, _MANY_ENTRIES = 1 / 16, 256
 """A dense factor is run as a list if it has many entries, and this share of them weigh anything."""
 
+_FEW_PER_STATE = 3
+"""Wide products cost more, so a list also pays if it has only so many entries for each state."""
+
+FAINT_EXPONENT = -500
+"""A product of two weights above this power of two is far from underflow."""
+
 
 class Role(Enum):
-    """What an array holds. The last four are made from a factor."""
+    """What an array holds. The last five are made from a factor."""
 
     LOG_WEIGHTS = auto()
     WEIGHTS = auto()
@@ -31,6 +38,8 @@ class Role(Enum):
     """For a listed factor's entries, or laid out by `strides`. See `Constant.counted`."""
     TABLE = auto()
     """All the entries, laid out by `strides`."""
+    LEADING = auto()
+    """The same as plain weights, with zero for those below `FAINT_EXPONENT`."""
     VALUES = auto()
     """The listed entries, in groups. An entry's position under `groups` numbers its group."""
     STARTS = auto()
@@ -47,6 +56,8 @@ class Slot(NamedTuple):
     strides: tuple[int, ...] = ()
     groups: tuple[int, ...] = ()
     group_count: int = 1
+    lanes: int = 1
+    """So many groups are interleaved and count as one. Zeros make them as long as the longest."""
     exponents: bool = False
     """Whether it holds the exponents of wide weights, and not their mantissas."""
 
@@ -56,15 +67,23 @@ def padded(entries: int) -> int:
     return entries if entries < LANES else entries + -entries % LANES
 
 
+def _most_listed(shape: tuple[int, ...], algebra: int) -> float:
+    """The most entries that a dense factor may have above zero, to be run as a list."""
+    entries, few = prod(shape), _FEW_PER_STATE * max(shape, default=1)
+    most = _FEW_NON_ZEROS * entries if entries >= _MANY_ENTRIES else 0
+    return max(most, few) if algebra & WIDE and 2 * few <= entries else most
+
+
 class Constant:
     """A factor as logarithms, the largest of which is zero: it weighs `scale` more."""
 
-    def __init__(self, factor: Factor, shape: tuple[int, ...]) -> None:
+    def __init__(self, factor: Factor, shape: tuple[int, ...], algebra: int) -> None:
         listed, logs = stored_logs(factor)
-        if listed is None and len(logs) >= _MANY_ENTRIES:
+        if listed is None and (most := _most_listed(shape, algebra)):
             possible = logs > -np.inf
-            if possible.mean() <= _FEW_NON_ZEROS:
+            if np.count_nonzero(possible) <= most:
                 listed, logs = np.flatnonzero(possible), logs[possible]
+        self._algebra = algebra
         self._shape, self.listed = shape, listed
         """The flat positions of the entries that are run, if not all are."""
         peak = logs.max(initial=-np.inf)
@@ -85,18 +104,33 @@ class Constant:
         widen(mantissas := self.logs.copy(), exponents := np.empty(len(self.logs)))
         return mantissas, exponents
 
-    def array(self, slot: Slot, algebra: int) -> np.ndarray:
-        values, zero = (self.logs, -np.inf) if algebra & LOG else (self.weights, 0.0)
-        if algebra & WIDE:
+    def array(self, slot: Slot) -> np.ndarray:
+        if slot.role is Role.LEADING:
+            logs = np.where(self.logs > FAINT_EXPONENT * LN2, self.logs, -np.inf)
+            return self._table(np.exp(logs), slot.strides, 0.0)
+        values, zero = (self.logs, -np.inf) if self._algebra & LOG else (self.weights, 0.0)
+        if self._algebra & WIDE:
             values, zero = self._wide[slot.exponents], zero if slot.exponents else 1.0
         assert values is not None
         if slot.role is Role.TABLE:
             return self._table(values, slot.strides, zero)
-        groups = self._positions(slot.groups)
+        if slot.role is Role.POSITIONS:
+            return self._grouped(slot, self._positions(slot.strides), 0)
+        return self._grouped(slot, values, zero)
+
+    def _grouped(self, slot: Slot, items: np.ndarray, filler: float) -> np.ndarray:
+        """An item for each listed entry, in the slot's groups; or where those start."""
+        groups, lanes = self._positions(slot.groups), slot.lanes
+        lengths = np.bincount(groups, minlength=slot.group_count + -slot.group_count % lanes)
+        starts = np.append(0, lengths.reshape(-1, lanes).max(axis=1).cumsum())
         if slot.role is Role.STARTS:
-            return np.append(0, np.bincount(groups, minlength=slot.group_count).cumsum())
-        listing = values if slot.role is Role.VALUES else self._positions(slot.strides)
-        return listing[groups.argsort(kind="stable")]
+            return starts
+        numbers = np.arange(len(lengths))
+        firsts = lanes * (starts[numbers // lanes] - (lengths.cumsum() - lengths)) + numbers % lanes
+        places = firsts.repeat(lengths) + lanes * np.arange(len(groups))
+        listing = np.full(lanes * starts[-1], filler, items.dtype)
+        listing[places] = items[groups.argsort(kind="stable")]
+        return listing
 
     def _table(self, values: np.ndarray, strides: tuple[int, ...], zero: float) -> np.ndarray:
         table = aligned(self._room(strides))
@@ -119,12 +153,12 @@ class Constant:
         tally[:] = 0
         return tally
 
-    def counted(self, slot: Slot, tally: np.ndarray, in_logs: bool) -> np.ndarray:
+    def counted(self, slot: Slot, tally: np.ndarray) -> np.ndarray:
         """The counts in a tally. On plain weights it lacks the factor, which is the same at every
         step and so is multiplied in only here."""
         flat = self._view(tally, slot.strides).ravel() if self.listed is None else tally
         with np.errstate(all="ignore"):
-            return flat if in_logs else flat * self.weights
+            return flat if self._algebra & LOG else flat * self.weights
 
     def _positions(self, strides: tuple[int, ...]) -> np.ndarray:
         assert self.listed is not None

@@ -1,4 +1,4 @@
-"""The tables of a slice within one function: where each lies, and the code that computes it."""
+"""The tables of a slice within one function, and where each lies."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ class Shared(NamedTuple):
     """The factors that are run as lists of their non-zero entries."""
     plain: frozenset[int]
     """The feeds that come as plain weights."""
+    margin: float
+    """See `tie_margin`."""
     slots: dict[Slot, int]
 
 
@@ -82,31 +84,11 @@ class Tables(Nests):
         start = self.code.mul(index, INTEGER(self.program.size(scope)))
         return self.laid_out(self.code.gep(self.array(slot), [start]), scope)
 
-    def _allocate(self, scope: Scope) -> View:
-        start, entries = self.scratch_entries, self.room(scope)
-        self.scratch_entries += entries + -entries % LANES
-        return self.weights(self.further(self._scratch, start), scope)
-
-    def compute(self, tables: Iterable[int]) -> None:
-        """Write the code for these tables and all that they need, unless it is written."""
-        needed = set(map(self.resolve, tables))
-        for out, step in reversed(self.makers.items()):
-            if out in needed and out not in self.views:
-                needed.update(self.operands(step))
-        first_feed = len(self.template.factors)
-        for table in sorted(needed.difference(self.views)):
-            if table in self.makers:
-                view = self.views[table] = self._result(self.makers[table])
-                if self.is_wide and self.makers[table].rescale:
-                    self.map(self.program.scopes[table], view, view, self.normalised)
-            elif table >= first_feed:
-                self.views[table] = self._feed(self.template.feeds[table - first_feed][0], table)
-
-    def _feed(self, number: int, table: int) -> View:
-        scope = self.program.scopes[table]
-        role = Role.WEIGHTS if number in self.shared.plain else Role.LOG_WEIGHTS
-        line = self.item(self.array(Slot(Role.LINES, number), INTEGER), self.step)
-        return self.row(Slot(role, number), line, scope)
+    def allocate(self, scope: Scope) -> View:
+        start, size = self.scratch_entries, self.program.size(scope)
+        plane = size + -size % LANES
+        self.scratch_entries += plane * (2 if self.is_wide else 1)
+        return self.laid_out(self.weights_at(self.further(self._scratch, start), plane), scope)
 
     def view(self, table: int, order: Scope) -> View:
         """A computed table; or a factor, of which a copy is laid out to suit loops in `order`."""
@@ -121,30 +103,7 @@ class Tables(Nests):
         for variable in scope[-1:]:
             sizes[variable] = padded(sizes[variable])
         layout = strides(scope, sizes)
-        return View(self.factor_array(self._slot(role, factor, layout)), layout)
-
-    def _result(self, step: Step) -> View:
-        kept, reduced = self.program.scopes[step.out], self.program.reduced(step)
-        out = self._allocate(kept)
-        if pair := self.listed_operand(step):
-            for group in self.loop(self.program.size(kept)):
-                total = self._listed_sum(*pair, out, group)
-                self.store(self.moved(Cursor(out.pointer), group), total)
-            return out
-        order = (*kept[:-1], *reduced, *kept[-1:])
-        left, right = (self._along(table, order) for table in self.operands(step))
-        self.contract(kept, reduced, out, left, right)
-        return out
-
-    def _along(self, table: int, order: Scope) -> View:
-        """A view to vectorise along the last of `order`. If that pays, it is a transposed copy."""
-        view = self.view(table, order)
-        scope = [variable for variable in order if variable in view.strides]
-        if len(scope) == len(order) or view.strides.get(order[-1], 0) <= 1:
-            return view
-        copy = self._allocate(scope)
-        self.map(scope, copy, view)
-        return copy
+        return View(self.factor_array(self.slot(role, factor, layout)), layout)
 
     def is_listed(self, table: int) -> bool:
         factors = self.template.factors
@@ -159,23 +118,24 @@ class Tables(Nests):
                 return factor, self.view(other, scopes[factor])
         return None
 
-    def _slot(
+    def slot(
         self,
         role: Role,
         factor: int,
         layout: Mapping[int, int],
         groups: Mapping[int, int] | None = None,
+        lanes: int = 1,
     ) -> Slot:
         number, scope = self.template.factors[factor][0], self.program.scopes[factor]
         groups = groups or {}
         by_axis = [tuple(by.get(variable, 0) for variable in scope) for by in (layout, groups)]
-        return Slot(role, number, by_axis[0], by_axis[1], self.program.size(groups))
+        return Slot(role, number, by_axis[0], by_axis[1], self.program.size(groups), lanes)
 
     def entries(
-        self, factor: int, groups: Mapping[int, int], group: int | Value
+        self, factor: int, groups: Mapping[int, int], group: int | Value, lanes: int = 1
     ) -> Iterator[Value]:
         """Loop over the listed entries of a factor whose position under `groups` is `group`."""
-        starts = self.array(self._slot(Role.STARTS, factor, {}, groups), INTEGER)
+        starts = self.array(self.slot(Role.STARTS, factor, {}, groups, lanes), INTEGER)
         group = INTEGER(group) if isinstance(group, int) else group
         stop = self.item(starts, self.code.add(group, INTEGER(1)))
         return self.loop(stop, self.item(starts, group))
@@ -184,24 +144,17 @@ class Tables(Nests):
         self, factor: int, groups: Mapping[int, int], entry: Value, layout: Mapping[int, int]
     ) -> Value:
         return self.item(
-            self.array(self._slot(Role.POSITIONS, factor, layout, groups), INTEGER), entry
+            self.array(self.slot(Role.POSITIONS, factor, layout, groups), INTEGER), entry
         )
 
     def listed_cursors(
         self, factor: int, groups: Mapping[int, int], entry: Value, others: Iterable[View]
     ) -> list[Cursor]:
         """A listed entry of a factor, and the entries of other tables that agree with it."""
-        values = self.factor_array(self._slot(Role.VALUES, factor, {}, groups))
+        values = self.factor_array(self.slot(Role.VALUES, factor, {}, groups))
         cursors = [
             self.moved(Cursor(view.pointer), self.position(factor, groups, entry, view.strides))
             for view in others
             if view is not ONE
         ]
         return [self.moved(Cursor(values), entry), *cursors]
-
-    def _listed_sum(self, factor: int, other: View, out: View, group: int | Value) -> Value:
-        turns = (
-            [self.product(self.listed_cursors(factor, out.strides, entry, [other]))]
-            for entry in self.entries(factor, out.strides, group)
-        )
-        return self.accumulate(turns, [self.zero(1)], self.plus)[0]

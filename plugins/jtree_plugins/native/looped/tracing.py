@@ -1,0 +1,138 @@
+"""The way back of a maximum: the choices that undo the steps of a slice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from itertools import product
+from math import inf
+
+from jtree.floats import TIE_SHARE
+from jtree.plugin import Slice, Step, strides
+from jtree_plugins.native.llvm import INTEGER, Value, call, ir
+from jtree_plugins.native.looped.nests import Scope, View
+from jtree_plugins.native.looped.passes import Pass
+from jtree_plugins.native.looped.slots import Role, Slot
+from jtree_plugins.native.looped.tables import Shared
+from jtree_plugins.native.writing import Variable, constant, width_of
+
+_FEW_OPTIONS = 100
+"""A step with no more products is quicker to choose in for every state than for a given one."""
+
+
+class Trace(Pass):
+    def __init__(self, shared: Shared, piece: Slice) -> None:
+        super().__init__(shared, piece, INTEGER, INTEGER)
+        self._states: dict[int, Value] = {}
+        self._unravel(piece.outgoing.scope, self.arguments[0])
+        program = self.program
+        choices = [step for step in program.steps if step.is_choice and step.out != program.total]
+        self.compute(table for step in choices for table in (step.left, step.right))
+        for step in choices:
+            self._unravel(program.reduced(step), self._choose(step))
+        for number, scope in self.template.watches:
+            states = self.array(Slot(Role.WATCH, number), INTEGER)
+            entry = self._ravel(strides(scope, self.sizes))
+            self.code.store(entry, self.code.gep(states, [self.step]))
+        self.code.ret(self._ravel(self.views[piece.incoming].strides))
+
+    def _unravel(self, scope: Scope, entry: Value) -> None:
+        for variable, stride in strides(tuple(scope), self.sizes).items():
+            state = self.code.udiv(entry, INTEGER(stride))
+            size = INTEGER(self.sizes[variable])
+            self._states[variable] = state if variable == scope[0] else self.code.urem(state, size)
+
+    def _ravel(self, layout: Mapping[int, int]) -> Value:
+        """The position of the states chosen so far, with state 0 for the other variables."""
+        entry = INTEGER(0)
+        for variable in sorted(layout.keys() & self._states.keys()):
+            distance = self.code.mul(self._states[variable], INTEGER(layout[variable]))
+            entry = self.code.add(entry, distance)
+        return entry
+
+    def _choose(self, step: Step) -> Value:
+        given, reduced = self.program.scopes[step.out], self.program.reduced(step)
+        numbering = strides(reduced, self.sizes)
+        if pair := self.listed_operand(step):
+            (factor, other), groups = pair, strides(given, self.sizes)
+            group = self._ravel(groups)
+
+            def weight(entry: Value) -> Value:
+                return self.product(self.listed_cursors(factor, groups, entry, [other]))
+
+            entry = self._best(
+                lambda: ((e, [weight(e)]) for e in self.entries(factor, groups, group))
+            )
+            return self.position(factor, groups, entry, numbering)
+        if given and self.program.size(given + reduced) <= _FEW_OPTIONS:
+            choices = self._choose_for_all(step)
+            return self.item(choices, self._ravel(strides(given, self.sizes)))
+        left, right = (
+            View(pointer and self.code.gep(pointer, [self._ravel(layout)]), layout)
+            for pointer, layout in (self.view(t, given + reduced) for t in self.operands(step))
+        )
+        return self._best(lambda: self._options(reduced, left, right))
+
+    def _least_tied(self, peaks: Value) -> Value:
+        width = width_of(peaks)
+        sizes = call(self.code, f"llvm.fabs.v{width}f64", peaks.type, peaks)
+        below = self.subtract(peaks, constant(self.shared.margin))
+        return self.add(self.multiply(sizes, constant(-TIE_SHARE, width)), below)
+
+    def _choose_for_all(self, step: Step) -> Value:
+        """An array of the choice for each entry of a step's result.
+
+        It does not wait for the later step's choice, so the processor works on several at once.
+        """
+        given, reduced = self.program.scopes[step.out], self.program.reduced(step)
+        out = self.allocate(given)
+        views = [self.view(table, self.order(step)) for table in self.operands(step)]
+        for pieces in self.blocks(given, [out, *views]):
+            for (target, *cursors), width in pieces:
+                weights = [
+                    self.product(
+                        [self.moved(c, at) for c, at in zip(cursors, offsets, strict=True)], width
+                    )
+                    for offsets in self._offsets(reduced, views)
+                ]
+                tied = self._least_tied(reduce(self.larger, weights))
+                taken = constant(len(weights) - 1, width, INTEGER)
+                for number in reversed(range(len(weights) - 1)):
+                    is_tied = self.code.fcmp_ordered(">=", weights[number], tied)
+                    taken = self.code.select(is_tied, constant(number, width, INTEGER), taken)
+                self.store(target, self.code.bitcast(taken, tied.type))
+        return self.code.bitcast(out.pointer, INTEGER.as_pointer())
+
+    def _offsets(self, scope: Scope, views: list[View]) -> Iterator[list[int]]:
+        """For each entry of `scope` in turn, how far on it lies in each table."""
+        for states in product(*[range(self.sizes[variable]) for variable in scope]):
+            pairs = list(zip(scope, states, strict=True))
+            yield [sum(view.strides.get(v, 0) * state for v, state in pairs) for view in views]
+
+    def _options(self, scope: Scope, *views: View) -> Iterator[tuple[Value, list[Value]]]:
+        count = Variable(self.code, INTEGER(0))
+        for pieces in self.blocks(scope, views):
+            yield (first := count.get()), [self.product(*piece) for piece in pieces]
+            count.set(self.code.add(first, INTEGER(sum(piece.width for piece in pieces))))
+
+    def _best(self, options: Callable[[], Iterator[tuple[Value, list[Value]]]]) -> Value:
+        """The number of the first option that is tied with the heaviest.
+
+        `options` loops over runs of up to 64: the number of the first, and their log weights.
+        """
+        code = self.code
+        peaks = ([self.collapse(weights, self.larger)] for _, weights in options())
+        (peak,) = self.accumulate(peaks, [constant(-inf)], self.larger)
+        tied = self._least_tied(peak)
+        taken = Variable(code, INTEGER(-1))  # Unsigned, it is above every number.
+        for first, weights in options():
+            marks, lane = INTEGER(0), 0
+            for weight in weights:
+                width = width_of(weight)
+                is_tied = code.fcmp_unordered(">=", weight, self.spread(tied, width))
+                bits = code.zext(code.bitcast(is_tied, ir.IntType(width)), INTEGER)
+                marks, lane = code.or_(marks, code.shl(bits, INTEGER(lane))), lane + width
+            number = code.add(first, code.cttz(marks, ir.IntType(1)(0)))
+            number = code.select(code.icmp_unsigned("!=", marks, INTEGER(0)), number, INTEGER(-1))
+            taken.set(call(code, "llvm.umin.i64", INTEGER, number, taken.get()))
+        return taken.get()
