@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Set
 from functools import lru_cache, partial
 from itertools import repeat
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +54,9 @@ class Batch(NamedTuple):
                 found[:] = totals().tolist()
             return found[sequence]
 
-        later = map(partial, repeat(total), range(len(paths)))
+        later = map(
+            MethodType, repeat(total), range(len(paths))
+        )  # A quarter of a `partial`'s size.
         return self.answer(list(map(Explanation, paths, best.tolist(), later)))
 
 

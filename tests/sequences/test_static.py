@@ -95,7 +95,9 @@ def test_changing_gaps_share_one_loop():
     compiled = net._compiled()
     windows = ({n: rng.choice([None, 1], 2) for n in ("wear", "heat", "site")} for _ in range(50))
     series = (compiled.reader.read(window, None) for window in windows)
-    assert len({compiled.choose(Kind.MARGINALS, each, [2]) for each in series}) == 1
+    (_, is_stepped), *later = (compiled.choose(Kind.MARGINALS, each, [2]) for each in series)
+    assert is_stepped  # A first question waits for no machine code.
+    assert len(set(later[3:])) == 1
     long = compiled.reader.read({"heat": [35] * 10}, None)
     assert compiled.choose(Kind.MARGINALS, long, [2], runs=10**9)[0].known == {3}
 

@@ -1,9 +1,9 @@
 """Which loop answers a question about a dynamic net.
 
 A loop for just the pattern at hand runs fastest, but a backend may take a while to write its code,
-and sensors that come and go make a new pattern for nearly every call. So a pattern first runs on
-the general loop, which takes any finding on any variable, or else one ordinary program a step. It
-gets code of its own once that would have paid for itself.
+and sensors that come and go make a new pattern for nearly every call. So the first questions run
+one ordinary program a step. If new patterns keep coming, they go to the general loop, which takes
+any finding on any variable. A pattern gets code of its own once that would have paid for itself.
 """
 
 from __future__ import annotations
@@ -39,6 +39,8 @@ class CompiledNet:
         self._general_seconds = lru_cache(None)(self._step_seconds)
         self._spent: dict[tuple[Pattern, Kind], float] = {}
         """The time that each pattern has taken without code of its own."""
+        self._stepped: dict[Pattern, float] = {}
+        """The time that has been lost for want of each general loop."""
         self._writing_seconds = costs.LOOP_WRITING_SECONDS_PER_TABLE * len(tables)
         self._stepper: Stepper | None = None
         self.own_loops_stepped: bool | None = None
@@ -75,18 +77,24 @@ class CompiledNet:
         if self.own_loops_stepped is not None:
             return own, self.own_loops_stepped
         spent = self._spent.get((own, kind), 0.0)
-        if spent < self._writing_seconds:
-            general, batch = self._general(kind, smooth), series.batch
+        if spent >= self._writing_seconds:
+            return own, False
+        general, batch = self._general(kind, smooth), series.batch
+        by_steps = costs.SECONDS_PER_SLICE * (batch.lengths.max() + batch.steps / 100)
+        if not spent or runs > 1:  # A fit prepares its slices again for each run.
+            by_steps += costs.LOOP_LOWERING_SECONDS
+        lost = self._stepped.get(general, 0.0)
+        # One pattern after another is a sign of many more.
+        lost += runs * by_steps * (costs.REPEATS if lost and not spent else 1)
+        self._stepped[general], by_general = lost, inf
+        if lost >= self._writing_seconds and (self._spent or runs == 1):
             by_general = batch.steps * self._general_seconds(general, kind)
-            by_steps = costs.LOOP_LOWERING_SECONDS + costs.SECONDS_PER_SLICE * (
-                batch.lengths.max() + batch.steps / 100
-            )
-            if len(self._spent) > costs.KEPT_PATTERNS:
-                self._spent = {}
-            spent = self._spent[own, kind] = spent + runs * min(by_general, by_steps)
-            if spent < self._writing_seconds:
-                return (general, False) if by_general <= by_steps else (own, True)
-        return own, False
+        if len(self._spent) > costs.KEPT_PATTERNS:
+            self._spent = {}
+        spent = self._spent[own, kind] = spent + runs * min(by_general, by_steps)
+        if spent >= self._writing_seconds:
+            return own, False
+        return (general, False) if by_general <= by_steps else (own, True)
 
     def _general(self, kind: Kind, smooth: bool) -> Pattern:
         everything = tuple(range(len(self.domain.sizes)))

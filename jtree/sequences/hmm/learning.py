@@ -63,7 +63,7 @@ def checked_states(states: Any, restarts: int, dimensions: int | None) -> tuple[
     return int(count), labels
 
 
-def blank_table(observations: Any, states: int, symbols: Any) -> tuple[np.ndarray, Any]:
+def blank_table(observations: Any, states: int, symbols: Any) -> tuple[Any, Any]:
     """A uniform emission table, and its symbols: by default those that occur."""
     found = _symbols_in(observations) if symbols is None else list(symbols)
     count = found if isinstance(found, int) else len(found)

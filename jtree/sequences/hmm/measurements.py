@@ -56,13 +56,15 @@ class Likelihoods(NamedTuple):
 
     batch: Batch
     given: Feed
+    is_shared: bool
+    """Whether the table may be the user's own array."""
     observes: bool = True
 
 
 def read_measurements(given: Any, lengths: Any, shape: tuple[int, ...]) -> Measurements:
     """One array (length, *shape), or a list of them. NaN, None or a mask marks what is missing."""
     batch, parts = _read(given, lengths, shape, "observations")
-    values = _joined([np.ma.filled(part, np.nan) for part in parts])
+    values = _joined([p if type(p) is np.ndarray else np.ma.filled(p, np.nan) for p in parts])
     lines = np.arange(len(values))
     if not np.isfinite(values).all():
         rows = values.reshape(len(values), -1)
@@ -86,7 +88,7 @@ def read_log_likelihoods(given: Any, lengths: Any, states: int) -> Likelihoods:
             f"{place(batch.starts, step)} holds the log likelihood {table[step].max()}; each must "
             "be finite or -inf, and a missing observation is a row of zeros, or masked as a whole"
         )
-    return Likelihoods(batch, Feed(table, np.arange(len(table))))
+    return Likelihoods(batch, Feed(table, np.arange(len(table))), len(parts) == 1)
 
 
 def _unmasked(logs: np.ndarray) -> np.ndarray:

@@ -1,33 +1,29 @@
-"""The hidden Markov model: a chain of slices, with a feed of emission likelihoods."""
+"""The hidden Markov model, as users see it. The other modules here do its work."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jtree.contract import Sequences
 from jtree.domain.labels import Label, as_scope
-from jtree.floats import log_of, standard_arithmetic
+from jtree.floats import standard_arithmetic
 from jtree.formats import Document
 from jtree.learn.fitting import Fit
 from jtree.learn.fitting.em import expectation_maximisation
 from jtree.learn.fitting.history import Settings
 from jtree.models import BayesNet
-from jtree.program import Kind
-from jtree.runtime.looped import Looped
 from jtree.runtime.options import Options, seeded
 from jtree.sequences.common import keywords
 from jtree.sequences.emissions.base import Emission
-from jtree.sequences.filtering import Filter, Stepper
-from jtree.sequences.findings import Batch
+from jtree.sequences.filtering import Filter
 from jtree.sequences.hmm import learning, sampling, unrolling
+from jtree.sequences.hmm.compiled import CompiledHMM
 from jtree.sequences.hmm.fitting import BaumWelch
-from jtree.sequences.hmm.observations import Observer, ending
-from jtree.sequences.hmm.parameters import Tables, checked_labels, templates
+from jtree.sequences.hmm.observations import Observer
+from jtree.sequences.hmm.parameters import Tables, checked_labels, labelled
 from jtree.sequences.hmm.symbols import Alphabet
 
 
@@ -78,16 +74,7 @@ class HMM:
         self._symbols = checked_labels(symbols, self._symbol_count, "symbols")
         self._unknown, self._observer = unknown, Observer(tables, self._symbols, unknown)
         self._options = Options(backend, "auto", max_memory, threads, max_seconds=max_seconds)
-
-    @cached_property
-    def _loop(self) -> Looped:
-        shape = templates(self._tables.states, self.order, 1 if self.end is None else 2)
-        return Looped(shape, self._tables.factors(), self._options)
-
-    @cached_property
-    def _filtered(self) -> Looped:
-        shape = templates(self._tables.states, self.order)
-        return Looped(shape, self._tables.factors(), self._options, smooth=False)
+        self._compiled = CompiledHMM(tables, self._observer, self._options)
 
     @property
     def start(self) -> np.ndarray:
@@ -136,11 +123,7 @@ class HMM:
         >>> hmm.posteriors([None, 1], smooth=False).round(2).tolist()
         [[0.5, 0.5], [0.2, 0.8]]
         """
-        batch, sequences = self._read(observations, lengths, log_likelihoods)
-        if not smooth:
-            sequences = sequences._replace(feeds=sequences.feeds[:1])
-        result = (self._loop if smooth else self._filtered).run_possible(Kind.MARGINALS, sequences)
-        return batch.answer(batch.each(result.watches[0]))
+        return self._compiled.posteriors(smooth, observations, lengths, log_likelihoods)
 
     def viterbi(
         self, observations: Any = None, lengths: Any = None, *, log_likelihoods: Any = None
@@ -152,18 +135,7 @@ class HMM:
         >>> path.tolist(), log_weight
         (['a', 'b'], 0.0)
         """
-        batch, sequences = self._read(observations, lengths, log_likelihoods)
-        result = self._loop.run_possible(Kind.BEST, sequences)
-        paths = batch.each(_labelled(result.watches[0], self._states))
-        # The total is found later, if at all, when the caller may have changed its own array.
-        feed, *rest = sequences.feeds
-        logs = feed.log_weights if log_likelihoods is None else feed.log_weights.copy()
-        kept = Sequences(
-            batch.starts, [feed._replace(log_weights=logs, lines=feed.lines.copy()), *rest]
-        )
-        return batch.explanations(
-            paths, result.totals, lambda: self._loop.run(Kind.TOTAL, kept).totals
-        )
+        return self._compiled.viterbi(self._states, observations, lengths, log_likelihoods)
 
     def log_likelihood(
         self, observations: Any = None, lengths: Any = None, *, log_likelihoods: Any = None
@@ -173,17 +145,7 @@ class HMM:
         >>> np.exp(HMM([1], [[1]], [[0.2, 0.8]]).log_likelihood([[0], [1, 1]])).round(2).tolist()
         [0.2, 0.64]
         """
-        batch, sequences = self._read(observations, lengths, log_likelihoods)
-        totals = self._loop.run(Kind.TOTAL, sequences).totals
-        return totals if batch.many else totals.item()
-
-    def _read(self, observations: Any, lengths: Any, logs: Any) -> tuple[Batch, Sequences]:
-        with standard_arithmetic():
-            observed = self._observer.read(observations, lengths, logs)
-            batch, feeds = observed.batch, [self._observer.feed(observed)]
-            if self.end is not None:
-                feeds.append(ending(batch, log_of(self.end)))
-        return batch, Sequences(batch.starts, feeds)
+        return self._compiled.log_likelihood(observations, lengths, log_likelihoods)
 
     def filter(self, lag: int = 0) -> Filter:
         """A `Filter` that takes one observation at a time, and can smooth `lag` steps back.
@@ -191,23 +153,7 @@ class HMM:
         >>> HMM([0.5, 0.5], [[1, 0], [0, 1]], [[1, 0], [0, 1]]).filter().update(1).tolist()
         [0.0, 1.0]
         """
-        return Filter(self._stepper, lag)
-
-    @cached_property
-    @standard_arithmetic()
-    def _stepper(self) -> Stepper:
-        tables, options = self._tables, self._options
-        shape = templates(tables.states, tables.order)
-        given = shape, tables.factors(), options, self._observer.read_step
-        if (
-            tables.order > 1
-            or type(tables.transition) is not np.ndarray
-            or options.backend != "auto"
-        ):
-            return Stepper(*given)
-        from jtree.sequences.hmm.stepping import MatrixStepper
-
-        return MatrixStepper(*given)
+        return Filter(self._compiled.stepper, lag)
 
     def fit(
         self,
@@ -281,12 +227,10 @@ class HMM:
         """
         settings = Settings(prior, max_iter=max_iter, tol=tol, seed=seed)
         count, labels = learning.checked_states(states, restarts, dimensions)
-        blank: Any
         with standard_arithmetic():
             if isinstance(emission, str) and emission == "categorical":
-                blank, options["symbols"] = learning.blank_table(
-                    observations, count, options.get("symbols")
-                )
+                given = observations, count, options.get("symbols")
+                blank, options["symbols"] = learning.blank_table(*given)
             else:
                 blank = learning.blank_emission(
                     emission, observations, count, covariance, dimensions
@@ -322,7 +266,7 @@ class HMM:
         """
         with standard_arithmetic():
             states, emitted = sampling.sample(self._tables, length, seeded(seed))
-        return _labelled(states, self._states), _labelled(emitted, self._symbols)
+        return labelled(states, self._states), labelled(emitted, self._symbols)
 
     def unroll(self, length: int) -> BayesNet:
         """The Bayes net of `length` steps, over "state[0]", "symbol[0]", "state[1]" and so on.
@@ -361,7 +305,3 @@ class HMM:
 
 def _restored(tables: Tables, settings: dict[str, Any]) -> HMM:
     return HMM(tables.opening, tables.transition, tables.emission, end=tables.end, **settings)
-
-
-def _labelled(numbers: Any, labels: tuple[Label, ...] | None) -> Any:
-    return numbers if labels is None else np.array(labels, object)[numbers]

@@ -177,6 +177,10 @@ def checked_labels(labels: Iterable[Label] | None, count: int, what: str) -> Any
     return found
 
 
+def labelled(numbers: Any, labels: tuple[Label, ...] | None) -> Any:
+    return numbers if labels is None else np.array(labels, object)[numbers]
+
+
 def dense(table: Any) -> Any:
     return np.asarray(table.todense()) if hasattr(table, "todense") else table
 

@@ -55,8 +55,11 @@ class Alphabet:
             raise EvidenceError(f"the {self._what}s must be a sequence, not {given!r:.100}")
         given = uncolumned(given)
         many = not isinstance(given, str) and self._holds_sequences(given)
-        parts = list(map(uncolumned, given)) if many else [given]
+        parts = list(given) if many else [given]
         for number, part in enumerate(parts):
+            if type(part) is list or (type(part) is np.ndarray and part.ndim == 1):
+                continue
+            parts[number] = part = uncolumned(part)
             if not self._is_sequence(part):
                 raise EvidenceError(f"sequence {number} must be a sequence, not {part!r:.100}")
         batch = batch_of(parts, lengths, many)
@@ -154,13 +157,14 @@ def batch_of(parts: list[Any], lengths: Any, many: bool) -> Batch:
     if many:
         raise EvidenceError("lengths cuts up one long sequence; a list of sequences needs none")
     try:
-        counts = np.asarray(as_list(lengths))
+        is_ready = type(lengths) is np.ndarray and lengths.dtype != object
+        counts = lengths if is_ready else np.asarray(as_list(lengths))
     except (TypeError, ValueError):
         counts = np.empty(())
     if counts.ndim != 1 or (len(counts) and (counts.dtype.kind not in "iu" or counts.min() < 0)):
         raise EvidenceError(
             f"lengths must be a list of whole numbers, 0 or more, not {lengths!r:.100}"
         )
-    if (total := sum(counts.tolist())) != len(parts[0]):
+    if (total := sum(each := counts.tolist())) != len(parts[0]):
         raise EvidenceError(f"lengths add up to {total}, but there are {len(parts[0])} steps")
-    return Batch(starts_of(counts.tolist()), True)
+    return Batch(starts_of(each), True)
