@@ -1,14 +1,21 @@
 """HMMs beside hmmlearn, a filter's step beside numpy, and a dynamic net beside its unrolled form.
 
-`queries`: posteriors and Viterbi, per step of one long sequence. `gaussian`: a fit of ten EM
-iterations from the same start, per iteration. Each call includes the checking of its input, and
-hmmlearn runs with `implementation="scaling"`, its faster form. `filter`: one update. `windows`: the
-posteriors of 300 sliding windows in which sensors come and go, first on a new net and then again.
+`queries`: posteriors and Viterbi, per step of one long sequence. `range`: posteriors of sequences
+that leave float64's range, beside a mild one. `short`: 5,000 short sequences. `avx2`: the queries,
+on code without AVX-512. `gaussian`: a fit of ten EM iterations from the same start, per iteration.
+`filter`: one update. `windows`: the posteriors of 300 sliding windows in which sensors come and go,
+first on a new net and then again. Each call includes the checking of its input, and hmmlearn runs
+with `implementation="scaling"`, its faster form.
 """
 
 from __future__ import annotations
 
+import json
+import os
+import subprocess
+import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +23,12 @@ from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 
 import jtree
 from benchmarks import common
+from benchmarks.cliffs import AVX2
 
 STATES = (4, 5, 8, 12, 16, 17, 32, 64, 128, 256)
 SYMBOLS = 32
 ITERATIONS = 10
+RANGE_CASES = ("left to right", "one -800")
 GAUSSIANS = [
     (3, 1, "diag", 3),
     (4, 3, "diag", 3),
@@ -30,13 +39,23 @@ GAUSSIANS = [
 """States, dimensions, the form of the covariances, and the spread of the means."""
 
 
-def compare(states: int) -> dict[str, Any]:
+timed = partial(common.median_seconds, budget=0.15)
+
+
+def models(states: int, left_to_right: bool = False) -> tuple[jtree.HMM, CategoricalHMM]:
     generator = np.random.default_rng(states)
     start, *transition = generator.dirichlet(np.ones(states), states + 1)
     emission = generator.dirichlet(np.ones(SYMBOLS), states)
-    ours = jtree.HMM(start, transition, emission)
+    if left_to_right:
+        start, stays = np.eye(states)[0], np.append(np.full(states - 1, 0.99), 1)
+        transition = list(np.diag(stays) + np.diag(1 - stays[:-1], 1))
     peer = CategoricalHMM(states, n_features=SYMBOLS, implementation="scaling")
     peer.startprob_, peer.transmat_, peer.emissionprob_ = start, np.array(transition), emission
+    return jtree.HMM(start, transition, emission), peer
+
+
+def compare(states: int) -> dict[str, Any]:
+    ours, peer = models(states)
     length = min(200_000, 10**8 // states**2)
     _, symbols = ours.sample(length, seed=0)
     column = symbols[:, None]
@@ -54,6 +73,67 @@ def compare(states: int) -> dict[str, Any]:
     time("posteriors", lambda: ours.posteriors(symbols), lambda: peer.predict_proba(column))
     time("viterbi", lambda: ours.viterbi(symbols), lambda: peer.decode(column))
     return row
+
+
+def out_of_range(states: int, case: str) -> dict[str, Any]:
+    """hmmlearn has no call for log likelihoods, so it is timed on the symbols that they are for."""
+    (mild, _), (ours, peer) = models(states), models(states, case == "left to right")
+    length = min(20_000, 10**8 // states**2)
+    _, symbols = ours.sample(length, seed=0)
+    given = usual = {"observations": symbols}
+    if case == "left to right":
+        expected = peer.predict_proba(symbols[:, None])
+        np.testing.assert_allclose(ours.posteriors(symbols), expected, atol=1e-9)
+    else:
+        logs = np.log(ours.emission.T[symbols])
+        given, usual = {"log_likelihoods": logs}, {"log_likelihoods": logs.copy()}
+        logs[length // 2, 0] = -800
+    seconds, mild_seconds, peer_seconds = (
+        timed(call) / length
+        for call in (
+            lambda: ours.posteriors(**given),
+            lambda: mild.posteriors(**usual),
+            lambda: peer.predict_proba(symbols[:, None]),
+        )
+    )
+    times = {"jtree_seconds": seconds, "times_mild": seconds / mild_seconds}
+    beside = {"hmmlearn_seconds": peer_seconds, "ratio": peer_seconds / seconds}
+    return {"case": case, "states": states, **times, **beside}
+
+
+def short(query: str, peer_query: str, count: int = 5000) -> dict[str, Any]:
+    (ours, peer), generator = models(8), np.random.default_rng(0)
+    lengths = generator.integers(3, 15, count)
+    symbols = generator.integers(SYMBOLS, size=lengths.sum())
+    seconds = timed(lambda: getattr(ours, query)(symbols, lengths)) / count
+    peer_seconds = timed(lambda: getattr(peer, peer_query)(symbols[:, None], lengths)) / count
+    times = {"jtree_seconds": seconds, "hmmlearn_seconds": peer_seconds}
+    return {"query": query, **times, "ratio": peer_seconds / seconds}
+
+
+def query_seconds(sizes: list[int]) -> list[list[float]]:
+    """For each number of states, the times of posteriors and of Viterbi."""
+    jtree.warm_up()
+    times = []
+    for states in sizes:
+        hmm = models(states)[0]
+        _, symbols = hmm.sample(min(20_000, 10**8 // states**2), seed=0)
+        times.append([timed(partial(query, symbols)) for query in (hmm.posteriors, hmm.viterbi)])
+    return times
+
+
+def avx2(sizes: list[int]) -> list[dict[str, Any]]:
+    script = f"from benchmarks.hmm import query_seconds; print(query_seconds({list(sizes)}))"
+    own, narrow = (
+        json.loads(subprocess.check_output([sys.executable, "-c", script], env=os.environ | more))
+        for more in ({}, AVX2)
+    )
+    return [
+        {"states": states, "posteriors_times": posteriors, "viterbi_times": viterbi}
+        for states, (posteriors, viterbi) in zip(
+            sizes, np.divide(narrow, own).tolist(), strict=True
+        )
+    ]
 
 
 def gaussian(steps: int, states: int, size: int, form: str, spread: float) -> dict[str, Any]:
@@ -143,14 +223,17 @@ def windows(sensors: int = 8, width: int = 10, count: int = 300) -> dict[str, An
 def main() -> None:
     options = common.parser(__doc__)
     options.add_argument("states", type=int, nargs="*", default=STATES)
-    options.add_argument("--only", choices=["queries", "gaussian", "filter", "windows"])
-    arguments = options.parse_args()
     parts = {
         "queries": lambda: [compare(states) for states in arguments.states],
+        "range": lambda: [out_of_range(n, case) for case in RANGE_CASES for n in arguments.states],
+        "short": lambda: [short("posteriors", "predict_proba"), short("viterbi", "decode")],
+        "avx2": lambda: avx2(arguments.states),
         "gaussian": lambda: [gaussian(n, *case) for n in (500, 50_000) for case in GAUSSIANS],
         "filter": lambda: [filter_step(states) for states in (2, 8, 64)],
         "windows": lambda: [windows()],
     }
+    options.add_argument("--only", choices=parts)
+    arguments = options.parse_args()
     for name in [arguments.only] if arguments.only else parts:
         path = arguments.json
         common.report(parts[name](), path and (path if name == "queries" else path.with_stem(name)))

@@ -179,3 +179,27 @@ def test_files_keep_the_family(tmp_path):
 def test_bad_input_is_named(make, message):
     with pytest.raises(jtree.Error, match=message):
         make()
+
+
+def test_a_missing_part_is_fitted_as_what_the_seen_ones_expect():
+    rng = np.random.default_rng(0)
+    mean, root, weights = rng.normal(size=10), rng.normal(size=(10, 30)), rng.random(200)
+    covariance = root @ root.T / 30
+    values = np.where(rng.random((200, 10)) < 0.1, np.nan, rng.normal(size=(200, 10)))
+    filled, doubt = values.copy(), np.zeros((10, 10))
+    for row, weight in zip(filled, weights, strict=True):
+        seen = ~np.isnan(row)
+        slopes = np.linalg.solve(covariance[seen][:, seen], covariance[seen])
+        row[:] = mean + (row - mean)[seen] @ slopes
+        doubt += weight * (covariance - covariance[:, seen] @ slopes)
+    fitted = jtree.Gaussian([mean], [covariance]).fit(values, weights[:, None])
+    scatter = np.cov(filled.T, aweights=weights, bias=True)
+    assert fitted.means[0] == pytest.approx(np.average(filled, axis=0, weights=weights))
+    assert fitted.covariances[0] == pytest.approx(scatter + doubt / weights.sum())
+
+
+@pytest.mark.parametrize("odd", [3, 2.5, np.nan, -1])
+def test_counts_that_repeat_score_as_they_do_alone(odd):
+    family, counts = jtree.Poisson([0, 2, 7]), np.array([0, 1, 4] * 10 + [odd], float)
+    alone = np.vstack([family.log_likelihoods(count[None]) for count in counts])
+    np.testing.assert_allclose(family.log_likelihoods(counts), alone)

@@ -262,3 +262,12 @@ def test_one_state_with_sparse_transitions():
     hmm = jtree.HMM([1.0], sparse.COO.from_numpy(np.eye(1)), [[0.25, 0.75]])
     assert hmm.posteriors([0, 1]).tolist() == [[1], [1]]
     assert hmm.log_likelihood([0, 1]) == pytest.approx(np.log(0.25 * 0.75))
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_sparse_transition_draws_the_path_of_a_dense_one(order):
+    rng = np.random.default_rng(order)
+    table = rng.random((6,) * (order + 1)) * (rng.random((6,) * (order + 1)) < 0.4) + np.eye(6)
+    table /= table.sum(axis=-1, keepdims=True)
+    hmms = (jtree.HMM(np.ones(6) / 6, form) for form in (table, sparse.COO.from_numpy(table)))
+    np.testing.assert_array_equal(*(hmm.sample(200, seed=0)[0] for hmm in hmms))

@@ -15,9 +15,9 @@ from jtree_plugins.native import NativeBackend, Strategy
 KINDS = [Kind.TOTAL, Kind.MARGINALS, Kind.FACTOR_BELIEFS, Kind.BEST]
 
 
-def random_templates(rng):
+def random_templates(rng, most=3):
     """A first slice and a repeated one, over up to three variables of which some are carried."""
-    sizes = tuple(rng.integers(1, 4, rng.integers(1, 4)).tolist())
+    sizes = tuple(rng.integers(1, most + 1, rng.integers(1, 4)).tolist())
     own = range(len(sizes))
     carried = tuple(rng.permutation(own)[: rng.integers(len(sizes) + 1)].tolist())
 
@@ -174,6 +174,22 @@ def test_machine_code_is_never_given_arrays_that_do_not_fit(starts, logs, lines)
     sequences = Sequences(np.array(starts), [Feed(logs, np.array(lines))])
     with pytest.raises(jtree.EvidenceError, match="needs"):
         run("native", chain(15), Kind.TOTAL, [jtree.Factor((), np.eye(15))], sequences)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_loops_of_many_states_agree_with_numpy_out_of_range(seed):
+    rng = np.random.default_rng(seed)
+    templates = random_templates(rng, most=9)
+    given = templates, KINDS[2], *random_numbers(rng, templates, [4, 1], 300)
+    assert_same(run("native", *given), run("log", *given))
+
+
+def test_ties_in_the_last_step_go_by_variable_and_not_by_the_order_of_the_message():
+    own = ((0, (0, 1)),)
+    templates = (Template((2, 2), (), (1, 0), (), own, own),)
+    sequences = Sequences(np.arange(2), [Feed(np.array([[-1.0, 0, 0, -1]]), np.arange(1))])
+    for backend in "native", "log":
+        assert run(backend, templates, Kind.BEST, [], sequences).watches[0].tolist() == [1]
 
 
 def banded(states, rng):

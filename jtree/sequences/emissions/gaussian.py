@@ -5,8 +5,6 @@ Every sum is taken over differences from a mean, so that data far from zero lose
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from math import isnan
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ import numpy as np
 from jtree.domain.sequences import check_amount
 from jtree.errors import ModelError
 from jtree.sequences.emissions.base import Emission, checked_numbers
+from jtree.sequences.emissions.gaps import complete, steps_with_gaps
 from jtree.sequences.emissions.kernels import LEAST_SHARE, ROUNDING, estimate, factorise, score
 
 _LEAST_EIGENVALUE = 1e-8
@@ -78,11 +77,10 @@ class Gaussian(Emission):
         values = np.ascontiguousarray(observations, float).reshape(-1, self._means.shape[1])
         logs = np.empty((len(values), len(self._means)))
         score(values, self._means, self._roots, logs)
-        for steps, seen in _gaps(values) if self._is_full else ():
-            roots = np.linalg.cholesky(self._covariances[:, seen][:, :, seen])
-            parts = values[steps][:, seen], self._means[:, seen], roots
-            score(*map(np.ascontiguousarray, parts), some := logs[steps])
-            logs[steps] = some
+        if self._is_full and (gaps := steps_with_gaps(values)) is not None:
+            partial, weights = values[gaps], np.zeros(len(gaps))
+            for state, own in enumerate(zip(self._means, self._covariances, strict=True)):
+                logs[gaps, state] = complete(partial, *own, weights).logs
         return logs
 
     def fit(self, observations: np.ndarray, weights: np.ndarray) -> Gaussian:
@@ -92,11 +90,12 @@ class Gaussian(Emission):
             raise ModelError(f"weights has shape {weights.shape}, not {len(values), self.states}")
         means, covariances = self._means.copy(), self._covariances.copy()
         totals = np.zeros(means.shape)
-        if gaps := self._is_full and list(_gaps(values)):
+        gaps = steps_with_gaps(values) if self._is_full else None
+        if gaps is not None:
             for state in range(len(means)):
                 own = (array[state : state + 1] for array in (means, covariances, totals))
                 _estimate_with_gaps(values, weights[:, [state]], gaps, *own)
-        needs_floor = gaps or estimate(values, weights, means, covariances, totals)
+        needs_floor = gaps is not None or estimate(values, weights, means, covariances, totals)
         if len(self._form) == 1 and means.shape[1] > 1:
             used = totals.any(axis=1)
             pooled = np.average(covariances[used, :, 0], axis=1, weights=totals[used])
@@ -144,32 +143,18 @@ def _scales(covariances: np.ndarray) -> np.ndarray:
     return deviations[:, None] * deviations[..., None]
 
 
-def _gaps(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each pattern of missing parts, its steps and a mask of the parts that are seen."""
-    if not (values.size and isnan(values.item(values.argmax()))):  # NaN counts as the largest.
-        return
-    missing = np.isnan(values)
-    steps = np.flatnonzero(missing.any(axis=1))
-    patterns, groups = np.unique(missing[steps], axis=0, return_inverse=True)
-    ends = np.bincount(groups.ravel()).cumsum()[:-1]
-    yield from zip(np.split(steps[groups.ravel().argsort()], ends), ~patterns, strict=True)
-
-
 def _estimate_with_gaps(
     values: np.ndarray,
     weights: np.ndarray,
-    gaps: list[tuple[np.ndarray, np.ndarray]],
+    gaps: np.ndarray,
     means: np.ndarray,
     covariances: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """As `estimate`, for one state. A missing part is expected from the parts that are seen."""
     (mean,), (covariance,) = means, covariances
-    filled, doubt = values.copy(), np.zeros_like(covariance)
-    for steps, seen in gaps:
-        slopes = np.linalg.solve(covariance[seen][:, seen], covariance[seen])
-        filled[steps] = mean + (values[steps][:, seen] - mean[seen]) @ slopes
-        doubt += weights[steps].sum() * (covariance - covariance[:, seen] @ slopes)
+    filled = values.copy()
+    _, filled[gaps], doubt = complete(values[gaps], mean, covariance, weights[gaps, 0])
     estimate(filled, np.ascontiguousarray(weights), means, covariances, totals)
     covariance += (doubt + doubt.T) / (2 * totals[0, 0] or 1)
 

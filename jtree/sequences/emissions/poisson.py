@@ -37,6 +37,13 @@ class Poisson(Emission):
 
     def log_likelihoods(self, observations: np.ndarray) -> np.ndarray:
         values = observations.reshape(len(observations), -1)
+        if values.shape[1] == 1 and 0 <= values.min() <= (most := values.max()) < len(values) / 2:
+            counts = values[:, 0].astype(np.intp)
+            if (counts == values[:, 0]).all():  # They repeat, so each is scored once.
+                return self._score(np.arange(most + 1)[:, None]).take(counts, axis=0)
+        return self._score(values)
+
+    def _score(self, values: np.ndarray) -> np.ndarray:
         seen, rates = ~np.isnan(values), self._rates.T
         counts, ones = np.where(seen, values, 0), np.ones((len(rates), rates.shape[1]))
         valid = (counts >= 0) & (counts == np.floor(counts))

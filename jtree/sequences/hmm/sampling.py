@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from math import prod
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 from jtree.domain.sequences import check_count
 from jtree.runtime.options import check_fits
 from jtree.sequences.emissions.base import Emission
-from jtree.sequences.hmm.parameters import Tables, dense
+from jtree.sequences.hmm.parameters import Tables
 
 _BYTES_PER_STEP = 100
 _BLOCK = 4096
@@ -55,10 +55,18 @@ def _uniforms(count: int, generator: np.random.Generator) -> Iterator[float]:
 
 def _drawer(table: Any) -> Callable[[Any, float], int]:
     """Draws from a row of the table, which is summed up when it is first used."""
-    running = cache(lambda row: dense(table[row]).cumsum().tolist())
+    stored, width = None if isinstance(table, np.ndarray) else table.linear_loc(), table.shape[-1]
+
+    @cache
+    def running(row: Any) -> tuple[Sequence[int], list[float]]:
+        if stored is None:
+            return range(width), table[row].cumsum().tolist()
+        first = np.ravel_multi_index((*row, 0), table.shape)
+        own = slice(*stored.searchsorted([first, first + width]))
+        return table.coords[-1, own].tolist(), table.data[own].cumsum().tolist()
 
     def draw(row: Any, uniform: float) -> int:
-        sums = running(row)
-        return bisect_right(sums, uniform * sums[-1])
+        options, sums = running(row)
+        return options[bisect_right(sums, uniform * sums[-1])]
 
     return draw

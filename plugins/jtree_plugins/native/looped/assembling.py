@@ -38,7 +38,6 @@ def compile_passes(
     code, slices = MachineCode(shared.module), np.zeros(len(written), SLICE)
     for record, passes in zip(slices, written, strict=True):
         record["entries"] = passes[0].template.size(passes[0].template.following)
-        record["margin"] = margin
         record["plane"] = padded(record["entries"]) if passes[0].is_wide else 0
         for field, one in zip(("forward", "backward"), passes, strict=False):
             record[field] = code.address(one.code.function)

@@ -21,7 +21,7 @@ from jtree_plugins.native.processor import (
     has_raised,
     take_flags,
 )
-from jtree_plugins.native.weights import BEST, finish, narrow, pick, rescale, to_log
+from jtree_plugins.native.weights import finish, narrow, rescale, to_log
 
 SLICE = np.dtype(
     [
@@ -30,7 +30,6 @@ SLICE = np.dtype(
         ("entries", np.int64),  # Of its outgoing message.
         ("plane", np.int64),  # From an entry of it to its exponent; 0 if it has none.
         ("scale", np.float64),  # The log weight that was taken out of its factors.
-        ("margin", np.float64),  # See `tie_margin`.
     ]
 )
 
@@ -116,7 +115,7 @@ def _run_sequence(space: LoopSpace, first: int, length: int) -> float:
     final = _slice(space, length - 1)
     last = space.complements[0]
     _copy(messages[length - last_span * span], last)
-    weight, best = _total(last, final, space.algebra)
+    weight, best = _total(last, final, space.algebra), np.int64(-1)
     if take_flags(space.flags) or fetch(space.stop, 0):
         return np.nan
     if weight > -np.inf and final.backward:
@@ -184,10 +183,10 @@ def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -
             break
         function, incoming = _slice(space, step).backward, address_at(messages, step - base)
         given = space.addresses.ctypes.data, space.scratch.ctypes.data, first + step, incoming
-        if space.algebra & MAX:
-            best = call_for_integer(function, given + (best,))  # noqa: RUF005
-            continue
         outgoing, turn = address_at(messages, step - base + 1), step & 1
+        if space.algebra & MAX:
+            best = call_for_integer(function, given + (outgoing, best))  # noqa: RUF005
+            continue
         tables = outgoing, address_at(complements, 1 - turn), address_at(complements, turn)
         call_for_float(function, given + tables)
         if step:
@@ -196,18 +195,18 @@ def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -
 
 
 @inlined
-def _total(message: np.ndarray, piece: Record, algebra: int) -> tuple[float, int]:
-    """The log weight of a message, which is overwritten, and the first of its best entries."""
+def _total(message: np.ndarray, piece: Record, algebra: int) -> float:
+    """The log weight of a message, which is overwritten."""
     values = message[: piece.entries]
     if algebra & MAX:
         peak = -np.inf
         for value in values:
             peak = larger(value, peak)
-        return peak, pick(values, algebra, np.int64(BEST), 0.0, piece.margin)[0]
+        return peak
     if algebra & WIDE:
         scale = narrow(values, message[piece.plane : piece.plane + piece.entries])
-        return scale + finish(values, algebra, np.bool_(True), 0.0), 0
+        return scale + finish(values, algebra, np.bool_(True), 0.0)
     total = 0.0
     for value in values:
         total += value
-    return to_log(total, algebra), 0
+    return to_log(total, algebra)

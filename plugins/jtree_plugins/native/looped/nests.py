@@ -138,9 +138,9 @@ class Nests(Arithmetic):
         sums = reduced(lambda n, weight: self.plain(self.lowered(weight, tops[n])), 0.0, self.add)
         return list(map(Wide, sums, tops))
 
-    def lowered(self, weight: Value, twos: Value) -> Value:
-        """A wide weight divided by a power of two."""
-        return Wide(weight.mantissa, self.subtract(weight.exponent, twos))
+    def lowered(self, weight: Value, exponent: Value) -> Value:
+        """A wide weight with so much taken from its exponent."""
+        return Wide(weight.mantissa, self.subtract(weight.exponent, exponent))
 
     def _fold(
         self, scope: Scope, views: Sequence[View], term: Term, start: float, combine: Combine

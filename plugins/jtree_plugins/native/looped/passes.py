@@ -4,7 +4,7 @@ Each takes the list of addresses, scratch memory, the step and the incoming mess
 
     forward(outgoing) -> the log weight taken out of it
     backward(outgoing, closing, complement)
-    trace(the best entry of the outgoing message) -> the best entry of the incoming one
+    trace(outgoing, its best entry or else -1) -> the best entry of the incoming message
 """
 
 from __future__ import annotations

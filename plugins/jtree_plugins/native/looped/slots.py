@@ -12,7 +12,7 @@ import numpy as np
 
 from jtree import Factor
 from jtree.plugin import stored_logs
-from jtree_plugins.native.algebra import LN2, LOG, WIDE
+from jtree_plugins.native.algebra import LN4, LOG, WIDE
 from jtree_plugins.native.compiling import aligned
 from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.weights import widen
@@ -23,8 +23,8 @@ _FEW_NON_ZEROS, _MANY_ENTRIES = 1 / 16, 256
 _FEW_PER_STATE = 3
 """Wide products cost more, so a list also pays if it has only so many entries for each state."""
 
-FAINT_EXPONENT = -500
-"""A product of two weights above this power of two is far from underflow."""
+FAINT_EXPONENT = -250
+"""A product of two weights above this power of four is far from underflow."""
 
 
 class Role(Enum):
@@ -106,7 +106,7 @@ class Constant:
 
     def array(self, slot: Slot) -> np.ndarray:
         if slot.role is Role.LEADING:
-            logs = np.where(self.logs > FAINT_EXPONENT * LN2, self.logs, -np.inf)
+            logs = np.where(self.logs > FAINT_EXPONENT * LN4, self.logs, -np.inf)
             return self._table(np.exp(logs), slot.strides, 0.0)
         values, zero = (self.logs, -np.inf) if self._algebra & LOG else (self.weights, 0.0)
         if self._algebra & WIDE:

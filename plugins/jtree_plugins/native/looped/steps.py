@@ -12,7 +12,7 @@ from jtree_plugins.native.looped.slots import FAINT_EXPONENT, Role, Slot
 from jtree_plugins.native.looped.tables import Tables
 from jtree_plugins.native.writing import Cursor, Wide, constant, width_of
 
-_SOUND = 2.0 ** (FAINT_EXPONENT + 100)
+_SOUND = 4.0 ** (FAINT_EXPONENT + 50)
 """A sum of at least this is right to rounding without its faint terms, however many there are."""
 
 _ALIGNING_COST = 2.5
@@ -79,6 +79,8 @@ class Steps(Tables):
 
     def _is_worth_aligning(self, step: Step) -> bool:
         program, factors = self.program, len(self.template.factors)
+        if program.one in self.operands(step):
+            return False
         moved = [table for table in (*self.operands(step), step.out) if table >= factors]
         entries = sum(program.size(program.scopes[table]) for table in moved)
         return program.size(self.order(step)) >= _ALIGNING_COST * entries

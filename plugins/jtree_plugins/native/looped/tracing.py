@@ -9,7 +9,7 @@ from math import inf
 
 from jtree.floats import TIE_SHARE
 from jtree.plugin import Slice, Step, strides
-from jtree_plugins.native.llvm import INTEGER, Value, call, ir
+from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, call, ir
 from jtree_plugins.native.looped.nests import Scope, View
 from jtree_plugins.native.looped.passes import Pass
 from jtree_plugins.native.looped.slots import Role, Slot
@@ -22,9 +22,9 @@ _FEW_OPTIONS = 100
 
 class Trace(Pass):
     def __init__(self, shared: Shared, piece: Slice) -> None:
-        super().__init__(shared, piece, INTEGER, INTEGER)
+        super().__init__(shared, piece, INTEGER, FLOAT.as_pointer(), INTEGER)
         self._states: dict[int, Value] = {}
-        self._unravel(piece.outgoing.scope, self.arguments[0])
+        self._unravel(piece.outgoing.scope, self._best_outgoing(piece.outgoing.scope))
         program = self.program
         choices = [step for step in program.steps if step.is_choice and step.out != program.total]
         self.compute(table for step in choices for table in (step.left, step.right))
@@ -35,6 +35,15 @@ class Trace(Pass):
             entry = self._ravel(strides(scope, self.sizes))
             self.code.store(entry, self.code.gep(states, [self.step]))
         self.code.ret(self._ravel(self.views[piece.incoming].strides))
+
+    def _best_outgoing(self, scope: Scope) -> Value:
+        """The entry that the later step chose. The last step is given none, and chooses."""
+        outgoing, given = self.arguments
+        best, message = Variable(self.code, given), self.laid_out(outgoing, scope)
+        with self.code.if_then(self.code.icmp_signed("<", given, INTEGER(0)), likely=False):
+            self._unravel(sorted(scope), self._best(lambda: self._options(sorted(scope), message)))
+            best.set(self._ravel(message.strides))
+        return best.get()
 
     def _unravel(self, scope: Scope, entry: Value) -> None:
         for variable, stride in strides(tuple(scope), self.sizes).items():
