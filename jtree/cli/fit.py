@@ -66,18 +66,18 @@ def command(
 ) -> None:
     """Fit MODEL's tables to CASES, and write the fitted model.
 
-    CASES is a CSV or Parquet file, or - for standard input. An empty cell is unobserved, and a
-    variable with no column is latent.
+    CASES is a table of text, a workbook or a Parquet file, or - for standard input. An empty cell
+    is unobserved, and a variable with no column is latent.
     """
     from jtree.learn.fitting import fit
 
-    model, settings = source.load()
+    model, settings = source.load(allow_undefined=True)
     if not isinstance(model, BayesNet):
         model.to_factor_graph()  # It refuses, with advice, a model that has no fixed tables to fit.
     protect(output, cases=cases.path)
     _check_output(model, output, to)
     settings.pop("order", None)
-    with cases.open(model.domain()) as file:
+    with cases.open(model.domain(), weights=steering["weights"]) as file:
         frame = file.to_pandas()
     steering["fixed"] = _tables(model, fixed)
     steering["tied"] = [_tables(model, group.split(",")) for group in tied] or None
@@ -112,7 +112,7 @@ def _check_output(model: Model, output: str, to: str | None) -> None:
         raise click.UsageError("the report goes to standard output; name a file for the model")
     if not os.path.isdir(os.path.dirname(output) or "."):
         raise FormatError("its folder does not exist", output)
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         trial = os.path.join(folder, os.path.basename(output))
         try:
             save(model, trial, to)

@@ -60,9 +60,9 @@ class Source:
         names = ("backend", "effort", "max_memory", "max_seconds", "threads")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
-    def load(self) -> tuple[Model, dict[str, Any]]:
+    def load(self, allow_undefined: bool = False) -> tuple[Model, dict[str, Any]]:
         """The model under `--do`, and the arguments for `compile`."""
-        model, settings = self._read()
+        model, settings = self._read(allow_undefined)
         if not self.interventions:
             return model, settings
         settings.pop("order", None)
@@ -76,9 +76,9 @@ class Source:
             raise EvidenceError("--do sets a variable to one state")
         return findings.evidence
 
-    def _read(self) -> tuple[Model, dict[str, Any]]:
+    def _read(self, allow_undefined: bool = False) -> tuple[Model, dict[str, Any]]:
         """The model, and arguments for `compile`: those saved with it, under those typed."""
-        loaded = load(self.path, self.format, self.model_encoding)
+        loaded = load(self.path, self.format, self.model_encoding, allow_undefined=allow_undefined)
         settings: dict[str, Any] = {}
         if isinstance(loaded, CompiledModel):
             document = loaded.to_document()
@@ -112,10 +112,14 @@ class CaseSource:
     def path(self) -> str:
         return self.cases_path
 
-    def open(self, domain: Domain, asked: Container[int] = ()) -> AbstractContextManager[CaseFile]:
+    def open(
+        self, domain: Domain, asked: Container[int] = (), weights: str | None = None
+    ) -> AbstractContextManager[CaseFile]:
         from jtree.data.files import Layout, open_cases
 
-        layout = Layout(self.encoding, self.separator, self.header, self.decimal, self.sheet)
+        layout = Layout(
+            self.encoding, self.separator, self.header, self.decimal, self.sheet, weights=weights
+        )
         return open_cases(self.path, domain, layout, asked)
 
 

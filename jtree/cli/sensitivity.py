@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options, read_target, target_argument
@@ -39,4 +41,5 @@ def command(
     entries = [entry._asdict() for entry in slopes.ranked(top, spread)]
     for entry in entries:
         entry["value"] = entry["value"] if entry["value"] > -float("inf") else None
+        entry["slope"] = None if math.isnan(entry["slope"]) else entry["slope"]
     print_json({"posterior": slopes.posterior, "entries": entries})

@@ -50,21 +50,35 @@ class NumeralReader:
             with suppress(pa.ArrowInvalid):
                 numbers = _cast(texts)
                 return find(numbers), ~np.isnan(numbers)
-        texts = pc.utf8_trim_whitespace(texts)
-        by_point, by_comma = _read(texts, ".", ","), _read(texts, ",", ".")
-        fits_point, fits_comma = ~np.isnan(by_point), ~np.isnan(by_comma)
-        has_points, has_commas = (fits_point > fits_comma).any(), (fits_comma > fits_point).any()
-        if self._decimal in (None, IN_DOUBT) and (has_points or has_commas):
-            self._decimal = IN_DOUBT if has_points and has_commas else "." if has_points else ","
-        if self._decimal == ",":
-            by_point[fits_comma] = np.nan
-        elif self._decimal == ".":
-            by_comma[fits_point] = np.nan
-        elif self._decimal is None:
-            by_comma[~pc.match_substring(texts, ",").fill_null(False).to_numpy(False)] = np.nan
+        by_point, by_comma, self._decimal = _readings(texts, self._decimal)
         first, second = find(by_point), find(by_comma)
         is_ambiguous = (first >= 0) & (second >= 0) & (first != second)
-        return np.where(is_ambiguous, UNKNOWN, np.maximum(first, second)), fits_point | fits_comma
+        is_number = ~np.isnan(np.fmax(by_point, by_comma))
+        return np.where(is_ambiguous, UNKNOWN, np.maximum(first, second)), is_number
+
+
+def numbers_in(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The number that each text spells, or NaN; and which texts may spell either of two."""
+    by_point, by_comma, _ = _readings(texts, decimal)
+    is_ambiguous = np.fmin(by_point, by_comma) < np.fmax(by_point, by_comma)
+    return np.where(is_ambiguous, np.nan, np.fmax(by_point, by_comma)), is_ambiguous
+
+
+def _readings(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray, str | None]:
+    """The numbers by a decimal point and by a comma, NaN where ruled out; and the mark so far."""
+    texts = pc.utf8_trim_whitespace(texts)
+    by_point, by_comma = _read(texts, ".", ","), _read(texts, ",", ".")
+    fits_point, fits_comma = ~np.isnan(by_point), ~np.isnan(by_comma)
+    has_points, has_commas = (fits_point > fits_comma).any(), (fits_comma > fits_point).any()
+    if decimal in (None, IN_DOUBT) and (has_points or has_commas):
+        decimal = IN_DOUBT if has_points and has_commas else "." if has_points else ","
+    if decimal == ",":
+        by_point[fits_comma] = np.nan
+    elif decimal == ".":
+        by_comma[fits_point] = np.nan
+    elif decimal is None:
+        by_comma[~pc.match_substring(texts, ",").fill_null(False).to_numpy(False)] = np.nan
+    return by_point, by_comma, decimal
 
 
 def _read(texts: pa.Array, decimal: str, thousands: str) -> np.ndarray:

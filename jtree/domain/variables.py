@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.domain.cells import UNOBSERVED, advice, state_of
 from jtree.domain.labels import Auxiliary, Label, LabelIndex, as_scope, nearest, repeated
 from jtree.domain.legend import Legend
 from jtree.domain.scales import Scale
@@ -82,11 +83,13 @@ class Domain:
         numbers = self.variables(names)
         return numbers, np.array(numbers, np.int64)
 
-    def state(self, variable: int, label: object) -> int:
-        """The number of the state that `label` names, or whose bin or value it is."""
+    def state(self, variable: int, value: object, *, or_missing: bool = False) -> int:
+        """The number of the state that a value spells; with `or_missing`, perhaps UNOBSERVED."""
         index = self.state_indexes[variable]
-        state = index.find(label)
-        if state is None:
-            name = self.names[variable]
-            raise EvidenceError(f"{name!r} has no state {label!r}; {index.advice(label)}")
-        return state
+        state = state_of(index, value)
+        if state >= 0 or (or_missing and state == UNOBSERVED):
+            return state
+        shown = value.item() if isinstance(value, np.number | np.str_) else value
+        raise EvidenceError(
+            f"{self.names[variable]!r} has no state {shown!r:.100}; {advice(index, value)}"
+        )

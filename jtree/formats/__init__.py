@@ -18,7 +18,7 @@ from jtree.errors import FormatError, TooLargeError
 from jtree.floats import standard_arithmetic
 from jtree.formats.document import Document, read_document, write_document
 from jtree.formats.evidence import load_evidence, load_query
-from jtree.formats.network import Network
+from jtree.formats.network import Network, check_defined
 from jtree.formats.source import FilePath, Source, as_text, naming, read_bytes, writing
 from jtree.limits import MAX_FILE_BYTES, MAX_FILE_WORDS
 
@@ -77,7 +77,7 @@ def format_of(path: FilePath, format: str | None = None) -> str:
 
 
 def read_network(
-    path: FilePath, format: str, encoding: str | None
+    path: FilePath, format: str, encoding: str | None, allow_undefined: bool = False
 ) -> tuple[Network, Source | None]:
     """The content of another tool's file, and its source if it can be revised."""
     with naming(path), standard_arithmetic():
@@ -85,6 +85,8 @@ def read_network(
         if format in ("xdsl", "xmlbif"):
             encoding = encoding or import_module("jtree.formats.elements").declared_encoding(data)
         network = _module(format, "reading").read(as_text(data, encoding))
+        if not allow_undefined:
+            check_defined(network)
         if format not in WRITABLE or format == "uai":
             return network, None
         return network, Source(format, data, encoding, dict(network.details), None, {})

@@ -14,6 +14,7 @@ from jtree.formats.nodes import Draft, Node, Notes
 from jtree.formats.output import NameRule, Rows
 from jtree.formats.parts import Part, Span
 from jtree.formats.properties import assignment, key_of, properties_of, read_properties
+from jtree.formats.quoting import with_quoted_rows, with_quoted_states
 from jtree.formats.rows import read_cpt, read_states
 from jtree.formats.statements import statement_spans
 from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens, unquoted
@@ -32,9 +33,19 @@ _ROW = re.compile(
 
 IGNORED = SYNTAX.special
 TABLES = r"probability\s*\([^{}]*\{([^}]*)\}"
+EXPERIENCE = r"property experience =([^;]*);"
 
 
 def read(text: str) -> Network:
+    try:
+        return _read(text)
+    except FormatError:
+        if (quoted := with_quoted_states(text)) == text:
+            raise
+    return _read(quoted)
+
+
+def _read(text: str) -> Network:
     builder, own = NetBuilder(), dict[str, str]()
     with Tokens(text, SYNTAX) as tokens:
         cpts, in_network = [], False
@@ -173,6 +184,10 @@ def renumbered(draft: Draft, node: Node, text: str, old: Rows) -> str | None:
         cases = [tuple(label[1:-1].replace(",", " ").split()) for label in labels]
     row_of = dict(zip(cases, count()))
     order = [row_of.get(case, -1) for case in product(*node.parent_states)]
+    if -1 in order and '"' not in text:
+        quoted = with_quoted_rows(text, set().union(*node.parent_states))
+        table = renumbered(draft, node, quoted, old) if quoted != text else None
+        return table and table.replace('"', "")
     if -1 in order or not node.parents or old.width != node.rows.width:
         return None
     for row, words in node.rows.changes(old, filler):

@@ -96,6 +96,8 @@ class NetBuilder:
         """
         if entries := {key: value for key, value in entries.items() if value}:
             self._metadata.setdefault(name, {}).update(entries)
+            if "experience" in entries:
+                self.details.setdefault("experienced", []).append(name)
 
     def start_table(self, name: str, parents: Sequence[str]) -> tuple[int, ...]:
         """The shape of the table of `name`, which a file must give only once."""
@@ -136,6 +138,7 @@ class NetBuilder:
         try:
             self.net.add_cpt(name, table, parents, log)
         except ModelError:  # Looking for rows of zeros in every table would slow every file.
+            table = table if log else without_nan_rows(table)
             self.net.add_cpt(name, table, parents, log, allow_undefined=True)
 
     def add_no_table(
@@ -178,11 +181,7 @@ class NetBuilder:
             elif name not in self.given:
                 raise ModelError(f"variable {name!r} has no CPT; is the file cut off?")
         self.net.check_arcs()
-        if self.net.undefined_rows and not self.unfinished:
-            try:
-                self.net.validate()
-            except ModelError as error:
-                raise ModelError(str(error).replace("with set_row", "in the file")) from None
+        self.details["unfinished"] = self.unfinished
         self._add_metadata()
         return Network(self.net, None, self.details)
 
@@ -218,6 +217,23 @@ class NetBuilder:
         if undecoded:
             notice = "Some titles or comments are not UTF-8; %s 'cp1252'."
             logging.getLogger("jtree").info(notice, ENCODING_HINT)
+
+
+def check_defined(network: Network) -> None:
+    """Refuse an undefined row that can occur, unless the file says that it is yet to be filled."""
+    if getattr(network.model, "undefined_rows", None) and not network.details.get("unfinished"):
+        try:
+            network.model.validate()
+        except ModelError as error:
+            advice = "in the file or with `jtree fit`, or load it with allow_undefined=True"
+            raise ModelError(str(error).replace("with set_row", advice)) from None
+
+
+def without_nan_rows(table: np.ndarray) -> np.ndarray:
+    """A fit to no cases leaves a row of 0/0, which is undefined, as a row of zeros is."""
+    if table.dtype == object:
+        return table
+    return np.where(np.isnan(table).all(axis=-1, keepdims=True), 0.0, table)
 
 
 def earlier(name: Label) -> str:

@@ -55,6 +55,10 @@ class Node(NamedTuple):
     def sizes(self) -> list[int]:
         return list(map(len, self.parent_states))
 
+    def outline(self) -> tuple[Any, ...]:
+        *texts, experience, deterministic = self.notes
+        return self[:-2], texts, len(experience), deterministic
+
 
 class Draft:
     """A network that is about to be written.
@@ -131,9 +135,9 @@ class Draft:
         return False
 
     def has_the_outline_of(self, other: Draft) -> bool:
-        """Whether nothing differs but the numbers in the tables."""
+        """Whether nothing differs but the numbers in the tables and of their experience."""
         mine, theirs = (
-            (d.model.name, d.notes, d.details, [(node[:-2], node.notes) for node in d.nodes])
+            (d.model.name, d.notes, d.details, [node.outline() for node in d.nodes])
             for d in (self, other)
         )
         return not self.plate and mine == theirs
@@ -151,7 +155,9 @@ class Draft:
             elif name in decisions:
                 kind, rows = "decision", Rows(np.empty(0), 1)
             else:
-                kind, rows = "chance", Rows(model.family(name), len(own), undefined.get(name))
+                may_occur = name in undefined and not self.is_finished
+                kind = "chance"
+                rows = Rows(model.family(name), len(own), undefined.get(name), may_occur)
             notes = _NO_NOTES
             if name in metadata:
                 labels = model.variables.get(name, ())

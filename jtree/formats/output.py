@@ -20,7 +20,8 @@ from jtree.models.noisy import Family
 _NOT_TEXT = re.compile("[\x00-\x1f\ud800-\udfff\ufffd-\uffff]")
 _SINGLY_SPACED = re.compile(r"[-+.0-9eE]++(?: [-+.0-9eE]++)*+")
 _BLOCK_ROWS = 4096
-_UNDEFINED = -1.0
+_IMPOSSIBLE, _UNFINISHED = -1.0, -2.0
+"""Stand for the entries of an undefined row that cannot occur, and of one that may."""
 
 
 class NameRule(NamedTuple):
@@ -58,8 +59,11 @@ class NameRule(NamedTuple):
 class Rows:
     """A CPT, or an array of utilities, as rows of `width` numbers. They are made on first use."""
 
-    def __init__(self, table: Any, width: int, undefined: np.ndarray | None = None) -> None:
+    def __init__(
+        self, table: Any, width: int, undefined: np.ndarray | None = None, may_occur: bool = False
+    ) -> None:
         self.table, self.width, self.undefined = table, width, undefined
+        self._mark = _UNFINISHED if may_occur else _IMPOSSIBLE
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Rows) and _same(self._content(), other._content())
@@ -69,7 +73,7 @@ class Rows:
         table = self.table if isinstance(self.table, np.ndarray) else dense_weights(self.table)
         rows = table.reshape(-1, self.width)
         return (
-            rows if self.undefined is None else np.where(self.undefined[:, None], _UNDEFINED, rows)
+            rows if self.undefined is None else np.where(self.undefined[:, None], self._mark, rows)
         )
 
     def outcomes(self, deterministic: bool) -> list[int] | None:
@@ -123,13 +127,13 @@ class Rows:
     def _filled(self, lines: Iterator[str], filler: str) -> Iterator[str]:
         if self.undefined is None:
             return lines
-        return (line.replace(repr(_UNDEFINED), filler) for line in lines)
+        return (line.replace(repr(self._mark), filler) for line in lines)
 
     def _content(self) -> tuple[Any, ...]:
         """All but the names."""
         table = self.table
         if isinstance(table, Factor):
-            return table.values, table.log, self.undefined
+            return table.values, table.log, self.undefined, int(self._mark)
         return (table,) if isinstance(table, np.ndarray) else table[2:]
 
 

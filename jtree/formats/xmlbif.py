@@ -27,6 +27,7 @@ _NAME = NameRule("XMLBIF", r"\S(?:.*\S)?", "a name cannot be empty, or start or 
 
 IGNORED = COMMENT
 TABLES = r"(<(?i:table)>[^<]*<[^>]*>)"
+EXPERIENCE = r"<PROPERTY>experience =([^<]*)<"
 
 
 def read(text: str) -> Network:
@@ -71,7 +72,7 @@ def _add_table(definition: Element, builder: NetBuilder) -> None:
     shape = builder.start_table(name, parents)
     for found in definition.all("entry", "default"):
         raise found.error(f"<{found.tag}> is not supported; give {name!r} one full <table>")
-    if builder.kinds.get(name) == "decision" or not any(definition.all("table")):
+    if builder.kinds.get(name) == "decision" or not any(t.text for t in definition.all("table")):
         builder.add_no_table(name, parents, shape)
         return
     with definition.one("table") as table:

@@ -124,6 +124,22 @@ class SensitivityQueries(FactorQueries):
             return self._entries
         return Parameters(net, self.solver)
 
+    @cached_property
+    def _refilled(self) -> SensitivityQueries | None:
+        """The net with arbitrary numbers in its undefined rows, if it has any."""
+        if not isinstance(self._model, BayesNet) or not self._model.undefined_rows:
+            return None
+        net, generator = self._model.copy(), np.random.default_rng(0)
+        for name, undefined in self._model.undefined_rows.items():
+            old: Any = net.family(name)
+            rows = dense(old.values).reshape(len(undefined), -1).copy()
+            filler = generator.dirichlet(np.ones(rows.shape[1]), undefined.sum())
+            rows[undefined] = np.log(filler) if old.log else filler
+            net.set_family(old._replace(values=rows.reshape(old.values.shape)))
+        twin = self._with_model(net, self.solver)
+        twin._set_by_do = self._set_by_do
+        return twin
+
     @np.errstate(under="ignore")
     def sensitivity(
         self,
@@ -139,7 +155,8 @@ class SensitivityQueries(FactorQueries):
 
         With `covary`, the rest of an entry's CPT row gives way in proportion, keeping its sum.
         A noisy family's table holds its own parameters: a row "leak", and a row such as "flu=yes"
-        for each state of each parent. A gate's is empty.
+        for each state of each parent. A gate's is empty. A slope is NaN if it depends on an
+        undefined row, which the change would make possible.
 
         >>> from jtree.testing import garden
         >>> slopes = garden().sensitivity("rain", "yes", {"wet": "yes"}, covary=True)
@@ -172,6 +189,9 @@ class SensitivityQueries(FactorQueries):
         terms[1] += log_a - 2 * log_total
         target = domain.names[number], domain.states[number][chosen]
         slopes, growth = this._slopes(terms, covary), partial(this._growth, case, covary)
+        if (twin := this._refilled) is not None:
+            others = twin.sensitivity(variable, state, evidence, likelihood, covary=covary)._values
+            slopes[~np.isclose(slopes, others, rtol=1e-9, atol=1e-13)] = np.nan
         return Sensitivity(entries, places, slopes, target, exp(log_a - log_total), growth)
 
     def _growth(self, case: Cases, covary: bool) -> np.ndarray:

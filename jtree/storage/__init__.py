@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -16,6 +17,7 @@ from jtree.formats import (
     write_network,
 )
 from jtree.formats.document import MALFORMED
+from jtree.formats.extras import extras
 from jtree.formats.source import FilePath, naming
 from jtree.models import Model
 
@@ -28,13 +30,21 @@ _CLASSES = {
 """The class whose `from_document` restores each kind of document. A file can name no other."""
 
 
-def load(path: FilePath, format: str | None = None, encoding: str | None = None) -> Any:
+def load(
+    path: FilePath,
+    format: str | None = None,
+    encoding: str | None = None,
+    *,
+    allow_undefined: bool = False,
+) -> Any:
     """Read a model, or whatever else a `.jtree` file holds. Any file may be gzipped.
 
     Args:
         path: The file. Its suffix names the format, in any letter case.
         format: The format, if the suffix does not name it.
         encoding: Of a text file. By default it is UTF-8, or what an XML file declares.
+        allow_undefined: Whether to accept a row of zeros that can occur, so as to fit or edit
+            the model. It does not compile until that row has probabilities.
 
     See `save` for an example.
     """
@@ -42,7 +52,7 @@ def load(path: FilePath, format: str | None = None, encoding: str | None = None)
         format = format_of(path, format)
         if format == "jtree":
             return _restored(read_document(path))
-        network, source = read_network(path, format, encoding)
+        network, source = read_network(path, format, encoding, allow_undefined)
         model, plate, _ = network
         if plate:
             model = _plates().as_dynamic_net(model, plate)
@@ -80,6 +90,7 @@ def save(model: Any, path: FilePath, format: str | None = None) -> None:
             raise FormatError(f"a {type(model).__name__} cannot be saved; call save(model, path)")
         if format == "jtree":
             write_document(document, path)
+            _warn_of_extras(model if isinstance(model, Model) else document.model, format)
             return
         if document.kind == "compiled":
             model = document.model
@@ -88,6 +99,17 @@ def save(model: Any, path: FilePath, format: str | None = None) -> None:
         source = model.source
         original = _network(source.model) if source and source.format == format else None
         write_network(_network(model), path, format, original)
+        _warn_of_extras(model, format)
+
+
+def _warn_of_extras(model: Any, format: str) -> None:
+    source = getattr(model, "source", None)
+    if source and source.format != format and (lost := extras(source)):
+        warnings.warn(
+            f"the {', '.join(lost)} of the model's file are left out; "
+            f"only saving as {source.format.upper()} keeps them",
+            stacklevel=3,
+        )
 
 
 def _restored(document: Document) -> Any:

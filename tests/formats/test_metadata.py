@@ -41,6 +41,7 @@ def harvest():
 
 
 @pytest.mark.parametrize("source", sorted(SAMPLES.glob("harvest.*")), ids=lambda path: path.suffix)
+@pytest.mark.filterwarnings("ignore:.* of the model's file are left out")
 def test_every_format_gives_the_same_diagram_and_passes_it_on(tmp_path, source):
     diagram = jtree.load(source)
     assert_same_model(diagram, harvest())

@@ -103,6 +103,7 @@ def test_diagrams_and_dialects_load_and_are_saved_as_they_were(tmp_path, path):
         ("formats/xdsl/agrum__Pinball.xdsl", 276.25),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* of the model's file are left out")
 def test_a_published_optimum_survives_every_format(tmp_path, name, best):
     diagram = jtree.load(DATA / name)
     for suffix in "net", "dne", "xdsl", "xmlbif", "jtree":

@@ -21,6 +21,8 @@ class Layout:
     sheet: str | None = None
     block_size: int = 2**22
     """The characters of text that are parsed at a time."""
+    weights: str | None = None
+    """The column that weighs the rows, if it is not `NumCases`."""
 
     def __post_init__(self) -> None:
         if self.header is not None and not (isinstance(self.header, Integral) and self.header > 0):

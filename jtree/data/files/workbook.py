@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import fnmatch
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +17,7 @@ import pyarrow as pa
 from jtree.data.files.batch import Batch
 from jtree.data.files.header import HEAD_LINES, Header, Rows, find_header, no_header
 from jtree.data.files.layout import Layout
+from jtree.data.matching import count_column
 from jtree.data.numerals import IN_DOUBT
 from jtree.domain.labels import LabelIndex, nearest
 from jtree.domain.variables import Domain
@@ -22,6 +27,7 @@ MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """How the files of spreadsheet programs start."""
 
 _BATCH_CELLS = 2**20
+_XML_BYTES = 2**22
 
 
 class WorkbookReader:
@@ -32,6 +38,12 @@ class WorkbookReader:
 
     def __init__(self, file: IO[bytes], domain: Domain, layout: Layout) -> None:
         sheets = _load(file, layout.sheet)
+        if _awaits_calculation(file):
+            warnings.warn(
+                "the workbook's formulas have not been calculated, so their cells may read as "
+                "empty or 0; open it in a spreadsheet program and save it",
+                stacklevel=2,
+            )
         heads = {name: _head(sheet, layout.header) for name, sheet in sheets.items()}
         headers: dict[str, Header] = {}
         for name, head in heads.items():
@@ -51,8 +63,11 @@ class WorkbookReader:
         blank = {column for column, name in enumerate(names) if not name}
         for row in islice(_rows(self._sheet), self._header.line, None) if blank else ():
             blank = {column for column in blank if row[column] == ""}
+        weights = layout.weights or count_column(domain, names)
+        numeric = {column for column, v in variables.items() if v in domain.scales}
+        numeric |= {names.index(weights)} if weights in names else set()
         self._spellings = {
-            column: _measure if variables.get(column) in domain.scales else _text
+            column: _measure if column in numeric else _text
             for column in range(len(names))
             if column not in blank
         }
@@ -89,6 +104,18 @@ def _load(file: IO[bytes], chosen: str | None) -> dict[str, Any]:
         return {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except calamine.CalamineError as error:
         raise FormatError(f"this workbook or archive cannot be read: {error}") from None
+
+
+def _awaits_calculation(file: IO[bytes]) -> bool:
+    """Whether it has formulas, and was written by a library that leaves them to Excel."""
+    with suppress(BadZipFile, KeyError), ZipFile(file) as book:
+        if b'fullCalcOnLoad="1"' not in book.open("xl/workbook.xml").read(_XML_BYTES):
+            return False
+        for name in fnmatch.filter(book.namelist(), "xl/worksheets/*.xml"):
+            blocks = iter(partial(book.open(name).read, _XML_BYTES), b"")
+            if any(b"</f>" in block for block in blocks):
+                return True
+    return False
 
 
 def _rows(sheet: Any) -> Iterator[list[Any]]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from jtree.errors import ModelError
-from jtree.formats.network import NetBuilder, Network, scale_of, unsupported
+from jtree.formats.network import NetBuilder, Network, scale_of, unsupported, without_nan_rows
 from jtree.formats.numbers import as_weights, optional_numbers, shaped
 from jtree.formats.tokens import ESCAPED_STRING, Syntax, Tokens, unescaped
 from jtree.models.factor import LOG_RANGE
@@ -167,6 +167,8 @@ def _check_brackets(tokens: Tokens, name: str, states: int) -> None:
 def _normalised(rows: np.ndarray, name: str, wide: bool) -> tuple[np.ndarray, bool]:
     """The rows as probabilities or zeros, and whether only their logarithms can hold them."""
     rows, log = as_weights(rows, f"the potential of {name!r}")
+    if not (log or rows.min() >= 0):
+        rows = without_nan_rows(rows)
     if not (rows.min() >= (-np.inf if log else 0) and rows.max() < np.inf):
         raise ModelError(f"each row of {name!r} needs finite weights >= 0")
     with np.errstate(all="ignore"):

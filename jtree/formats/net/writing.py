@@ -28,6 +28,7 @@ _HEAD = re.compile(r'(?:discrete\s+)?([^\s(=]*)[\s(]*(=|"[^"]*"|[^\s(){|,]*)')
 
 IGNORED = SYNTAX.special
 TABLES = r"data(?<![^\s;{]data)\s*=([^;]*);"
+EXPERIENCE = r"experience(?<![^\s;{]experience)\s*=([^;]*);"
 
 
 def spans(text: str) -> Span:

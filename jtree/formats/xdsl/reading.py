@@ -16,7 +16,8 @@ from jtree.formats.numbers import is_number, optional_numbers, shaped
 from jtree.formats.properties import split_texts
 from jtree.formats.xdsl.reordering import reordered
 
-NODE_TAGS = ("cpt", "deterministic", "noisymax", "decision", "utility", "mau")
+_SUM_TAGS = ("mau", "maux")
+NODE_TAGS = ("cpt", "deterministic", "noisymax", "decision", "utility", *_SUM_TAGS)
 SCALE_TAGS = ("intervals", "pointvalues")
 PREFIX = "jtree_"
 """Starts the names of the properties that jtree adds."""
@@ -29,7 +30,7 @@ def read(text: str) -> Network:
     builder = NetBuilder(root.attributes.get("id", ""))
     for stray in root.all(*NODE_TAGS):
         raise stray.error(f"node {stray.attribute('id')!r} stands outside <nodes>")
-    nodes = [node for node in root.one("nodes").children if node.tag != "mau"]
+    nodes = [node for node in root.one("nodes").children if node.tag not in _SUM_TAGS]
     orders: dict[Label, list[str]] = {}
     for node in nodes:
         with node:
@@ -131,7 +132,7 @@ def _add_noisy_max(
 def _weights(nodes: Element, builder: NetBuilder) -> dict[str, float]:
     """What each utility counts for in the sums that it is a term of, which follow their terms."""
     sums: dict[str, dict[str, float]] = {}
-    for node in nodes.all("mau"):
+    for node in nodes.all(*_SUM_TAGS):
         name, terms = node.attribute("id"), _terms(node)
         for term in terms:
             if term not in sums and builder.kinds.get(term) != "utility":

@@ -37,6 +37,7 @@ _GATE_ENTRIES = 4096
 
 IGNORED = COMMENT
 TABLES = r"(<probabilities>[^<]*<[^>]*>)"
+EXPERIENCE = rf'<property id="{PREFIX}experience">([^<]*)<'
 
 
 def arranged(network: Network) -> Network:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import narwhals as nw
@@ -9,7 +10,7 @@ import numpy as np
 
 from jtree.data.encoding import as_frame, read_findings, row_name
 from jtree.data.matching import count_column, match_columns
-from jtree.domain.cells import as_list, with_decimal_point
+from jtree.domain.cells import as_list
 from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, ImpossibleEvidenceError
@@ -25,6 +26,8 @@ class TrainingCases:
         self.domain, self._frame = domain, frame
         names = frame.columns
         weights = count_column(domain, names) if weights is None else weights
+        if weights is None and "#" in names and "#" not in domain.numbers:
+            _warn_of_counts(frame.get_column("#").to_numpy())
         if isinstance(weights, str | int):
             if weights not in names:
                 raise EvidenceError(f"no column {weights!r} of weights; {nearest(weights, names)}")
@@ -58,9 +61,12 @@ class TrainingCases:
         if cells.shape != (rows,):
             raise EvidenceError(f"weights must name a column, or hold {rows:,} numbers, one a row")
         weights = np.array(pd.to_numeric(cells, errors="coerce"), np.float64)
-        if (unread := np.isnan(weights)).any():
-            texts = [with_decimal_point(str(cell)) for cell in cells[unread]]
-            weights[unread] = pd.to_numeric(texts, errors="coerce")
+        if np.isnan(weights).any():  # Decimal commas, beside which 1.500 is fifteen hundred.
+            import pyarrow as pa
+
+            from jtree.data.numerals import numbers_in
+
+            weights, _ = numbers_in(pa.array(list(map(str, cells))), None)
         valid = (weights >= 0) & (weights <= MAX_COUNT)
         if not valid.all():
             row = int(valid.argmin())
@@ -77,3 +83,16 @@ class TrainingCases:
         seen = {domain.names[v]: domain.states[v][s] for v, s in enumerate(states) if s >= 0}
         place = row_name(self._frame, int(self._rows[row]))
         return ImpossibleEvidenceError(f"{place}, under {reason}: {describe(seen)}", seen)
+
+
+def _warn_of_counts(cells: np.ndarray) -> None:
+    """A column "#" is Hugin's counts, or else numbers the rows."""
+    import pandas as pd
+
+    numbers = np.array(pd.to_numeric(cells, errors="coerce"), np.float64)
+    if (np.diff(numbers) <= 0).any() and (numbers != 1).any():
+        warnings.warn(
+            "the column '#' is ignored; if it counts cases, as in Hugin, "
+            "give weights='#' or --weights '#'",
+            stacklevel=4,
+        )
