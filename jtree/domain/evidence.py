@@ -10,7 +10,7 @@ import numpy as np
 
 from jtree.collector import collector_paused
 from jtree.domain.cases import Cases
-from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice, as_list, state_of
+from jtree.domain.cells import UNOBSERVED, as_list
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
@@ -59,11 +59,11 @@ class Encoder:
                     f"the evidence on {name!r} is a {type(finding).__name__}; give one state, "
                     'a set for "one of these", or weights as likelihood={name: weights}'
                 )
-            labels = list(finding) if isinstance(finding, Set) else [finding]
-            allowed = [find_state(domain, variable, label) for label in labels]
+            if isinstance(finding, Set):
+                allowed = [domain.state(variable, label) for label in finding]
+            else:
+                allowed = [domain.state(variable, finding, or_missing=True)]
             if UNOBSERVED in allowed:
-                if isinstance(finding, Set):
-                    raise no_state(domain, variable, labels[allowed.index(UNOBSERVED)])
                 continue
             if variable in seen:
                 raise EvidenceError(f"the evidence names {domain.names[variable]!r} twice")
@@ -88,6 +88,8 @@ class Encoder:
         labelled = weights.to_dict() if hasattr(weights, "to_dict") else weights
         if isinstance(labelled, Mapping):
             by_state = {domain.state(variable, label): w for label, w in labelled.items()}
+            if len(by_state) < len(labelled):
+                raise EvidenceError(f"{owner} gives one state two weights: {weights!r}")
             weights = [by_state[state] for state in sorted(by_state)]
         try:
             values = np.asarray(as_list(weights) if hasattr(weights, "mask") else weights, float)
@@ -136,23 +138,6 @@ class Encoder:
             return dict(zip(states, np.exp(logs).tolist(), strict=True))
         allowed = {states[state] for state in np.flatnonzero(logs == 0).tolist()}
         return allowed.pop() if len(allowed) == 1 else allowed
-
-
-def find_state(domain: Domain, variable: int, value: object) -> int:
-    """The number of the state that a value spells, or UNOBSERVED."""
-    state = state_of(domain.state_indexes[variable], value)
-    if state == UNKNOWN:
-        raise no_state(domain, variable, value)
-    return state
-
-
-def no_state(domain: Domain, variable: int, value: object) -> EvidenceError:
-    """The error for a value that spells no state of a variable."""
-    shown = value.item() if isinstance(value, np.number | np.str_) else value
-    return EvidenceError(
-        f"{domain.names[variable]!r} has no state {shown!r:.100}; "
-        f"{advice(domain.state_indexes[variable], value)}"
-    )
 
 
 def _items(mapping: Any, argument: str, form: str) -> Any:

@@ -10,7 +10,6 @@ from io import StringIO
 from typing import Any, Protocol
 
 from jtree.domain.cells import UNKNOWN, UNOBSERVED, readings, state_of
-from jtree.domain.evidence import find_state, no_state
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, FormatError
@@ -116,7 +115,7 @@ class WrittenFindings:
             if state_of(index, state) != UNKNOWN:
                 return self.add(variable, state)
         if index.scale and index.scale.bins and readings(bare):
-            raise no_state(self.domain, variable, bare)
+            return self.add(variable, bare)  # It is refused as one number, and not as a list.
         return self.add(variable, list(map(_unquoted, bare.strip("{}").split(","))))
 
     def _add_hugin(self, line: str) -> None:
@@ -140,7 +139,7 @@ class WrittenFindings:
         """Add a state, or a list for "one of these". A missing value adds nothing."""
         name, labels = self.domain.names[variable], self.domain.states[variable]
         values = value if isinstance(value, list) else [value]
-        states = {find_state(self.domain, variable, each) for each in values}
+        states = {self.domain.state(variable, each, or_missing=True) for each in values}
         if states == {UNOBSERVED}:
             return
         if UNOBSERVED in states:

@@ -44,6 +44,11 @@ def test_a_decimal_comma_finds_its_bin_in_every_query(net):
     assert compiled.sensitivity("depth", "7,5").posterior == pytest.approx(0.5)
 
 
+def test_two_likelihoods_in_one_bin_are_refused(net):
+    with pytest.raises(jtree.EvidenceError, match="two weights"):
+        jtree.compile(net).marginals(likelihood={"depth": {1: 1, 1.5: 0.2, 7: 0.1}})
+
+
 def test_formulas_that_were_never_calculated_get_a_warning(net, tmp_path):
     pytest.importorskip("python_calamine")
     book = pytest.importorskip("openpyxl").Workbook()
