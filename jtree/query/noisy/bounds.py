@@ -77,8 +77,12 @@ def _messages(
         s: Factor(s, t[0, 0, ...], log=True) for s, t in tables.items() if t.shape[:2] == (1, 1)
     }
     varying = {s: t.reshape(*t.shape[:2], -1) for s, t in tables.items() if s not in shared}
-    likelihoods = [varying.pop((v,), np.zeros(size)) for v, size in enumerate(tree.sizes)]
-    graph = NumberedGraph(tree.sizes, (*shared, *varying), [*shared.values()], len(varying))
+    # A lone variable's table is its likelihood. Another's could be multiplied in at a later step.
+    tied = frozenset().union(*(scope for scope in tables if len(scope) > 1))
+    lone = {s[0]: varying.pop(s) for s in list(varying) if len(s) == 1 and s[0] not in tied}
+    likelihoods = [lone.get(variable, np.zeros(size)) for variable, size in enumerate(tree.sizes)]
+    scopes, hidden = (*shared, *varying), frozenset(tree.order).difference(lone)
+    graph = NumberedGraph(tree.sizes, scopes, [*shared.values()], len(varying), hidden=hidden)
     chosen = tuple(position for position, step in enumerate(problem.steps) if not step.summed)
     goal = Goal(Kind.MESSAGES, chosen if len(chosen) < len(tree.sizes) else (), log=True)
     runner = Engine(graph, allowance.options, tree).runner(goal, SUM if goal.variables else MAX)
