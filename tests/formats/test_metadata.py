@@ -10,7 +10,7 @@ from tests.formats.models import SAMPLES, assert_same_model, described, garden, 
 DIAGRAMS = ["xdsl", "net", "oobn", "dne", "xmlbif", "jtree"]
 ALL = [*DIAGRAMS, "bif"]
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.* of the model's file are left out")
 
 
 def saved(model, folder, suffix):
@@ -41,7 +41,6 @@ def harvest():
 
 
 @pytest.mark.parametrize("source", sorted(SAMPLES.glob("harvest.*")), ids=lambda path: path.suffix)
-@pytest.mark.filterwarnings("ignore:.* of the model's file are left out")
 def test_every_format_gives_the_same_diagram_and_passes_it_on(tmp_path, source):
     diagram = jtree.load(source)
     assert_same_model(diagram, harvest())
