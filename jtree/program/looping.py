@@ -122,9 +122,9 @@ def _lower_slice(template: Template, kind: Kind, sparse: frozenset[int], smooth:
     asked = [(incoming, previous)] if kind in (Kind.MARGINALS, Kind.FACTOR_BELIEFS) else []
     watched = [scope for _, scope in watches] if asked else []
     pooled = [scope for _, scope in factors] if kind is Kind.FACTOR_BELIEFS else []
-    requests: list[tuple[int, frozenset[int] | None]] = [
+    requests: list[tuple[int, Scope | None]] = [
         *((table, None) for table, _ in asked),
-        *((propagation.holder(scope), frozenset(scope)) for scope in watched),
+        *((propagation.holder(scope), tuple(sorted(scope))) for scope in watched),
         *((factor, None) for factor in range(len(pooled))),
     ]
     tables = [outgoing, *propagation.distribute(requests)]
@@ -160,21 +160,21 @@ class _OpenPropagation(Propagation):
     def _assign_tables(self, factors: Sequence[Scope], fixed: frozenset[int]) -> None:
         # The kept variables are eliminated last, so they lie together in a root clique.
         for clique in {self._root, *(self.tree.home[variable] for variable in self._kept)}:
-            self.separators[clique] |= self._kept
+            self.separators[clique] = tuple(sorted(self._kept.union(self.separators[clique])))
         super()._assign_tables(factors[:-1], fixed)
 
     def holder(self, scope: Scope) -> int:
         """The cheapest table for a belief. The outgoing message is free: a loop has kept it."""
         builder, wanted = self.builder, frozenset(axes(scope, self.tree.sizes))
-        if wanted <= builder.free[self.total]:
+        if wanted.issubset(builder.free[self.total]):
             return self.total
         operands = {table for step in self._collect for table in (step.left, step.right)}
-        holders = [table for table in sorted(operands) if wanted <= builder.free[table]]
+        holders = [table for table in sorted(operands) if wanted.issubset(builder.free[table])]
         return min(holders, key=builder.entries.__getitem__)
 
     def close(self, choose: bool) -> int:
         """Write the total; with `choose`, the choices that undo it and all of collect."""
-        total = self.builder.project(self.total, self._closing, frozenset())
+        total = self.builder.project(self.total, self._closing, ())
         if choose:
             self._collect.append(self.builder.steps[-1])
             self.choose(Op.BEST)

@@ -107,16 +107,16 @@ def _finish(
             return tables, [(variable,) for variable in goal.variables]
         case Kind.FACTOR_BELIEFS | Kind.GRADIENTS:
             requests = [
-                (factor, frozenset(scope) if goal.kind is Kind.FACTOR_BELIEFS else None)
+                (factor, tuple(sorted(scope)) if goal.kind is Kind.FACTOR_BELIEFS else None)
                 for factor, scope in enumerate(factors)
             ]
             return propagation.distribute(requests), factors
         case Kind.CALIBRATION:
             beliefs, upward, downward = propagation.calibrate()
             cliques = [tuple(sorted(clique)) for clique in tree.cliques]
-            return [*beliefs, *upward, *downward], [*cliques, *2 * separators(tree)]
+            return [*beliefs, *upward, *downward], [*cliques, *2 * tree.separators]
         case Kind.MESSAGES:
-            return propagation.messages[:-1], separators(tree)
+            return propagation.messages[:-1], tree.separators
         case Kind.OPTIONS:
             homes = [tree.home[variable] for variable in goal.variables]
             cliques = [tuple(sorted(tree.cliques[home])) for home in homes]
@@ -128,11 +128,3 @@ def _finish(
         case Kind.MARGINAL_MAP:
             propagation.choose(Op.BEST, only=Op.MAX)
     return [], []
-
-
-def separators(tree: Tree) -> list[Scope]:
-    """The variables that each clique shares with its parent."""
-    return [
-        tuple(sorted(set(clique).intersection(tree.cliques[parent] if parent >= 0 else ())))
-        for clique, parent in zip(tree.cliques, tree.parents, strict=True)
-    ]

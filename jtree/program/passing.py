@@ -10,10 +10,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heapify, heappop, heappush
-from itertools import chain, count
 from math import inf
 
-from jtree.program.builder import Builder, Variables
+from jtree.program.builder import Builder
 from jtree.program.steps import Op, Scope, Step
 from jtree.structure import Tree
 
@@ -36,7 +35,7 @@ class Propagation:
         self,
         tree: Tree,
         factors: Sequence[Scope],
-        fixed: Variables = frozenset(),
+        fixed: frozenset[int] = frozenset(),
         maximise: Collection[int] = (),
         hidden: Collection[int] = (),
     ) -> None:
@@ -48,12 +47,8 @@ class Propagation:
         self._first_likelihood = len(factors)
         self._root = len(tree.cliques)
         self._parents = [self._root if parent < 0 else parent for parent in tree.parents]
-        cliques = [*tree.cliques, ()]
-        self.separators = [
-            builder.layouts[frozenset(clique).intersection(cliques[parent])][0]
-            for clique, parent in zip(cliques, [*self._parents, self._root], strict=True)
-        ]
-        self._children: list[list[int]] = [[] for _ in cliques]
+        self.separators = [*tree.separators, ()]
+        self._children: list[list[int]] = [[] for _ in self.separators]
         for child, parent in enumerate(self._parents):
             self._children[parent].append(child)
         self._assign_tables(factors, fixed)
@@ -67,48 +62,50 @@ class Propagation:
         self._outside = builder.one
         """The complement of the total."""
 
-    def _assign_tables(self, factors: Sequence[Scope], fixed: Variables) -> None:
+    def _assign_tables(self, factors: Sequence[Scope], fixed: frozenset[int]) -> None:
         """Give each factor a clique, and each likelihood the smallest table over its variable."""
-        builder, home, root = self.builder, self.tree.home, self._root
-        self._local: list[list[Group]] = [[] for _ in self.separators]
-        """The groups of each clique, but for its children's messages."""
-        with_factor: list[Group] = [()] * len(factors)
-        self._with_message: list[Group] = [()] * len(self.separators)
-        """The likelihoods that are multiplied into each clique's message."""
-
-        # A table is a factor's number, or -1 less a clique's number for its message.
-        smallest: list[float] = [inf] * len(home)
-        hosts = [0] * len(home)
-        tables = chain(range(len(factors)), count(-1, -1))
-        sets = chain(builder.free[: len(factors)], self.separators)
-        for table, variables in zip(tables, sets, strict=False):
-            entries = builder.layouts[variables][2]
-            for variable in variables:
-                if entries < smallest[variable]:
-                    smallest[variable], hosts[variable] = entries, table
+        builder, home, root, count = self.builder, self.tree.home, self._root, len(factors)
+        hosts = self._smallest_holders([*builder.free[:count], *self.separators])
+        likelihoods: list[Group] = [()] * (count + len(self.separators))
         alone = []
         for variable, host in enumerate(hosts):
             likelihood = self._first_likelihood + variable
-            if variable in self._hidden and smallest[variable] < inf:
+            if host is not None and variable in self._hidden:
                 continue
             if not builder.free[likelihood]:
                 alone.append((root, likelihood))
-            elif smallest[variable] == inf:
+            elif host is None:
                 alone.append((home[variable], likelihood))
-            elif host >= 0:
-                with_factor[host] += (likelihood,)
             else:
-                self._with_message[-1 - host] += (likelihood,)
+                likelihoods[host] += (likelihood,)
+        self._with_message = likelihoods[count:]
+        """The likelihoods that are multiplied into each clique's message."""
 
+        self._local: list[list[Group]] = [[] for _ in self.separators]
+        """The groups of each clique, but for its children's messages."""
         for factor, scope in enumerate(factors):
             # One-state variables count here, so that every message spans its whole separator.
             clique = root
             for variable in scope:
                 if home[variable] < clique and variable not in fixed:
                     clique = home[variable]
-            self._local[clique].append((factor, *with_factor[factor]))
+            self._local[clique].append((factor, *likelihoods[factor]))
         for clique, likelihood in alone:
             self._local[clique].append((likelihood,))
+
+    def _smallest_holders(self, scopes: Sequence[Scope]) -> list[int | None]:
+        """For each variable, the position of the scope with the fewest entries that holds it."""
+        sizes = self.builder.sizes
+        least: list[float] = [inf] * len(sizes)
+        holders: list[int | None] = [None] * len(sizes)
+        for position, scope in enumerate(scopes):
+            entries = 1
+            for variable in scope:
+                entries *= sizes[variable]
+            for variable in scope:
+                if entries < least[variable]:
+                    least[variable], holders[variable] = entries, position
+        return holders
 
     def _groups(self, clique: int, messages: Sequence[int]) -> list[Group]:
         """The tables of a clique: its factors and its children's messages, with likelihoods."""
@@ -117,13 +114,13 @@ class Propagation:
             groups.append((messages[child], *self._with_message[child]))
         return groups
 
-    def distribute(self, requests: Sequence[tuple[int, Variables | None]]) -> list[int]:
-        """For each (table, variables): its belief over those variables; for None, its complement.
+    def distribute(self, requests: Sequence[tuple[int, Scope | None]]) -> list[int]:
+        """For each (table, sorted scope): its belief over that scope; for None, its complement.
 
         Each belief is written as soon as its complement is, so that large tables die early.
         """
         builder, answers = self.builder, [0] * len(requests)
-        project, free, one = builder.project, builder.free, builder.one
+        project, free, entries, one = builder.project, builder.free, builder.entries, builder.one
         asked: dict[int, list[int]] = {}
         for index, (table, _) in enumerate(requests):
             asked.setdefault(table, []).append(index)
@@ -138,16 +135,23 @@ class Propagation:
         answer(self.total, self._outside)
         answer(one, self.total)
         complements = {self.total: self._outside}
-        for out, left, right, _, _ in reversed(self._collect):
-            if needed[out]:
-                outside = complements.pop(out, one)
-                for table, other in ((left, right), (right, left)):
-                    if needed[table]:
-                        complement = project(outside, other, free[table])
-                        if table > one:
-                            complements[table] = complement
-                        if table in asked:
-                            answer(table, complement)
+        steps = zip(self._collect[::-1], builder.products[: len(self._collect)][::-1], strict=True)
+        for (out, left, right, _, _), products in steps:
+            if not needed[out]:
+                continue
+            outside = complements.pop(out, one)
+            for table, other in ((left, right), (right, left)):
+                if not needed[table]:
+                    continue
+                scope = free[table]
+                if {*free[outside], *free[other]}.issuperset(scope):  # It mirrors collect's step.
+                    complement = builder.write(outside, other, scope, entries[table], products)
+                else:
+                    complement = project(outside, other, scope)
+                if table > one:
+                    complements[table] = complement
+                if table in asked:
+                    answer(table, complement)
         return answers
 
     def _with_descendants(self, tables: Iterable[int]) -> list[bool]:
@@ -180,8 +184,7 @@ class Propagation:
                         least[variable], best[variable] = cost, table
         for variable in self._hidden:
             best[variable] = self.total
-        likelihoods = free[self._first_likelihood : self.builder.one]
-        return self.distribute(list(zip(best, likelihoods, strict=True)))
+        return self.distribute(list(zip(best, self.likelihoods, strict=True)))
 
     def _reductions(self) -> list[Step]:
         """The steps of collect that reduce a variable."""
@@ -194,17 +197,17 @@ class Propagation:
         steps = self._reductions()[::-1]
         self.builder.choose(steps if only is None else [s for s in steps if s.op is only], op)
 
-    def joint(self, variables: Variables) -> int:
+    def joint(self, variables: frozenset[int]) -> int:
         """The belief over any variables: collect again, keeping them, over the cliques between."""
         subtree = self._subtree(variables)
         (downward,) = self.distribute([(self.messages[subtree[-1]], None)])
         carried = self.messages.copy()
         for clique in subtree[:-1]:
-            keep = self.separators[clique] | variables
+            keep = variables.union(self.separators[clique])
             carried[clique] = self.builder.eliminate(self._groups(clique, carried), keep)
         return self.builder.eliminate([*self._groups(subtree[-1], carried), (downward,)], variables)
 
-    def _subtree(self, variables: Variables) -> list[int]:
+    def _subtree(self, variables: frozenset[int]) -> list[int]:
         """Connected cliques that between them hold the variables, children before parents."""
         tree = self.tree
         frontier, covered = [], set[int]()
@@ -230,4 +233,4 @@ class Propagation:
     def product(self, clique: int, *others: int) -> int:
         """The product of a clique's own tables, its children's messages and any `others`."""
         groups = [*self._groups(clique, self.messages), *zip(others)]
-        return self.builder.eliminate(groups, frozenset(self.tree.cliques[clique]))
+        return self.builder.eliminate(groups, self.tree.cliques[clique])

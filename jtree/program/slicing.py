@@ -7,7 +7,7 @@ from collections.abc import Container
 from dataclasses import replace
 from math import log, prod
 
-from jtree.program.lowering import Goal, Kind, Skeleton, lower, separators
+from jtree.program.lowering import Goal, Kind, Skeleton, lower
 from jtree.program.steps import Op, Program, Step
 from jtree.structure import Tree, build_tree
 from jtree.structure.tree import positions
@@ -70,7 +70,7 @@ def depth_first(tree: Tree) -> Tree:
 
     The branch that takes the most memory beyond its message goes first (Sethi and Ullman 1970).
     """
-    messages = [prod(tree.sizes[v] for v in separator) for separator in separators(tree)]
+    messages = [prod(tree.sizes[v] for v in separator) for separator in tree.separators]
     children: list[list[int]] = [[] for _ in range(len(tree.cliques) + 1)]
     peaks: list[int] = []
     for clique, parent in enumerate(tree.parents):

@@ -12,7 +12,6 @@ from jtree.display import Displayed, Sheet, probability
 from jtree.display.tables import MAX_ROWS, left_out
 from jtree.domain.evidence import Evidence
 from jtree.program import Goal, Kind
-from jtree.program.lowering import separators
 from jtree.query.base import Interventions, Queries
 from jtree.query.cliques import CliqueTree
 from jtree.query.posteriors import starts
@@ -30,7 +29,7 @@ class _Layout:
     def __init__(self, solver: GraphSolver) -> None:
         tree, domain = solver.engine.skeleton.tree, solver.domain
         self.domain, self.tree = domain, CliqueTree(tree, domain)
-        self.scopes = [*map(sorted, tree.cliques), *2 * separators(tree)]
+        self.scopes = [*map(sorted, tree.cliques), *2 * tree.separators]
         self.places = starts(solver, self.scopes)
         self.messages: dict[tuple[int, int], int] = {}
         """The number of each message's table, by sender and receiver."""

@@ -44,6 +44,13 @@ class Tree:
         return max(map(len, self.cliques), default=1) - 1
 
     @cached_property
+    def separators(self) -> tuple[tuple[int, ...], ...]:
+        """The variables that each clique shares with its parent, in rising order."""
+        above = map([*self.cliques, ()].__getitem__, self.parents)
+        shared = map(set.intersection, map(set, self.cliques), above)
+        return tuple([tuple(sorted(variables)) for variables in shared])
+
+    @cached_property
     def table_entries(self) -> int:
         """The entries of one table per clique."""
         size = self.sizes.__getitem__

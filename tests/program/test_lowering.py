@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from jtree.program import Goal, Kind, Skeleton, lower
@@ -34,3 +36,15 @@ def test_every_table_is_written_once_before_it_is_read(kind):
         written.add(step.out)
     assert {program.total, *(output.table for output in program.outputs)} <= written
     assert not any(2 in scope for scope in program.scopes)
+
+
+@pytest.mark.parametrize("kind", list(Kind))
+def test_the_counts_of_lowering_are_those_of_the_steps(kind):
+    """The strip has cliques of one shape, but for the state counts of a few variables."""
+    sizes = [{7: 5, 12: 1, 20: 3}.get(variable, 2) for variable in range(30)]
+    scopes = [(v + step, v) for step in (1, 3) for v in range(30 - step)]
+    program = lowered(sizes, scopes, kind)
+    recounted = replace(program)
+    assert (program.entries, program.products) == (recounted.entries, recounted.products)
+    options = [program.size(program.reduced(step)) for step in program.steps if step.is_choice]
+    assert (program.choices, program.most_options) == (len(options), max(options, default=0))

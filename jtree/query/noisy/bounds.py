@@ -16,7 +16,6 @@ import numpy as np
 from jtree.domain.cases import Cases
 from jtree.models import Factor
 from jtree.program import Goal, Kind
-from jtree.program.lowering import separators
 from jtree.program.steps import Scope
 from jtree.query.noisy.allowance import Allowance
 from jtree.query.noisy.factoring import Tables
@@ -90,7 +89,7 @@ def _messages(
     logs = np.concatenate([*inputs], axis=2).reshape(prod(lead), -1)
     unobserved = np.full((prod(lead), len(tree.sizes)), -1, np.int32)
     values, messages = np.asfortranarray(runner.run(Cases(unobserved, logs)).values), {}
-    for position, scope in zip(tree.order, separators(tree), strict=True):
+    for position, scope in zip(tree.order, tree.separators, strict=True):
         shape = [tree.sizes[variable] for variable in scope]
         messages[position] = scope, values[:, : prod(shape)].reshape(*lead, *shape)
         values = values[:, prod(shape) :]
