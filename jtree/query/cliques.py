@@ -13,7 +13,8 @@ from jtree.display.tables import MAX_ROWS, left_out
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import ModelError
-from jtree.models import FactorGraph, Model
+from jtree.models import BayesNet, FactorGraph, Model
+from jtree.runtime.families import check_whole
 from jtree.runtime.trees import tree_for
 from jtree.structure import Effort, Tree
 
@@ -109,6 +110,8 @@ def triangulate(
     if hasattr(model, "adj"):
         domain, scopes = _from_networkx(model)
     else:
+        if isinstance(model, BayesNet):
+            check_whole(model)
         graph = factor_graph(model)
         domain = graph.domain()
         scopes = graph.scopes(domain)

@@ -11,7 +11,7 @@ from jtree.contract import Result, Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.labels import Label
 from jtree.errors import TooLargeError
-from jtree.models import BayesNet, Factor, FactorGraph, Model
+from jtree.models import BayesNet, Factor, FactorGraph, Gate, Model, NoisyMax
 from jtree.models.bayes import FULL_TABLE_ENTRIES
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
@@ -36,7 +36,7 @@ def solver_for(
     if not isinstance(model, BayesNet):
         return GraphSolver(model.to_factor_graph(), options, order, like)
     cpts = list(map(model.family, model.variables))
-    links = sum([len(cpt.parents) for cpt in cpts if not isinstance(cpt, Factor)])
+    links = _links(cpts)
     if order is not None or not links or any(isinstance(c, Factor) and c.is_sparse for c in cpts):
         return GraphSolver(_chains(model, options), options, order, like)
     if isinstance(like, FamilySolver):
@@ -47,6 +47,20 @@ def solver_for(
         if not whole.deferred:
             return whole
     return wide or FamilySolver(model, options, like)
+
+
+def check_whole(net: BayesNet) -> None:
+    """Refuse, before its chains are written, a large net for which no one tree is of any use."""
+    is_large = _links(map(net.family, net.variables)) > costs.MANY_LINKS
+    if is_large and not FamilySolver(net, Options()).may_be_narrow(UNREACHABLE_ENTRIES):
+        raise TooLargeError(
+            f"this needs a clique tree for the whole net, of over {UNREACHABLE_ENTRIES:.0e} "
+            "entries; queries such as marginals are planned for their evidence, and do not"
+        )
+
+
+def _links(cpts: Iterable[Factor | NoisyMax | Gate]) -> int:
+    return sum([len(cpt.parents) for cpt in cpts if not isinstance(cpt, Factor)])
 
 
 def _chains(net: BayesNet, options: Options) -> FactorGraph:
@@ -89,11 +103,7 @@ class FamilySolver(Solver):
 
     @cached_property
     def whole(self) -> GraphSolver:
-        if not self.may_be_narrow(UNREACHABLE_ENTRIES):
-            raise TooLargeError(
-                f"this needs a clique tree for the whole net, of over {UNREACHABLE_ENTRIES:.0e} "
-                "entries; queries such as marginals are planned for their evidence, and do not"
-            )
+        check_whole(self._net)
         return GraphSolver(_chains(self._net, self.options), self.options)
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:

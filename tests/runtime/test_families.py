@@ -103,6 +103,13 @@ def test_only_a_query_that_is_too_wide_is_refused(clinic):
     assert copy.log_probability(evidence) == pytest.approx(recursion(net, evidence))
 
 
+def test_a_hopeless_whole_is_refused_at_once():
+    net = diagnosis_net(300, 700, (60, 80))
+    for whole in lambda: jtree.triangulate(net), lambda: jtree.compile(net).info:
+        with pytest.raises(jtree.TooLargeError, match="tree for the whole net"):
+            whole()
+
+
 def test_plain_tables_are_planned_as_families():
     net, plain = diagnosis_net(50, 150, (7, 9)), jtree.BayesNet()
     for name in net.variables:
