@@ -24,6 +24,7 @@ from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 import jtree
 from benchmarks import common
 from benchmarks.cliffs import AVX2
+from jtree.runtime.starting import without_stand_ins
 
 STATES = (4, 5, 8, 12, 16, 17, 32, 64, 128, 256)
 SYMBOLS = 32
@@ -113,7 +114,7 @@ def short(query: str, peer_query: str, count: int = 5000) -> dict[str, Any]:
 
 def query_seconds(sizes: list[int]) -> list[list[float]]:
     """For each number of states, the times of posteriors and of Viterbi."""
-    jtree.warm_up()
+    without_stand_ins()
     times = []
     for states in sizes:
         hmm = models(states)[0]

@@ -15,7 +15,7 @@ from jtree_plugins.native.writing import Cursor, Wide, constant, width_of
 _SOUND = 4.0 ** (FAINT_EXPONENT + 50)
 """A sum of at least this is right to rounding without its faint terms, however many there are."""
 
-_ALIGNING_COST = 2.5
+_ALIGNING_COST = 4.5
 """Bringing an entry to a common exponent, or back, takes as long as so many wide products."""
 
 
