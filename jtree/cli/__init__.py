@@ -23,6 +23,7 @@ COMMANDS = (
     "solve",
     "score",
     "fit",
+    "learn",
     "info",
     "draw",
     "convert",

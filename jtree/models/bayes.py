@@ -39,7 +39,8 @@ class BayesNet(DirectedModel):
                 sorted values. Numbers get bins, unless they are 20 or fewer whole numbers.
             arcs: Pairs (parent, child), or a networkx graph.
             bins: A count of about equally full bins, 5 by default; or a list of edges; or a
-                mapping from columns to either, or to None for a state for each value.
+                mapping from columns to either, or to None for a state for each value. The key
+                `...` stands for all the other columns.
 
         >>> import pandas as pd
         >>> df = pd.DataFrame({"age": [12.5, 31, 47, 68], "works": ["no", "yes", "yes", "no"]})

@@ -33,14 +33,16 @@ def add_columns(model: Model, table: Any, bins: Any) -> None:
     """Declare a variable for each column. `bins` is as in `BayesNet.from_data`."""
     frame = as_frame(table)
     names = [name for name in frame.columns if str(name).strip().casefold() != COUNT.casefold()]
-    by_column = dict(bins.items()) if hasattr(bins, "items") else {}
+    bins = "auto" if bins is None else bins
+    by_column = dict(bins.items()) if hasattr(bins, "items") else {...: bins}
+    usual = by_column.pop(..., "auto")
     for name in by_column:
         if name not in names:
             raise ModelError(f"bins names {name!r}, which is no column; {nearest(name, names)}")
     if not (names and len(frame)):
         raise EvidenceError("the table has no cases")
     for name in names:
-        rule = by_column.get(name, "auto" if bins is None or hasattr(bins, "items") else bins)
+        rule = by_column.get(name, usual)
         _add_column(model, as_label(name), frame.get_column(name), rule, name in by_column)
     if not model.variables:
         raise EvidenceError("every cell of the table is empty")

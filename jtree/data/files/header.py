@@ -3,14 +3,18 @@
 The first case is the first row with states under the names of a row above it. Of the rows above
 that case, the header is the one that names the most variables, or if several do, the widest.
 Numbers are not counted as names, since they may as well be states. A tie is an error.
+
+With no model, the first case is the first row that fills most columns and has mostly numbers, or a
+value that recurs in its column. The header is the row above it that fills the most columns.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
-from jtree.domain.cells import UNKNOWN, UNOBSERVED, find_label, state_of
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, find_label, readings, state_of
 from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import FormatError
@@ -83,12 +87,14 @@ class Header:
         return self.has_case, is_credible, bool(self.below), len(self.variables), is_regular
 
 
-def find_header(domain: Domain, readings: Mapping[str, Rows], is_first: bool) -> Header | None:
+def find_header(domain: Domain, tables: Mapping[str, Rows], is_first: bool) -> Header | None:
     """The header, given the rows under each separator to try. None if no row names a variable.
 
     With `is_first`, the user has said that it is the first row.
     """
-    found = (_best_row(domain, rows, separator, is_first) for separator, rows in readings.items())
+    if not domain.names:
+        return _plain_header(domain, tables, is_first)
+    found = (_best_row(domain, rows, separator, is_first) for separator, rows in tables.items())
     headers = [header for header in found if header is not None]
     if not headers:
         return None
@@ -101,11 +107,61 @@ def find_header(domain: Domain, readings: Mapping[str, Rows], is_first: bool) ->
                 line=best.line,
             )
     if best.rival is not None:
+        raise _tie(best.line, best.rival)
+    return best
+
+
+def _tie(line: int, rival: int) -> FormatError:
+    return FormatError(
+        f"cannot tell whether this line or line {rival} is the header; "
+        "give its number as header= or --header",
+        line=line,
+    )
+
+
+def _plain_header(domain: Domain, tables: Mapping[str, Rows], is_first: bool) -> Header | None:
+    """The separator is the one that cuts the most rows into the same number of cells."""
+
+    def regularity(separator: str) -> tuple[int, bool, int]:
+        widths = Counter(len(cells) for cells in tables[separator].values() if len(cells) > 1)
+        width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+        return count if 2 * count > len(tables[separator]) else 0, separator != SPACES, width
+
+    separator = max(tables, key=regularity)
+    if not (rows := tables[separator]):
+        return None
+    header = Header(domain, rows, min(rows) if is_first else _line_of_names(rows), separator)
+    row_names = {cells[0] for cells in header.below if len(cells) == len(header.names) + 1}
+    if len(row_names) == len(header.below) and any(cells[-1] for cells in header.below):
+        header.names = ["", *header.names]  # As R writes tables.
+    return header
+
+
+def _line_of_names(rows: Rows) -> int:
+    seen = Counter(cell for cells in rows.values() for cell in enumerate(cells))
+    filled = {line: sum(map(bool, cells)) for line, cells in rows.items()}
+    above, most = [], max(filled.values())
+    for line, cells in rows.items():
+        is_numbering = len(cells) > 2 and cells == list(map(str, range(len(cells))))
+        if 2 * filled[line] > most and (above or not is_numbering):
+            numbers = sum(bool(readings(cell)) for cell in cells)
+            recurs = any(seen[column, cell] > 1 for column, cell in enumerate(cells) if cell)
+            if recurs or 2 * numbers >= filled[line]:
+                break
+        if 2 * filled[line] > most:
+            above.append(line)
+    else:
+        return max(filled, key=filled.__getitem__)
+    if not above:
         raise FormatError(
-            f"cannot tell whether this line or line {best.rival} is the header; "
-            "give its number as header= or --header",
-            line=best.line,
+            "this looks like a case, and no header above it names the columns; add one, or if "
+            "this is the header, give its number as header= or --header",
+            line=line,
         )
+    best, *others = sorted(above, key=filled.__getitem__, reverse=True)
+    # A header may leave the first column unnamed, so a fuller row below it is no proof.
+    if rivals := [o for o in others if filled[o] + (not rows[o][0]) >= filled[best]]:
+        raise _tie(*sorted([best, rivals[0]]))
     return best
 
 

@@ -27,6 +27,7 @@ from jtree.data.files.decoding import ENCODING_ADVICE, open_text
 from jtree.data.files.delimited import DelimitedReader
 from jtree.data.files.layout import Layout
 from jtree.data.files.parquet import MAGIC, ParquetReader
+from jtree.data.files.plain import plain_table
 from jtree.data.files.workbook import MAGICS, WorkbookReader
 from jtree.data.matching import match_columns
 from jtree.data.states import ColumnReader
@@ -44,7 +45,7 @@ _TOTAL = re.compile(r"((grand )?totals?|sum|average|mean):?", re.IGNORECASE)
 
 def read_cases(
     path: FilePath,
-    model: Modelled,
+    model: Modelled | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     header: int | None = None,
@@ -55,7 +56,8 @@ def read_cases(
 
     `path` is a table of text, a Parquet file or an Excel workbook. The columns that are not
     variables come first, unchanged; except from Parquet, they are text. A measured value is
-    replaced by the state of its bin.
+    replaced by the state of its bin. With no model, the columns are numbers or labels, as
+    `learn_structure` takes them.
 
     `encoding` names the text's encoding, if it is neither Unicode nor Windows-1252. `separator`
     is the character between cells, `header` the number of the header's line, from 1, `decimal`
@@ -68,7 +70,7 @@ def read_cases(
     'good'
     """
     layout = Layout(encoding, separator, header, decimal, sheet)
-    with open_cases(path, domain_of(model), layout) as cases:
+    with open_cases(path, Domain({}) if model is None else domain_of(model), layout) as cases:
         return cases.to_pandas().reset_index(drop=True)
 
 
@@ -93,7 +95,7 @@ class Part(NamedTuple):
 
 
 class CaseFile:
-    """Yields its cases in parts, once. There is at least one."""
+    """Yields its cases in parts, once. There is at least one. An empty `domain` means no model."""
 
     def __init__(
         self,
@@ -113,13 +115,14 @@ class CaseFile:
         names, batches = self._reader.names, iter(self._reader)
         first = next(batches)
         self._batches = chain([first], batches)
-        self._columns = match_columns(domain, names, as_frame(first.cells, domain), asked)
-        if not self._columns:
+        frame = as_frame(first.cells, domain if domain.names else None)
+        self._columns = match_columns(domain, names, frame, asked) if domain.names else {}
+        if domain.names and not self._columns:
             raise FormatError("no column is a variable of the model")
         self._observed = list(self._columns.values())
         observed = set(self._observed)
         self._others = [column for column, name in enumerate(names) if name not in observed]
-        decimal = layout.decimal or self._reader.decimal
+        self._decimal = decimal = layout.decimal or self._reader.decimal
         self._readers = [ColumnReader(domain.state_indexes[v], decimal) for v in self._columns]
         self._warned = False
 
@@ -131,6 +134,11 @@ class CaseFile:
         """All the cases, indexed by their line or row in the file."""
         import pandas as pd
 
+        if not self._domain.names:
+            with _reading(self._path):
+                batches = map(self._without_total, self._batches)
+                is_text = not isinstance(self._reader, ParquetReader)
+                return plain_table(batches, self._reader.unit, is_text, self._decimal)
         findings, others, places = zip(*self, strict=True)
         codes = np.concatenate([part.codes for part in findings], axis=1)
         index = pd.Index(np.concatenate(places), name=self._reader.unit)
