@@ -21,7 +21,7 @@ UNOBSERVED, UNKNOWN = -1, -2
 _NULL_TYPES = frozenset(["NoneType", "NAType", "NaTType", "MaskedConstant"])
 """By name, so that neither pandas nor `numpy.ma` is imported."""
 
-_MISSING_TEXTS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?", "*"])
+MISSING_TEXTS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?", "*"])
 """How tools write an empty cell, in lower case."""
 
 NUMERALS = {
@@ -49,7 +49,7 @@ def is_null(value: object) -> bool:
 
 def is_missing(value: object) -> bool:
     """Whether a value that spells no label stands for "not observed"."""
-    return value.strip().lower() in _MISSING_TEXTS if isinstance(value, str) else is_null(value)
+    return value.strip().lower() in MISSING_TEXTS if isinstance(value, str) else is_null(value)
 
 
 def state_of(index: LabelIndex, value: object) -> int:
