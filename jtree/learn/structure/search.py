@@ -23,7 +23,7 @@ from jtree.learn.structure.rows import Variables
 from jtree.learn.structure.scores import Scores, joined, without
 from jtree.structure import Effort
 
-_AUTO_FACTOR, _AUTO_FACTOR_BOUNDED, _AUTO_SECONDS = 3.0, 10.0, 0.003
+_AUTO_FACTOR, _AUTO_FACTOR_BOUNDED, _AUTO_SECONDS = 4.0, 12.0, 0.003
 """The effort "auto" is so many times the greedy start, and so many nominal seconds more."""
 
 _HEAD_START = 0.25
@@ -35,11 +35,13 @@ _MOVES_PER_PAIR = 100
 _HEAT = 0.5
 """The first temperature, as a share of the lower quartile of the arcs' worth."""
 
-_BIAS = 0.5
-"""The deviation of the log of the factor by which a move favours each child."""
+_BIASES = (0.02, 0.02, 0.02, 0.5)
+"""A move favours each child by a random factor, whose log has one of these deviations. The small
+one does little more than break the tie between an arc and its reverse."""
 
-_HUB = 4
-"""A variable with more children than this loses them less often."""
+_WALK_ON, _LOSE_CHILDREN, _HUB = 0.5, 0.8, 20
+"""The chances that a move strips a further variable, and that it takes the variable's children as
+well as its parents. That is rarer in proportion for one with more children than `_HUB`."""
 
 
 class Search:
@@ -84,7 +86,7 @@ class Search:
                 return
             bar.update(done - bar.n)
             graph.former.clear()
-            self._climb(self._strip(next(variables)), _BIAS)
+            self._climb(self._strip(next(variables)), self._random.choice(_BIASES))
             gain = sum(
                 scores.family(child, graph.parents[child]) - scores.family(child, parents)
                 for child, parents in graph.former.items()
@@ -116,7 +118,7 @@ class Search:
         """Remove arcs along a short random walk. Returns the variables that may now want some."""
         graph, random, required = self._graph, self._random, self._limits.required
         walk = [variable]
-        while random.random() < 0.5:
+        while random.random() < _WALK_ON:
             if neighbours := sorted(graph.children[walk[-1]].union(graph.parents[walk[-1]])):
                 walk.append(random.choice(neighbours))
         touched = set(walk)
@@ -124,7 +126,7 @@ class Search:
             touched.update(graph.parents[stripped])
             graph.set_parents(stripped, required[stripped])
             children = [c for c in sorted(graph.children[stripped]) if stripped not in required[c]]
-            if random.random() * max(len(children), _HUB) < _HUB / 2:
+            if random.random() * max(len(children), _HUB) < _LOSE_CHILDREN * _HUB:
                 touched.update(children)
                 for child in children:
                     graph.set_parents(child, without(graph.parents[child], stripped))
