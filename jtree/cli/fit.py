@@ -75,7 +75,7 @@ def command(
     if not isinstance(model, BayesNet):
         model.to_factor_graph()  # It refuses, with advice, a model that has no fixed tables to fit.
     protect(output, cases=cases.path)
-    _check_output(model, output, to)
+    check_output(model, output, to)
     settings.pop("order", None)
     with cases.open(model.domain(), weights=steering["weights"]) as file:
         frame = file.to_pandas()
@@ -106,7 +106,7 @@ def _tables(model: Model, keys: Iterable[str]) -> list[int | str]:
     return [int(key) if by_position and key.strip().isdecimal() else key for key in keys]
 
 
-def _check_output(model: Model, output: str, to: str | None) -> None:
+def check_output(model: Model, output: str, to: str | None) -> None:
     """Refuse now what would otherwise fail only after the fit."""
     if output == "-":
         raise click.UsageError("the report goes to standard output; name a file for the model")

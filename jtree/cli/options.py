@@ -172,7 +172,7 @@ def model_options(command: Command) -> Command:
     return _model_options("--encoding", "--model-encoding")(do_option(command))
 
 
-_cases_options = bundled(
+cases_options = bundled(
     "cases",
     CaseSource,
     click.argument("cases_path", metavar="CASES", type=click.Path(allow_dash=True)),
@@ -186,7 +186,7 @@ _cases_options = bundled(
 
 def model_and_cases_options(command: Command) -> Command:
     """Adds MODEL, CASES and their options. The command receives `source` and `cases`."""
-    return _model_options("--model-encoding")(_cases_options(command))
+    return _model_options("--model-encoding")(cases_options(command))
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

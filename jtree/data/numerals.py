@@ -67,7 +67,7 @@ def numbers_in(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.nda
 def _readings(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray, str | None]:
     """The numbers by a decimal point and by a comma, NaN where ruled out; and the mark so far."""
     texts = pc.utf8_trim_whitespace(texts)
-    by_point, by_comma = _read(texts, ".", ","), _read(texts, ",", ".")
+    by_point, by_comma = read_numbers(texts, ".", ","), read_numbers(texts, ",", ".")
     fits_point, fits_comma = ~np.isnan(by_point), ~np.isnan(by_comma)
     has_points, has_commas = (fits_point > fits_comma).any(), (fits_comma > fits_point).any()
     if decimal in (None, IN_DOUBT) and (has_points or has_commas):
@@ -81,7 +81,7 @@ def _readings(texts: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndar
     return by_point, by_comma, decimal
 
 
-def _read(texts: pa.Array, decimal: str, thousands: str) -> np.ndarray:
+def read_numbers(texts: pa.Array, decimal: str, thousands: str) -> np.ndarray:
     """The numbers in one convention, with NaN for the texts that do not fit it."""
     fitting = pc.if_else(pc.match_substring_regex(texts, NUMERALS[decimal]), texts, None)
     plain = pc.replace_substring(fitting, thousands, "")

@@ -30,9 +30,7 @@ def plain_table(
     table = table.select([name for name in table.column_names if name not in _INDEXES])
     if not is_text:
         return table.to_pandas(ignore_metadata=True).set_axis(index)
-    columns = {
-        name: _labels(table[name].combine_chunks()) for name in table.column_names
-    }
+    columns = {name: _labels(table[name].combine_chunks()) for name in table.column_names}
     texts = _cases_only(pd.DataFrame(columns, index, copy=False))
     typed = {name: _typed(column, decimal) for name, column in texts.items()}
     return pd.DataFrame(typed, texts.index, copy=False)
