@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jtree.contract import Resources, Runner
 from jtree.models import Factor
@@ -57,8 +57,9 @@ class RunnerCache:
             held += min(spare, costs.BYTES_PER_PRODUCT * plan.program.operations)
         resources = Resources(options.thread_count, spare)
         runner: Runner
-        if earlier := self._reusable and self._reusable.get(id(plan)):
-            runner = earlier.runner.with_factors(factors)  # type: ignore[attr-defined]
+        earlier: Any = self._reusable and self._reusable.get(id(plan))
+        if earlier and (renewed := earlier.runner.with_factors(factors)):  # A stand-in gives None.
+            runner = renewed
         elif plan.program.fixed:
             from jtree.runtime.slices import SlicedRunner
 

@@ -69,6 +69,18 @@ def test_answers_samples_and_ties_are_the_same_across_the_change(late, side, tie
     assert later_choices == choices
 
 
+def test_em_iterates_on_the_stand_in(late):
+    import pandas as pd
+
+    net = jtree.BayesNet()
+    for name, parents in ("a", []), ("b", ["a"]):
+        net.add_variable(name, ["no", "yes"])
+        net.add_cpt(name, parents=parents)
+    cases = pd.DataFrame({"a": ["no", "yes", None, None], "b": ["no", "yes", "yes", "yes"]})
+    fitted = jtree.fit(net, cases, prior=0, tol=1e-12).model
+    assert fitted.cpt("a")["yes"] == pytest.approx(0.75, abs=1e-4)
+
+
 def test_a_sequence_model_changes_too(late):
     hmm = jtree.HMM([0.5, 0.5], [[0.5, 0.5], [0.5, 0.5]], [[0.2, 0.4, 0.4], [0.4, 0.4, 0.2]])
     seen = [[0, 1, None, 2, 1], [1, 1]]
