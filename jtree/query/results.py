@@ -10,6 +10,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from jtree.collector import collector_paused
 from jtree.display import Displayed, Sheet
 from jtree.display.tables import MAX_REPR_ENTRIES, MAX_ROWS, left_out, marginals_sheet, table_sheet
 from jtree.domain.labels import Label, LabelIndex, nearest
@@ -37,6 +38,7 @@ class Marginals(Displayed, Mapping[Label, Table]):
         """All the tables end to end, in order."""
         return self._values
 
+    @collector_paused
     def to_dict(self) -> dict[Label, dict[Label, float]]:
         """Plain dictionaries: {variable: {state: value}}."""
         values, names, states = iter(self._values.tolist()), self._domain.names, self._domain.states
