@@ -69,7 +69,7 @@ def match_columns(
 
 def count_column(domain: Domain, names: Iterable[Any]) -> Any:
     """The name of the column that says how many cases each row stands for, or None."""
-    counts = (name for name in names if str(name).strip().casefold() == COUNT.casefold())
+    counts = (name for name in names if re.fullmatch(r"(?i)\s*num[ _]?cases\s*", str(name)))
     return next((name for name in counts if find_label(domain.shown, name) is None), None)
 
 

@@ -61,3 +61,20 @@ def test_formulas_that_were_never_calculated_get_a_warning(net, tmp_path):
     book.save(path)
     with pytest.warns(UserWarning, match="not been calculated"):
         jtree.read_cases(path, net)
+
+
+def test_a_count_with_a_mark_of_thousands(net, tmp_path):
+    path = tmp_path / "cases.csv"
+    path.write_text("NumCases;depth\n1.500;1\n500;5\n")
+    with pytest.raises(jtree.EvidenceError, match=r"line 2.*'1\.500'.*decimal="):
+        jtree.read_cases(path, net)
+    assert share(net, jtree.read_cases(path, net, decimal=",")) == pytest.approx(0.75)
+    path.write_text("NumCases,depth\n1.500,1\n0.5,5\n")
+    assert share(net, jtree.read_cases(path, net)) == pytest.approx(0.75)
+    path.write_text('NumCases,depth\n"1,500",1\n500,5\n')
+    assert share(net, jtree.read_cases(path, net, decimal=".")) == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("name", ["Num Cases", "num_cases"])
+def test_the_column_of_counts_in_other_spellings(net, name):
+    assert share(net, pd.DataFrame({name: [3, 1], "depth": [1, 5]})) == pytest.approx(0.75)

@@ -29,7 +29,8 @@ from jtree.data.files.layout import Layout
 from jtree.data.files.parquet import MAGIC, ParquetReader
 from jtree.data.files.plain import plain_table
 from jtree.data.files.workbook import MAGICS, WorkbookReader
-from jtree.data.matching import match_columns
+from jtree.data.matching import count_column, match_columns
+from jtree.data.numerals import numbers_in
 from jtree.data.states import ColumnReader
 from jtree.domain.frames import as_frame
 from jtree.domain.variables import Domain
@@ -124,14 +125,17 @@ class CaseFile:
         self._others = [column for column, name in enumerate(names) if name not in observed]
         self._decimal = decimal = layout.decimal or self._reader.decimal
         self._readers = [ColumnReader(domain.state_indexes[v], decimal) for v in self._columns]
-        self._warned = False
+        self._weights, self._warned = layout.weights, False
 
     def share_read(self) -> float:
         """How far the reading has come, from 0 to 1."""
         return self._stored.tell() / self._bytes
 
     def to_pandas(self) -> pd.DataFrame:
-        """All the cases, indexed by their line or row in the file."""
+        """All the cases, indexed by their line or row in the file.
+
+        The column of weights gets decimal points and no other marks.
+        """
         import pandas as pd
 
         if not self._domain.names:
@@ -146,7 +150,26 @@ class CaseFile:
         if not self._others:
             return frame
         rest = pa.concat_tables(others).to_pandas(ignore_metadata=True, integer_object_nulls=True)
-        return pd.concat([rest.set_axis(index), frame], axis=1)
+        rest = rest.set_axis(index)
+        weights = self._weights or count_column(self._domain, list(rest))
+        if list(rest).count(weights) == 1 and not isinstance(self._reader, ParquetReader):
+            rest[weights] = self._plain_numbers(rest[weights])
+        return pd.concat([rest, frame], axis=1)
+
+    def _plain_numbers(self, column: pd.Series) -> pd.Series:
+        """Only the file shows whether 1.500 may be fifteen hundred."""
+        marked = column.str.contains(r",|\.\d{3}(?!\d)").to_numpy(bool)
+        if not marked.any():
+            return column
+        numbers, is_ambiguous = numbers_in(pa.array(column.tolist()), self._decimal)
+        if is_ambiguous.any():
+            row = is_ambiguous.argmax()
+            raise EvidenceError(
+                f"{self._path}: {self._reader.unit} {column.index[row]}, column {column.name!r}: "
+                f"the mark in {column.iloc[row]!r} may be a decimal one or set thousands apart; "
+                "give the file's decimal mark as decimal= or --decimal"
+            )
+        return column.mask(marked & ~np.isnan(numbers), numbers.astype(str))
 
     def __iter__(self) -> Iterator[Part]:
         with _reading(self._path):
