@@ -11,6 +11,9 @@ from jtree.plugin import Cases, Resources
 from jtree.program import Goal, Kind
 from jtree.runtime.solver import MARGINALS
 from jtree_plugins.native import algebra
+from jtree_plugins.native.code import EMPTY_BATCH, encode
+from jtree_plugins.native.constants import convert
+from jtree_plugins.native.tiled.engine import TiledEngine
 from tests.plugins.models import grid, loopy_net, native, tangle
 
 
@@ -109,3 +112,15 @@ def test_the_series_for_logarithms_is_right_to_rounding():
     log = numba.njit(lambda weight: algebra.log(weight))
     weights = [0.0, 5e-324, *np.exp(np.random.default_rng(0).uniform(-740, 709, 500))]
     assert_allclose(list(map(log, weights)), log_of(weights), rtol=5e-16, atol=5e-16)
+
+
+def test_a_mild_case_stays_plain_whatever_lies_beyond_its_tables():
+    """Vectors read past the end of a table, into memory that an earlier case has used."""
+    program = jtree.compile(model := grid(4, 4, 3)).solver.engine.plan(MARGINALS).program
+    constants = convert(encode(program), model.factors, algebra.PLAIN)
+    engine, totals = TiledEngine(program, constants, 1e8), np.empty(1)
+    mild = EMPTY_BATCH._replace(states=np.full((1, 16), -1, np.int32), totals=totals)
+    engine.run(mild._replace(log_weights=np.tile([0.0, -700.0, -700.0], (1, 16))))
+    assert np.isnan(totals[0])
+    engine.run(mild._replace(log_weights=np.full((1, 48), 1e-9)))
+    assert_allclose(totals, jtree.compile(model, "log").log_partition())

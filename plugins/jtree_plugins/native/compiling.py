@@ -65,15 +65,16 @@ def direct(function: Any, *arguments: Any) -> Callable[..., Any]:
     return _machine_code[function]
 
 
-_FRESH_ENTRIES = 2**22
-"""A larger array comes straight from the system, which has cleared it."""
+_CLEARED_ENTRIES = 2**20
 
 
 def aligned(entries: int) -> np.ndarray:
     """Float64 memory that starts on a cache line, and has a spare one after its end.
 
-    Unused lanes read past a table's end, and stray bits there could be slow subnormal numbers.
+    Unused lanes read past a table's end, and stray bits there could be slow subnormal numbers. So
+    the first part, where the small tables lie, is cleared.
     """
-    memory = np.empty(entries + 16) if entries > _FRESH_ENTRIES else np.zeros(entries + 16)
+    memory = np.empty(entries + 16)
+    memory[:_CLEARED_ENTRIES] = 0
     start = -memory.__array_interface__["data"][0] % 64 // 8
     return memory[start : start + entries]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from math import inf
 
@@ -66,6 +67,11 @@ class Engines:
                 code = encode(program)
                 self._tiled.support = find_support(code, stored) if len(self._zeros) else NO_SUPPORT
 
+    @property
+    def row_runner(self) -> Callable[[Batch], None]:
+        """The shortest way to `run` for one row, which a query of microseconds notices."""
+        return self._circuit.run if self._circuit and not self._tiled else self.run
+
     def release(self) -> None:
         """Free the tiled engine's tables, unless there is room for plain and wide ones at once."""
         if self._tiled and 2 * self._tiled.plane_bytes > self._spare_bytes:
@@ -75,11 +81,14 @@ class Engines:
         circuit, tiled = self._circuit, self._tiled
         if len(batch.states) != 1:
             self._run_rows(batch)
-        elif tiled is None or (circuit and circuit.nanoseconds < self._least_tiled(batch)):
-            circuit.run(batch)  # type: ignore[union-attr]
         elif circuit is None:
+            assert tiled is not None
             tiled.run(batch, self._threads)
-        elif tiled.run(batch, self._threads, ceiling=circuit.nanoseconds):
+        elif (
+            tiled is None
+            or circuit.nanoseconds < self._least_tiled(batch)
+            or tiled.run(batch, self._threads, ceiling=circuit.nanoseconds)
+        ):
             circuit.run(batch)
 
     def _least_tiled(self, batch: Batch) -> float:

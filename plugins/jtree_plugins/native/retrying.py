@@ -1,13 +1,13 @@
 """Whether a run should try plain weights first."""
 
-_MOST_SKIPPED = 15
+_MOST_DOUBLINGS = 5
 
 
 class Backoff:
     """Cases that leave the range tend to come together, and each wastes a plain run.
 
-    So after n such runs in a row, the next n - 1 start on wide weights. Threads may race here,
-    which changes the time alone.
+    So after each such run in a row, the next 0, 1, 3 and up to 31 start on wide weights. Threads
+    may race here, which changes the time alone.
     """
 
     def __init__(self) -> None:
@@ -19,5 +19,5 @@ class Backoff:
 
     def record(self, lost: bool) -> None:
         """Note how a plain run ended."""
-        self._skips = min(self.losses, _MOST_SKIPPED) if lost else 0
+        self._skips = 2 ** min(self.losses, _MOST_DOUBLINGS) - 1 if lost else 0
         self.losses = self.losses + 1 if lost else 0

@@ -62,6 +62,7 @@ class NativeRunner:
     def _bind(self, factors: Sequence[Factor]) -> None:
         self._factors = factors
         self._first = self._engines_for(self._algebra) or self._wide()
+        self._run_row = self._first.row_runner
 
     def _wide(self) -> Engines:
         engines = self._engines_for(WIDE_SUM)
@@ -108,8 +109,12 @@ class NativeRunner:
         if backoff.losses and backoff.skips_plain():
             self._run_wide(batch)
             return result
-        self._first.run(batch)
-        total = totals.item() if rows == 1 else totals.min(initial=0)
+        if rows == 1:
+            self._run_row(batch)
+            total = totals.item()
+        else:
+            self._first.run(batch)
+            total = totals.min(initial=0)
         if total != total or backoff.losses:
             self._run_again(batch)
         return result

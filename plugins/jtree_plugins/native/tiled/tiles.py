@@ -82,7 +82,11 @@ class _Tile(Arithmetic):
         self._across, self._spread, self._blocked = (variant & b for b in (ACROSS, SPREAD, BLOCKED))
         left, right, out, plane, self._accumulate, *bounds = function.args
         batches, rows, columns, self._terms = map(self._points, bounds, bounds[1:])
-        origin = _Point(*(self.weights_at(t, plane) for t in (left, right, out)), INTEGER(-1))
+        left, right, out = (self.weights_at(start, plane) for start in (left, right, out))
+        origin = _Point(left, right, out, INTEGER(-1))
+        # If LLVM knew the plain filler, it would multiply first and mask afterwards.
+        unknown = self.code.bitcast(self.code.sitofp(plane, FLOAT), ir.VectorType(FLOAT, 1))
+        self._filler = self.spread(unknown, LANES) if self.is_plain else self.one(LANES)
         if self._blocked:
             self._write_blocked(origin, batches, rows, columns, *_BLOCKS[algebra])
         else:
@@ -133,8 +137,8 @@ class _Tile(Arithmetic):
             yield [self._point(points, index) for index in clipped]
 
     def _at(self, pointers: _Point, point: _Point) -> _Point:
-        moved = map(self.further, pointers[:3], point[:3])
-        return _Point(*moved, self.code.and_(pointers.mask, point.mask))
+        left, right, out = map(self.further, pointers[:3], point[:3])
+        return _Point(left, right, out, self.code.and_(pointers.mask, point.mask))
 
     def _write_sums(self, places: list[_Point]) -> None:
         """All are read before any is written, so a place that repeats does no harm."""
@@ -167,7 +171,7 @@ class _Tile(Arithmetic):
             right = self.load(Cursor(rights[id(place.right)], 0, stride), LANES)
             if self._across:
                 left = self._masked(left, term.mask, self.zero(LANES))
-                right = right if self._spread else self._masked(right, term.mask, self.one(LANES))
+                right = right if self._spread else self._masked(right, term.mask, self._filler)
             elif self.is_plain:  # An unused lane must raise no flag.
                 left = self._masked(left, place.mask, self.zero(LANES))
             products.append(self.times(left, right))
