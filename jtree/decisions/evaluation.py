@@ -86,9 +86,12 @@ class Evaluator:
             decision: len(self._selected.graph.factors) + i for i, decision in enumerate(needs)
         }
 
-    def worths(self, decision: int, choices: Choices) -> np.ndarray:
-        """(settings, options): the expected sum of all utilities."""
-        return self._weigh(decision, choices).worths()[0]
+    def worths(self, choices: Choices) -> dict[int, np.ndarray]:
+        """For each decision, by setting and then option: the expected sum of all utilities."""
+        values = self._run(choices, list(self._outputs.values())).values
+        values = values if isinstance(values, np.ndarray) else values.todense()
+        ends = np.cumsum([count * self._problem.sizes[d] for d, count in self._settings.items()])
+        return dict(zip(self._needs, np.split(_Weights(*values).worths(), ends), strict=False))
 
     def value(self, choices: Choices) -> float:
         """The expected utility of a strategy."""

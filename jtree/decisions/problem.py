@@ -25,7 +25,8 @@ class Problem:
     ) -> None:
         diagram.validate()
         self.options = options
-        self._graph = diagram.to_bayes_net().to_factor_graph()
+        self._net = diagram.to_bayes_net()
+        self._graph = self._net.to_factor_graph()
         self.domain = self._graph.domain()
         self._scopes, number = self._graph.scopes(self.domain), self.domain.numbers.__getitem__
         encoder = Encoder(self.domain)
@@ -94,14 +95,32 @@ class Problem:
         """The findings, and the CPTs that bear on them, on a utility or on `wanted`."""
         pending = [*wanted, *self.weighed, *(v for scope, _ in self.utilities for v in scope)]
         needed = {*pending, *(v for v, state in enumerate(self.states) if state >= 0)}
-        for variable in (pending := list(needed)):
-            pending += set(self.parents[variable]) - needed
-            needed.update(self.parents[variable])
         factors = [Factor(axes([v], self.sizes), logs, True) for v, logs in self.weighed.items()]
+        absent = set()
+        for variable in (pending := list(needed)):
+            parents = self.parents[variable]
+            if split := self._split(variable):
+                absent.add(variable)
+                parents = tuple(parent for scope, _ in split for parent in scope)
+                factors += (Factor(*self._restricted(*table)) for table in split)
+            pending += set(parents) - needed
+            needed.update(parents)
         for factor, scope in zip(self._graph.factors, self._scopes, strict=True):
-            if scope[-1] in needed:
+            if scope[-1] in needed and scope[-1] not in absent:
                 factors.append(Factor(*self._restricted(scope, factor.values), factor.log))
         return factors
+
+    def _split(self, variable: int) -> list[tuple[Scope, np.ndarray]]:
+        """For an absent finding, a weight for the leak and for each cause. Otherwise nothing."""
+        if (state := self.states[variable]) < 0:
+            return []
+        if isinstance(family := self._net.family(self.domain.names[variable]), Factor):
+            return []
+        effects, leak, outcomes, _ = family.combination()
+        if state in outcomes[1:]:
+            return []
+        scopes = [(), *((self.domain.numbers[parent],) for parent in family.parents)]
+        return list(zip(scopes, (np.array(t[..., 0]) for t in (leak, *effects)), strict=True))
 
     def _restricted(self, scope: Scope, values: Any) -> tuple[Scope, Any]:
         """A table at the observed states, with no axis of one state."""

@@ -94,7 +94,7 @@ class Strategy:
         """
         policy, number = self.policy(decision), self._number(decision)
         if number in self._needs:
-            worths = self._evaluator.worths(number, self._choices).reshape(policy.values.shape)
+            worths = self._worths[number].reshape(policy.values.shape).copy()
         else:
             worths = np.where(policy.values, self.expected_utility, np.nan)
         return Table(policy.variables, policy.states, worths, policy.legend)
@@ -110,8 +110,8 @@ class Strategy:
         return self._diagram.to_bayes_net({name: self.policy(name) for name in self.decisions})
 
     @cached_property
-    def _evaluator(self) -> Evaluator:
-        return Evaluator(self._problem, self._needs)
+    def _worths(self) -> dict[int, np.ndarray]:
+        return Evaluator(self._problem, self._needs).worths(self._choices)
 
     def _number(self, decision: Label) -> int:
         if (number := self._problem.domain.variable(decision)) not in self._problem.known:

@@ -1,4 +1,5 @@
 import json
+import pickle
 from itertools import pairwise
 
 import numpy as np
@@ -185,3 +186,29 @@ def test_the_command(tmp_path):
 def test_published_optima(name, forgetting, published):
     strategy = jtree.solve(jtree.load(DATA / "decisions" / name), forgetting=forgetting)
     assert strategy.expected_utility == pytest.approx(published, abs=5e-5)
+
+
+def test_a_strategy_can_be_pickled_after_it_was_printed():
+    strategy = jtree.solve(oil_wildcatter())
+    printed = str(strategy)
+    assert str(pickle.loads(pickle.dumps(strategy))) == printed
+
+
+def test_absent_findings_do_not_tie_their_causes_together():
+    generator, diagram = np.random.default_rng(0), jtree.InfluenceDiagram()
+    causes, findings = [f"c{i}" for i in range(60)], [f"f{i}" for i in range(30)]
+    for name in [*causes, *findings]:
+        diagram.add_variable(name, ["no", "yes"])
+    for cause in causes:
+        diagram.add_cpt(cause, [0.8, 0.2])
+    for finding in findings:
+        parents = ["c0", *generator.choice(causes[1:], 19, replace=False).tolist()]
+        diagram.add_noisy_or(finding, dict.fromkeys(parents, 0.05), leak=0.01)
+    case = dict.fromkeys(findings[1:], "no") | {"f1": "yes", "c1": "yes"}
+    joint = jtree.compile(diagram.to_bayes_net()).joint(["f0", "c0"], case).values
+    payoffs = np.array([[0, -100], [-7, -10]])
+    diagram.add_decision("treat", ["no", "yes"], ["f0"])
+    diagram.add_utility("health", payoffs, ["treat", "c0"])
+    strategy, worths = jtree.solve(diagram, case), joint @ payoffs.T
+    assert strategy.expected_utility == pytest.approx(worths.max(axis=1).sum())
+    assert_allclose(strategy.utilities("treat").values, worths / joint.sum(axis=1, keepdims=True))
