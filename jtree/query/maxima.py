@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import inf, log
 
 import numpy as np
 
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
-from jtree.models import FactorGraph
+from jtree.models import Factor, FactorGraph
 from jtree.program import Goal, Kind
 from jtree.runtime.engine import MAX, SUM
 from jtree.runtime.solver import BEST, LOG_MARGINALS, GraphSolver, Solver
@@ -31,7 +32,7 @@ class Maxima:
 
     def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
         """Each row's best states. None stands for all variables. An impossible row weighs -inf."""
-        goal, semiring = self._goal(variables)
+        goal, semiring = self._goal(variables, cases)
         ranks = np.zeros((1, self.solver.choices(goal, semiring)))
         ranked = Cases(cases.states, cases.log_weights, None, ranks)
         result = self.solver.run(goal, ranked, semiring)
@@ -52,7 +53,7 @@ class Maxima:
         choice's gap. So every assignment has one predecessor, which is at least as good. Each
         round traces all the successors that could still be among the k best.
         """
-        solver, (goal, semiring) = self.solver, self._goal(variables)
+        solver, (goal, semiring) = self.solver, self._goal(variables, case)
         choices = solver.choices(goal, semiring)
         most = MAX_RANKED_CELLS // max(1, len(solver.domain.names) + choices)
         if k > most and self._log_count(variables, case) > log(most):
@@ -82,10 +83,29 @@ class Maxima:
         losses = np.maximum.accumulate(all_losses[leaders])
         return result.totals.item() - losses, np.concatenate(all_states)[leaders]
 
-    def _goal(self, variables: Sequence[int] | None) -> tuple[Goal, str]:
-        if variables is None or len(variables) == len(self.solver.domain.names):
+    def _goal(self, variables: Sequence[int] | None, cases: Cases) -> tuple[Goal, str]:
+        if variables is None or self._settle_the_rest(variables, cases):
             return BEST, MAX
         return Goal(Kind.MARGINAL_MAP, tuple(sorted(variables))), SUM
+
+    def _settle_the_rest(self, variables: Sequence[int], cases: Cases) -> bool:
+        """Whether these leave one state for each other variable, as basic events do for gates.
+
+        Then every sum has one term, and the tree need not keep sums before maxima. Without a
+        tree for the whole, the sums are kept, since they let barren variables be dropped.
+        """
+        if len(variables) == len(self.solver.domain.names):
+            return True
+        if self.solver.deferred or not self._functions:
+            return False
+        rest = np.flatnonzero((cases.states < 0).any(axis=0)).tolist()
+        return self._functions.union(variables).issuperset(rest)
+
+    @cached_property
+    def _functions(self) -> frozenset[int]:
+        """The variables that their parents determine."""
+        factors, scopes = self.solver.factors, self.solver.scopes
+        return frozenset([s[-1] for f, s in zip(factors, scopes, strict=True) if _is_function(f)])
 
     def _log_count(self, variables: Sequence[int] | None, case: Cases) -> float:
         """At most the log of the number of possible assignments. It is exact for all variables."""
@@ -100,6 +120,15 @@ class Maxima:
         allowed = None if logs is None else np.where(logs > -inf, 0.0, -inf)
         summed = () if variables is None else np.delete(solver.domain.sizes, variables)
         return counter.log_partition(Cases(case.states, allowed)) - np.log(summed).sum()
+
+
+def _is_function(factor: Factor) -> bool:
+    """Whether it is a CPT with one possible state in each row."""
+    if factor.child is None or factor.log:
+        return False
+    values = factor.values
+    possible = np.count_nonzero(values.data if factor.is_sparse else values)
+    return bool(possible * values.shape[-1] == values.size)
 
 
 def _rounded(losses: np.ndarray) -> np.ndarray:

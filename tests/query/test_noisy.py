@@ -218,3 +218,25 @@ def test_a_factor_graph_of_chains_refuses_what_they_would_change():
         with pytest.raises(jtree.ModelError, match="full_tables=True"):
             query()
     assert jtree.compile(net.to_factor_graph(full_tables=True)).evaluate("count") == 2**13
+
+
+@pytest.mark.parametrize("inputs", [4, 20])
+def test_the_likeliest_failures_of_a_fault_tree(inputs):
+    tree, events = jtree.BayesNet(), [f"e{index}" for index in range(5 * 4 * inputs)]
+    chances = np.random.default_rng(0).uniform(0.001, 0.01, len(events))
+    for event, chance in zip(events, chances, strict=True):
+        tree.add_variable(event, 2)
+        tree.add_cpt(event, [1 - chance, chance])
+    level = events
+    for depth, width in enumerate([inputs, 4, 5]):
+        groups = {f"g{depth} {at}": level[at : at + width] for at in range(0, len(level), width)}
+        for gate, parents in groups.items():
+            tree.add_variable(gate, 2)
+            tree.add_gate(gate, "or", parents)
+        level = list(groups)
+    compiled, failed, order = jtree.compile(tree), {level[0]: 1}, chances.argsort()[::-1][:3]
+    best = compiled.top_k(3, failed, variables=events)
+    assert [[e for e in events if b.assignment[e]] for b in best] == [[events[i]] for i in order]
+    logs = np.log1p(-chances).sum() + np.log(chances / (1 - chances))[order]
+    assert [b.log_weight for b in best] == pytest.approx(logs)
+    assert compiled.marginal_map(events, failed).assignment == best[0].assignment

@@ -39,7 +39,7 @@ class NoisyMaxima(Maxima):
         self._network = Network(self._plain.numbered, self._plain.families)
 
     def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
-        if solver := self._solver_for(chosen := self._chosen(variables)):
+        if solver := self._solver_for(chosen := self._chosen(variables, cases)):
             return Maxima(solver).best(chosen, solver.adopt(cases))
         totals = self.solver.run(TOTAL, cases).totals
         states = np.zeros((len(totals), len(self._plain.domain.sizes)), np.int32)
@@ -49,7 +49,7 @@ class NoisyMaxima(Maxima):
         return totals, states
 
     def top_k(self, variables: Sequence[int] | None, k: int, case: Cases) -> Ranked:
-        if solver := self._solver_for(chosen := self._chosen(variables)):
+        if solver := self._solver_for(chosen := self._chosen(variables, case)):
             return Maxima(solver).top_k(chosen, k, solver.adopt(case))
         self.solver.run_possible(TOTAL, case)
         return self._search(chosen, k, case)[1:]
@@ -81,10 +81,11 @@ class NoisyMaxima(Maxima):
                 at_once = -(-len(forced) // 8)
         return values[asked]
 
-    def _chosen(self, variables: Sequence[int] | None) -> Scope | None:
-        return (
-            None if variables is None or len(variables) == len(self._visible) else tuple(variables)
-        )
+    def _chosen(self, variables: Sequence[int] | None, cases: Cases) -> Scope | None:
+        if variables is None or len(variables) == len(self._visible):
+            return None
+        is_all = self._levels_are_settled and self._settle_the_rest(variables, cases)
+        return None if is_all else tuple(variables)
 
     def _small_solver(self, chosen: Scope | None) -> Solver | None:
         """One whose tree can sum the rest first: on chains, or else on full tables."""
