@@ -140,7 +140,7 @@ def _plain_header(domain: Domain, tables: Mapping[str, Rows], is_first: bool) ->
 def _line_of_names(rows: Rows) -> int:
     seen = Counter(cell for cells in rows.values() for cell in enumerate(cells))
     filled = {line: sum(map(bool, cells)) for line, cells in rows.items()}
-    above, most = [], max(filled.values())
+    above, most = list[int](), max(filled.values())
     for line, cells in rows.items():
         is_numbering = len(cells) > 2 and cells == list(map(str, range(len(cells))))
         if 2 * filled[line] > most and (above or not is_numbering):
