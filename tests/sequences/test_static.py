@@ -97,7 +97,7 @@ def test_changing_gaps_share_one_loop():
     series = (compiled.reader.read(window, None) for window in windows)
     (_, is_stepped), *later = (compiled.choose(Kind.MARGINALS, each, [2]) for each in series)
     assert is_stepped  # A first question waits for no machine code.
-    assert len(set(later[3:])) == 1
+    assert len(set(later[5:])) == 1
     long = compiled.reader.read({"heat": [35] * 10}, None)
     assert compiled.choose(Kind.MARGINALS, long, [2], runs=10**9)[0].known == {3}
 

@@ -85,9 +85,9 @@ class CompiledNet:
             by_steps += costs.LOOP_LOWERING_SECONDS
         lost = self._stepped.get(general, 0.0)
         # One pattern after another is a sign of many more.
-        lost += runs * by_steps * (costs.REPEATS if lost and not spent else 1)
+        lost += runs * by_steps * (costs.EXPECTED_RUNS if lost and not spent else 1)
         self._stepped[general], by_general = lost, inf
-        if lost >= self._writing_seconds and (self._spent or runs == 1):
+        if lost >= self._writing_seconds:
             by_general = batch.steps * self._general_seconds(general, kind)
         if len(self._spent) > costs.KEPT_PATTERNS:
             self._spent = {}
