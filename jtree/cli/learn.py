@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain, count
 from typing import Any
+from unicodedata import normalize
 
 import click
 
@@ -14,7 +17,7 @@ from jtree.cli.options import CaseSource, cases_options, json_option, protect
 from jtree.cli.printing import print_json, print_text
 from jtree.domain.labels import Label, nearest
 from jtree.domain.variables import Domain
-from jtree.errors import EvidenceError
+from jtree.errors import EvidenceError, FormatError
 from jtree.formats import WRITABLE
 from jtree.models import BayesNet
 from jtree.query import triangulate
@@ -72,12 +75,12 @@ def command(
     steering["forbidden"] = [_arc(text, columns, "--forbidden") for text in forbidden]
     try:
         steering["bins"] = _bins(bins, columns)
-        check_output(_without_arcs(frame, steering["bins"]), output, to)
+        needs_identifiers = _needs_identifiers(frame, steering["bins"], output, to)
         result = learn_structure(frame, **steering)
     except EvidenceError as error:
         advice = str(error).replace("leave it out", "leave it out with --ignore")
         raise EvidenceError(f"{cases.path}: {advice}") from None
-    net = result.model
+    net = _with_identifiers(result.model) if needs_identifiers else result.model
     save(net, output, to)
     arcs = [[parent, child] for child in net.variables for parent in net.parents(child)]
     counts = {"rows": len(frame), "variables": len(net.variables), "arcs": len(arcs)}
@@ -86,15 +89,54 @@ def command(
         scores = {name: getattr(result, name) for name in ("log_likelihood", "bic", "converged")}
         print_json(counts | scores | {"arcs": arcs})
         return
-    for name, count in counts.items():
-        print_text(f"{name:16}{count:,}")
+    for name, number in counts.items():
+        print_text(f"{name:16}{number:,}")
     print_text(f"log likelihood  {result.log_likelihood:.8g}")
     print_text(f"BIC             {result.bic:.8g}")
 
 
-def _without_arcs(frame: Any, bins: Any) -> BayesNet:
-    with warnings.catch_warnings(action="ignore"):  # `learn_structure` gives the same ones.
-        return BayesNet.from_data(frame, bins=bins)
+def _needs_identifiers(frame: Any, bins: Any, output: str, to: str | None) -> bool:
+    """Whether the format cannot hold the names as they are. Any other fault shows now."""
+    with warnings.catch_warnings(action="ignore"):  # The real run gives the same ones.
+        net = BayesNet.from_data(frame, bins=bins)
+        with suppress(FormatError):
+            check_output(net, output, to)
+            return False
+        check_output(_with_identifiers(net), output, to)
+    warnings.warn(
+        f"{output}: this format cannot hold some names, so they become identifiers and are kept as "
+        "titles; a .jtree file holds any name",
+        stacklevel=1,
+    )
+    return True
+
+
+def _with_identifiers(net: BayesNet) -> BayesNet:
+    net = net.copy()
+    for name, states in list(net.variables.items()):
+        texts = [state for state in states if isinstance(state, str) and name not in net.scales]
+        if renamed := _identifiers(texts):
+            net.rename_states(name, renamed)
+            net.metadata[name]["state_titles"] = list(map(str, states))
+    renamed = _identifiers(list(net.variables))
+    net.rename(renamed)
+    for old, new in renamed.items():
+        net.metadata[new]["title"] = old
+    return net
+
+
+def _identifiers(names: Sequence[Label]) -> dict[Label, Label]:
+    """Distinct new names for those that are not ASCII words."""
+    renamed: dict[Label, Label] = {}
+    taken = set(names)
+    for name in names:
+        plain = normalize("NFKD", str(name)).encode("ascii", "ignore").decode()
+        word = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W+", "_", plain).strip("_"))
+        if word != name:
+            numbered = (f"{word}_{number}" for number in count(2))
+            renamed[name] = next(new for new in chain([word], numbered) if new not in taken)
+            taken.add(renamed[name])
+    return renamed
 
 
 def _column(name: str, columns: Sequence[Label], option: str) -> str:

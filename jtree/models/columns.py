@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from math import floor, inf, log10
 from numbers import Integral, Real
 from typing import Any
+from unicodedata import normalize
 
 import narwhals as nw
 import numpy as np
@@ -79,6 +80,8 @@ def _add_column(model: Model, name: Label, column: nw.Series[Any], rule: Any, ow
         raise EvidenceError(f"the column {name!r} cannot have bins: {text!r:.100} is no number")
     if is_categorical and not is_binned:
         numbers = None
+    elif numbers is None and len(values) > FEW_VALUES:
+        _check_not_mostly_numbers(name, values)
     is_whole = numbers is not None and bool(
         (np.isfinite(numbers) & (numbers == numbers.round())).all()
     )
@@ -142,14 +145,16 @@ def _check_not_id(name: Label, numbers: np.ndarray | None, is_whole: bool) -> No
         warnings.warn(f"{cause}, or give it bins of its own", stacklevel=_USER_FRAME + 1)
 
 
+def _check_not_mostly_numbers(name: Label, values: Any) -> None:
+    texts = [value for value in values if _number(value, spelt=True) is None]
+    if len(texts) < len(values) / 10:
+        raise EvidenceError(
+            f"the column {name!r} holds numbers, and also {texts[0]!r:.100}; correct or empty "
+            "that cell, or make the column categorical"
+        )
+
+
 def _states(name: Label, values: Any, is_sorted: bool) -> list[Label]:
-    if len(values) > FEW_VALUES and not is_sorted:
-        texts = [value for value in values if _number(value, spelt=True) is None]
-        if 0 < len(texts) < len(values) / 10:
-            raise EvidenceError(
-                f"the column {name!r} holds numbers, and also {texts[0]!r:.100}; correct or empty "
-                "that cell, or make the column categorical"
-            )
     if len(values) > MAX_COLUMN_STATES:
         raise EvidenceError(
             f"the column {name!r} has {len(values):,} different values, and the limit is "
@@ -165,7 +170,7 @@ def state_label(value: Any) -> Label:
         return as_label(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return int(value)
-    return str(value).strip()
+    return normalize("NFC", str(value).strip())
 
 
 def _sort_key(label: Label) -> tuple[bool, float, str]:

@@ -45,6 +45,14 @@ def test_the_command_agrees_with_python():
     assert posterior["yes"] > 0.8
 
 
+def test_names_that_the_format_cannot_hold_become_titles():
+    result = learn("-o net.xdsl", CASES.replace("mm", "fall (mm)").replace("wet", "very wet"))
+    net = jtree.load("net.xdsl")
+    assert "become identifiers" in result.stderr
+    assert net.metadata["fall_mm"]["title"] == "fall (mm)"
+    assert jtree.compile(net).marginals("rain", {"lawn": "very wet"})["rain"]["yes"] > 0.8
+
+
 def test_an_id_is_refused_until_it_is_ignored():
     text = "\n".join(["id,rain,mm,lawn", *(f"{n},{row}" for n, row in enumerate(ROWS))])
     assert "'id' looks like an id" in learn("-o net.bif", text).stderr
@@ -94,6 +102,7 @@ def test_files_as_users_save_them(text):
         ("\n".join(ROWS), "line 1: this looks like a case"),
         ("Garden,log,sheet\n" + CASES, "this line or line 2 is the header"),
         ("a;b\n1.500;x\n2;x\n", "line 2, column 'a': '1.500' may be 1.5 or 1500"),
+        (CASES.replace("lawn", "lawn\n,mm/h,"), "line 2, column 'mm': only 'mm/h' is no number"),
         ("a,a\n1,2\n", "two columns are named 'a'"),
         ("", "the table is empty"),
     ],
@@ -101,6 +110,10 @@ def test_files_as_users_save_them(text):
 def test_doubtful_files(text, message):
     with pytest.raises(jtree.Error, match=message):
         read(text)
+
+
+def test_spaces_between_thousands():
+    assert read("a;b\n1\xa0234,5;x\n2 000 000;x\n")["a"].tolist() == [1234.5, 2e6]
 
 
 def test_options_settle_doubts():

@@ -17,6 +17,8 @@ from jtree.domain.cells import MISSING_TEXTS
 from jtree.errors import FormatError
 from jtree.models.columns import FEW_VALUES
 
+_THOUSANDS_SPACE = r"[\p{Zs}'](\d{3})\b"
+
 _INDEXES = ("", "__index_level_0__")
 """The names under which pandas and R save the names of rows."""
 
@@ -70,10 +72,17 @@ def _cases_only(texts: pd.DataFrame) -> pd.DataFrame:
 def _typed(column: pd.Series, decimal: str | None) -> Any:
     """Numbers if every cell spells one, and otherwise labels."""
     texts, codes = column.cat.categories, column.cat.codes.to_numpy()
-    cells = pa.array(texts, pa.string())
+    cells = pc.replace_substring_regex(pa.array(texts, pa.string()), _THOUSANDS_SPACE, r"\1")
     by_point, by_comma = read_numbers(cells, ".", ","), read_numbers(cells, ",", ".")
     fits_point, fits_comma = not np.isnan(by_point).any(), not np.isnan(by_comma).any()
     if not (fits_point or fits_comma):
+        is_word = np.isnan(by_point) & np.isnan(by_comma)
+        words = np.flatnonzero(is_word[codes] & (codes >= 0))
+        if words.tolist() == [0] and len(codes) > FEW_VALUES and len(texts) > 1:
+            raise FormatError(
+                f"{column.index.name} {column.index[0]}, column {column.name!r}: only "
+                f"{texts[codes[0]]!r:.60} is no number; if this row gives units, remove it"
+            )
         is_few = len(texts) <= FEW_VALUES  # Many labels stay text, which `from_data` checks.
         return column.cat.reorder_categories(sorted(texts)) if is_few else column.astype(object)
     if fits_point and fits_comma and decimal in (None, IN_DOUBT):

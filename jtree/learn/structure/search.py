@@ -26,6 +26,9 @@ from jtree.structure import Effort
 _AUTO_FACTOR, _AUTO_FACTOR_BOUNDED, _AUTO_SECONDS = 4.0, 12.0, 0.003
 """The effort "auto" is so many times the greedy start, and so many nominal seconds more."""
 
+_AUTO_MOST_SECONDS = 10.0
+"""But after the greedy start it takes no more than this."""
+
 _HEAD_START = 0.25
 """The share of the effort by which the clock may run ahead of the nominal time, unheeded."""
 
@@ -73,7 +76,7 @@ class Search:
         first, score, variables = self._spent(), best, self._in_turn()
         if effort == "auto":
             factor = _AUTO_FACTOR_BOUNDED if self._limits.width else _AUTO_FACTOR
-            nominal, heat = (factor - 1) * first + _AUTO_SECONDS, 0.0
+            nominal, heat = min((factor - 1) * first + _AUTO_SECONDS, _AUTO_MOST_SECONDS), 0.0
         else:
             nominal, heat = float(effort), _HEAT * self._typical_worth()
         for moves in count() if nominal else ():
