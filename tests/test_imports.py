@@ -12,7 +12,7 @@ import jtree.testing
 ROOT = Path(__file__).parent.parent
 
 LAYERS = [
-    "collector errors limits progress jit",
+    "arrays collector errors limits progress jit",
     "floats",
     "domain files",
     "display",

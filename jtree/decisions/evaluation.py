@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.contract import Result
 from jtree.decisions.problem import Problem
 from jtree.decisions.relevance import Needs, downstream
@@ -88,8 +89,7 @@ class Evaluator:
 
     def worths(self, choices: Choices) -> dict[int, np.ndarray]:
         """For each decision, by setting and then option: the expected sum of all utilities."""
-        values = self._run(choices, list(self._outputs.values())).values
-        values = values if isinstance(values, np.ndarray) else values.todense()
+        values = dense(self._run(choices, list(self._outputs.values())).values)
         ends = np.cumsum([count * self._problem.sizes[d] for d, count in self._settings.items()])
         return dict(zip(self._needs, np.split(_Weights(*values).worths(), ends), strict=False))
 
@@ -134,8 +134,7 @@ class Evaluator:
         return found
 
     def _weigh(self, decision: int, choices: Choices, **how: Any) -> _Weights:
-        values = self._run(choices, [self._outputs[decision]], **how).values
-        values = values if isinstance(values, np.ndarray) else values.todense()
+        values = dense(self._run(choices, [self._outputs[decision]], **how).values)
         shape = self._settings[decision], self._problem.sizes[decision]
         return _Weights(*values.reshape(3, -1, *shape))
 

@@ -15,6 +15,7 @@ from math import exp, prod
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.decisions.problem import Problem
 from jtree.decisions.relevance import Needs
 from jtree.decisions.selectors import with_selectors
@@ -52,8 +53,7 @@ def solve_in_order(problem: Problem, needs: Needs) -> tuple[float, Choices]:
     goal = Goal(Kind.OPTIONS, (*needs, root), log=True)
     result = engine.runner(goal).run(Cases(np.full((1, len(graph.sizes)), -1, np.int32)))
     problem.check_possible(result.totals.item())
-    program, values = engine.plan(goal).program, result.values[0]
-    values = values if isinstance(values, np.ndarray) else values.todense()
+    program, values = engine.plan(goal).program, dense(result.values[0])
     layouts = [output.scope for output in program.outputs]
     ends = [0, *accumulate(map(program.size, layouts))]
     *tables, whole = [values[start:stop] for start, stop in pairwise(ends)]

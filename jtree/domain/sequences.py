@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
 from itertools import accumulate, pairwise
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-
-from jtree.errors import ModelError
 
 
 def starts_of(lengths: Iterable[int]) -> np.ndarray:
@@ -26,16 +23,6 @@ def place(starts: np.ndarray, step: int) -> str:
     sequence = int(starts.searchsorted(step, side="right")) - 1
     within = f" of sequence {sequence}" if len(starts) > 2 else ""
     return f"position {step - starts[sequence]}{within}"
-
-
-def check_count(value: object, name: str) -> None:
-    if not (isinstance(value, Integral) and int(value) >= 0):
-        raise ModelError(f"{name} must be a whole number, 0 or more, not {value!r}")
-
-
-def check_amount(value: object, name: str) -> None:
-    if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
-        raise ModelError(f"{name} must be a finite number, 0 or more, not {value!r}")
 
 
 def is_series(value: object) -> bool:

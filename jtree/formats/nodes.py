@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import isfinite, prod
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.domain.arcs import parents_first
 from jtree.domain.labels import Label
 from jtree.domain.legend import state_titles
 from jtree.domain.scales import Scale
@@ -223,15 +224,10 @@ class Draft:
         )
 
 
-def parents_first(nodes: Sequence[Node]) -> Iterator[Node]:
+def nodes_downward(nodes: Sequence[Node]) -> list[Node]:
     """The nodes in their order, but each after its parents."""
-    unplaced = {node.name: node for node in nodes}
-    waiting = list(reversed(nodes))
-    while waiting:
-        if missing := [unplaced[parent] for parent in waiting[-1].parents if parent in unplaced]:
-            waiting += reversed(missing)
-        elif node := unplaced.pop(waiting.pop().name, None):
-            yield node
+    named = {node.name: node for node in nodes}
+    return [named[name] for name in parents_first(named, lambda name: named[name].parents)]
 
 
 def _utilities(model: Any) -> Mapping[Label, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.domain.labels import Label, LabelIndex
 from jtree.errors import ModelError
 from jtree.models.base import Model, as_axes
@@ -277,8 +278,7 @@ class ConditionalModel(Model):
             return factor.values
         table = aligned_rows(table, scope, self._states, owner, log)
         labels = [self._states[name] for name in scope]
-        values = checked_distributions(table, self.shape(scope, owner), owner, log, labels)
-        return values if isinstance(values, np.ndarray) else values.todense()
+        return dense(checked_distributions(table, self.shape(scope, owner), owner, log, labels))
 
 
 def _is_probability(value: Any) -> bool:

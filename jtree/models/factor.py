@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.domain.labels import Label
 from jtree.floats import log_of, standard_arithmetic
 from jtree.models.checks import ROUNDING, has_mask, read_only, shaped
@@ -55,7 +56,7 @@ class Factor(NamedTuple):
 
     def dense_log_values(self) -> np.ndarray:
         """Every log weight. The caller answers for the size of a sparse factor."""
-        return self.log_values().todense() if self.is_sparse else self.log_values()
+        return dense(self.log_values())
 
     def renamed(self, new: Callable[[Label], Label]) -> Factor:
         """The same numbers, with each variable under the name that `new` gives it."""

@@ -5,12 +5,13 @@ The compiler depends on this package and not the reverse, so it comes in through
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from jtree.domain.arcs import ancestors
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.floats import log_of
@@ -32,7 +33,7 @@ def log_prior(net: ConditionalModel, name: Label) -> np.ndarray:
     """The log of a variable's marginal with nothing observed. Only its ancestors need CPTs."""
     if not net.parents(name) and isinstance(root := net.family(name), Factor):
         return root.dense_log_values()
-    part = _part(net, _ancestors(net, [name], lambda _: True))
+    part = _part(net, ancestors([name], net.parents))
     compiled = _compile(part, once=True)
     logs = log_of(compiled.marginals([name]).to_numpy())
     for state in np.flatnonzero(logs < -LOG_RANGE):  # It may be too small for a float64.
@@ -53,8 +54,8 @@ def check_unreachable(net: ConditionalModel, child: Label) -> None:
         return not isinstance(family, Factor) or family.log_values().min() == -np.inf
 
     parents = net.parents(child)
-    ancestors = _ancestors(net, parents, has_zeros)
-    nearest = list(islice(ancestors, _FIRST_ANCESTORS))
+    upstream = ancestors(parents, net.parents, has_zeros)
+    nearest = list(islice(upstream, _FIRST_ANCESTORS))
     while True:
         part = _part(net, nearest, parents)
         marked = [name for name in [*nearest, child] if name in net.undefined_rows]
@@ -62,7 +63,7 @@ def check_unreachable(net: ConditionalModel, child: Label) -> None:
         compiled = _compile(part, once=True)
         if compiled.log_probability(evidence) == -np.inf:
             return
-        if not (further := list(islice(ancestors, 3 * len(nearest)))):
+        if not (further := list(islice(upstream, 3 * len(nearest)))):
             break
         nearest += further
     row = compiled.marginal_map(parents, evidence).assignment if parents else {}
@@ -80,18 +81,6 @@ def _add_mark(part: ConditionalModel, net: ConditionalModel, name: Label) -> str
     part.add_variable(mark, 2)
     part.add_cpt(mark, np.column_stack([~rows, rows]), net.parents(name))
     return mark
-
-
-def _ancestors(
-    net: ConditionalModel, names: Iterable[Label], matters: Callable[[Label], bool]
-) -> Iterator[Label]:
-    """These variables and their ancestors, nearest first, as far as they all matter."""
-    queue = list(names)
-    seen = set(queue)
-    for name in filter(matters, queue):
-        yield name
-        queue += [parent for parent in net.parents(name) if parent not in seen]
-        seen.update(net.parents(name))
 
 
 def _part(net: ConditionalModel, names: Iterable[Label], others: Iterable[Label] = ()) -> Any:

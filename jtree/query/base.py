@@ -176,9 +176,3 @@ def intervenable(model: Model) -> BayesNet:
             "what; to observe a state, pass it as evidence"
         )
     return model
-
-
-def as_count(value: object, name: str) -> int:
-    if not (isinstance(value, int | np.integer) and value >= 0):
-        raise EvidenceError(f"{name} must be a whole number, 0 or more, not {value!r}")
-    return int(value)

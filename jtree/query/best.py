@@ -8,10 +8,12 @@ from math import inf
 from operator import getitem
 from typing import Any
 
+from jtree.domain.arguments import check_count
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.domain.variables import Names
-from jtree.query.base import Interventions, Queries, as_count
+from jtree.errors import EvidenceError
+from jtree.query.base import Interventions, Queries
 from jtree.query.explanation import Explanation
 from jtree.query.maxima import Ranked
 from jtree.query.results import Marginals
@@ -67,7 +69,7 @@ class BestQueries(Queries):
         this = self.do(do) if do else self
         asked = None if variables is None else self.domain.variables(variables)
         case = this._encode(evidence, likelihood)
-        if not as_count(k, "k"):
+        if not check_count(k, "k", error=EvidenceError):
             return []
         return this._explanations(asked, this._maxima.top_k(asked, int(k), case), case)
 

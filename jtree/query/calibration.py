@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.display import Displayed, Sheet, probability
 from jtree.display.tables import MAX_ROWS, left_out
 from jtree.domain.evidence import Evidence
@@ -149,8 +150,7 @@ class Calibration(Displayed):
 
 
 def _some(table: Table) -> str:
-    values = table.values.reshape(-1)[:_SHOWN_ENTRIES]
-    shown = values if isinstance(values, np.ndarray) else values.todense()
+    shown = dense(table.values.reshape(-1)[:_SHOWN_ENTRIES])
     return " ".join(map(probability, shown)) + " ..." * (table.values.size > _SHOWN_ENTRIES)
 
 

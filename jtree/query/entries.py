@@ -5,11 +5,10 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import inf
-from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense, finite
 from jtree.contract import Result
 from jtree.domain.cases import Cases
 from jtree.domain.variables import Domain
@@ -40,7 +39,7 @@ class Entries:
     @cached_property
     def dense_starts(self) -> list[int]:
         """As `starts`, for an answer that is dense even if the model is sparse."""
-        return starts(self.solver, self.scopes, self.domain, dense=True)
+        return starts(self.solver, self.scopes, self.domain, always_dense=True)
 
     @cached_property
     def log_weights(self) -> np.ndarray:
@@ -81,11 +80,3 @@ class Entries:
         if factor.child is not None:
             name = f"P({' | '.join(filter(None, [settings[-1], ', '.join(settings[:-1])]))})"
         return "log " * factor.given_in_logs + name, self._given.item(position)
-
-
-def dense(values: Any) -> np.ndarray:
-    return np.asarray(values.todense() if hasattr(values, "todense") else values)
-
-
-def finite(log_weights: np.ndarray) -> np.ndarray:
-    return np.where(log_weights > -inf, log_weights, 0.0)

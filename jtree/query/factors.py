@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense, finite
 from jtree.contract import Result
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.models import BayesNet
 from jtree.program.steps import Scope
 from jtree.query.base import Interventions, Queries
-from jtree.query.entries import Entries, dense, finite
+from jtree.query.entries import Entries
 from jtree.query.noisy_entropy import mean_log_probability
 from jtree.query.posteriors import joint
 from jtree.query.results import FactorTables

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.display import Displayed, Sheet
 from jtree.display.tables import MAX_ROWS, MAX_SHOWN_STATES, left_out
 from jtree.domain.cases import Cases
@@ -161,8 +162,6 @@ def _propagate(
     wanted = np.array([n * len(place) + i for n in (1, 2) for i in range(len(edges))], np.int64)
     values = runner.run(Cases(np.full((1, len(own_sizes)), -1, np.int32), None, wanted)).values[0]
     lengths = 2 * [sizes[min(edge)] for edge in edges]
-    tables = np.split(
-        values if isinstance(values, np.ndarray) else values.todense(), np.cumsum(lengths)
-    )
+    tables = np.split(dense(values), np.cumsum(lengths))
     back = [(edge[::-1], table) for edge, table in zip(edges, tables[len(edges) :], strict=False)]
     return dict([*zip(edges, tables, strict=False), *reversed(back)])

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.contract import Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
@@ -69,9 +70,8 @@ class PosteriorQueries(Queries):
         if given is None:
             return joint(this.solver, self.domain.variables(variables), case)
         scope = self.domain.variables([*as_scope(given), *as_scope(variables)])
-        starts(this.solver, [scope], dense=True)
-        logs = this.solver.run_possible(Goal(Kind.JOINT, scope, log=True), case).values[0]
-        logs = logs if isinstance(logs, np.ndarray) else logs.todense()
+        starts(this.solver, [scope], always_dense=True)
+        logs = dense(this.solver.run_possible(Goal(Kind.JOINT, scope, log=True), case).values[0])
         row = prod(self.domain.sizes[variable] for variable in scope[len(as_scope(given)) :])
         return Table.over(self.domain, scope, normalise(logs, np.arange(0, len(logs) + 1, row)))
 
@@ -126,20 +126,20 @@ def starts(
     solver: Solver,
     scopes: Sequence[Sequence[int]],
     domain: Domain | None = None,
-    dense: bool = False,
+    always_dense: bool = False,
 ) -> list[int]:
     """Where tables over these scopes start when laid end to end, if they are not too large.
 
-    `dense` says that they will be dense even if the model is sparse.
+    `always_dense` says that they will be dense even if the model is sparse.
     """
     sizes = (domain or solver.domain).sizes
     places = [0, *accumulate(prod(sizes[variable] for variable in scope) for scope in scopes)]
     if places[-1] <= MAX_TABLE_ENTRIES:
         return places
-    if dense or not solver.is_sparse:
+    if always_dense or not solver.is_sparse:
         advice = (
             "it has one for every table entry, zero or not"
-            if dense
+            if always_dense
             else "ask about fewer variables"
         )
         raise TooLargeError(

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jtree.data.columns import by_column, pandas_states
+from jtree.domain.arguments import check_count
 from jtree.domain.evidence import Evidence
 from jtree.errors import EvidenceError
 from jtree.program import Goal, Kind
-from jtree.query.base import Interventions, Queries, as_count
+from jtree.query.base import Interventions, Queries
 from jtree.runtime.options import check_fits, seeded
 
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ class SamplingQueries(Queries):
         """
         import pandas as pd
 
-        check_fits(12 * as_count(n, "n") * len(self.domain.names), f"{n:,} samples")
+        n = check_count(n, "n", error=EvidenceError)
+        check_fits(12 * n * len(self.domain.names), f"{n:,} samples")
         codes = np.concatenate(list(self.sample_blocks(n, seed, evidence, likelihood, do=do)), 1)
         return pandas_states(self.domain, range(self.domain.visible), codes, pd.RangeIndex(n))
 
@@ -65,7 +67,7 @@ class SamplingQueries(Queries):
         solver, case, domain = this.solver, this._encode(evidence, likelihood), this.domain
         generator, choices = seeded(seed, EvidenceError), solver.choices(SAMPLE)
         block = max(1, BLOCK_CELLS // max(1, len(domain.names)))
-        for start in range(0, max(as_count(n, "n"), 1), block):
+        for start in range(0, max(check_count(n, "n", error=EvidenceError), 1), block):
             draws = generator.random((min(block, n - start), choices))
             with np.errstate(under="ignore"):
                 states = solver.run_possible(SAMPLE, replace(case, draws=draws)).states

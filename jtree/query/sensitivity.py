@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.arrays import dense, finite
 from jtree.display import Sheet, probability
+from jtree.domain.arguments import check_count
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
 from jtree.models import BayesNet, Factor
-from jtree.query.base import Interventions, as_count
-from jtree.query.entries import GRADIENTS, Entries, dense, finite
+from jtree.query.base import Interventions
+from jtree.query.entries import GRADIENTS, Entries
 from jtree.query.factors import FactorQueries
 from jtree.query.parameters import Parameters
 from jtree.query.results import FactorTables
@@ -91,7 +93,8 @@ class Sensitivity(FactorTables):
         return (self.posterior + swings).clip(0, 1)
 
     def _parameters(self, sizes: np.ndarray, n: int | None, swings: np.ndarray) -> list[Parameter]:
-        best = np.argsort(-sizes, kind="stable")[: None if n is None else as_count(n, "n")]
+        n = None if n is None else check_count(n, "n", error=EvidenceError)
+        best = np.argsort(-sizes, kind="stable")[:n]
         return [
             Parameter(*self._entries.describe(i), self._values.item(i), *swings[:, i].tolist())
             for i in best.tolist()

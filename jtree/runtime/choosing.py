@@ -7,12 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import finite
 from jtree.floats import TIE_SHARE
-
-
-def finite(log_weights: Any, xp: Any = np) -> Any:
-    """Zero in place of -inf, so that it can be subtracted."""
-    return xp.where(log_weights > -inf, log_weights, 0.0)
 
 
 def draw(log_weights: Any, uniforms: Any, xp: Any = np) -> Any:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.contract.loops import LoopResult, Sequences, stored_logs
 from jtree.contract.running import Result, Runner
 from jtree.domain.cases import Cases
@@ -45,7 +45,7 @@ class SteppedRunner:
             messages.append(message[: len(at)])
             answer = self._run_slice(self._loop.slice_at(step), sequences, at, messages[-1], [0])
             result.totals[order[: len(at)]] += answer.totals
-            message = _shifted(_dense(answer.values), answer.totals)
+            message = _shifted(dense(answer.values), answer.totals)
         if self._loop.kind is Kind.TOTAL:
             return result
 
@@ -96,7 +96,7 @@ class SteppedRunner:
         wanted = range(1, len(program.outputs))
         answer = self._run_slice(piece, sequences, at, incoming, wanted, closing=closing)
         ends = np.cumsum([program.size(output.scope) for output in program.outputs[1:]])
-        complement, *tables = np.hsplit(_shifted(_dense(answer.values), answer.totals), ends[:-1])
+        complement, *tables = np.hsplit(_shifted(dense(answer.values), answer.totals), ends[:-1])
         for (number, _), belief in zip(piece.template.watches, tables, strict=False):
             result.watches[number][at] = np.exp(belief)
         gradients = tables[len(piece.beliefs) :]
@@ -123,10 +123,6 @@ class SteppedRunner:
             for variable, stride in strides(scope, template.sizes).items():
                 result.watches[number][at] += stride * states[:, 0, variable]
         return states[:, 0, list(template.previous)]
-
-
-def _dense(values: Any) -> np.ndarray:
-    return values if isinstance(values, np.ndarray) else values.todense()
 
 
 def _shifted(log_weights: np.ndarray, totals: np.ndarray) -> np.ndarray:

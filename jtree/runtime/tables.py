@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from jtree.arrays import finite
 from jtree.contract.running import Result
 from jtree.contract.semiring import Semiring
 from jtree.domain.cases import Cases
@@ -17,7 +18,7 @@ from jtree.floats import tie_margin
 from jtree.models import Factor
 from jtree.program import Op, Output, Program, Step
 from jtree.program.steps import Scope
-from jtree.runtime.choosing import draw, finite, ranked
+from jtree.runtime.choosing import draw, ranked
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jtree.domain.sequences import check_count
+from jtree.domain.arguments import check_count
 from jtree.errors import EvidenceError, TooLargeError
 from jtree.limits import MAX_TOTAL_STATES, MAX_VARIABLES
 from jtree.runtime.options import Options

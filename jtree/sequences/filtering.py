@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.contract import Runner
+from jtree.domain.arguments import check_count
 from jtree.domain.cases import Cases
-from jtree.domain.sequences import check_count
 from jtree.errors import EvidenceError, TooLargeError
 from jtree.models import Factor
 from jtree.program import Kind
@@ -73,8 +74,7 @@ class Stepper:
         closing = np.zeros(template.size(template.following)) if closing is None else closing
         inputs = np.concatenate([findings, incoming, closing, np.zeros(sum(template.sizes))])
         result = runner.run(Cases(np.full((1, len(template.sizes)), -1, np.int32), inputs[None]))
-        total, values = result.totals.item(), result.values
-        values = values if isinstance(values, np.ndarray) else values.todense()
+        total, values = result.totals.item(), dense(result.values)
         shifted = values[0] - (total if total > -inf else 0.0)
         return total, [shifted[span] for span in outputs]
 

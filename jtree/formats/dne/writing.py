@@ -9,7 +9,7 @@ from functools import partial
 from jtree.domain.scales import number_text
 from jtree.formats.dne.blocks import quoted
 from jtree.formats.dne.reading import default_states
-from jtree.formats.nodes import Draft, Node, Notes, parents_first
+from jtree.formats.nodes import Draft, Node, Notes, nodes_downward
 from jtree.formats.output import NameRule, nested_field
 from jtree.formats.parts import Part, Span
 from jtree.formats.statements import statement_spans
@@ -52,7 +52,7 @@ def parts(draft: Draft) -> Iterator[Part]:
     stale = draft.original is not None and tables != [
         (node.key, node.parents, node.rows) for node in draft.original.nodes
     ]
-    for node in parents_first(draft.nodes):
+    for node in nodes_downward(draft.nodes):
         fields = _fields(draft, node, visual, stale)
         basis = node, stale, draft.renames
         head, revise = f"node {node.name} {{", partial(_renamed, node.name)

@@ -21,7 +21,7 @@ from jtree.formats.markup import (
     renumbered_element,
 )
 from jtree.formats.network import Network
-from jtree.formats.nodes import Draft, Node, parents_first
+from jtree.formats.nodes import Draft, Node, nodes_downward
 from jtree.formats.output import NameRule, Rows, rows_text
 from jtree.formats.parts import Part, Span
 from jtree.formats.properties import joined_texts, numeric_properties
@@ -72,7 +72,7 @@ def _key(found: Element, number: int) -> Hashable:
 def parts(draft: Draft) -> Iterator[Part]:
     draft.check_names(_NAME, _NAME, numeric=False)
     sums, name = _sums(draft), draft.model.name
-    nodes = [_node(draft, node) for node in parents_first(draft.nodes)]
+    nodes = [_node(draft, node) for node in nodes_downward(draft.nodes)]
     nodes += [_sum(key, terms) for key, terms in sums.items()]
     body = [element("nodes", "  <nodes>", nodes, order=draft.arcs)]
     if plate := draft.plate:

@@ -11,8 +11,9 @@ from operator import attrgetter
 from typing import Any, Self
 from warnings import warn
 
+from jtree.domain.arguments import check_amount, check_count
 from jtree.domain.labels import Label, nearest
-from jtree.domain.sequences import check_amount, check_count, is_series
+from jtree.domain.sequences import is_series
 from jtree.errors import ModelError
 from jtree.runtime.options import Options
 

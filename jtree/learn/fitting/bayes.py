@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jtree.domain.arcs import ancestors
 from jtree.domain.labels import Label
 from jtree.errors import Error
 from jtree.learn.fitting.cases import TrainingCases
@@ -13,7 +14,6 @@ from jtree.learn.fitting.counts import Counter, Counts
 from jtree.learn.fitting.em import Parameters, Problem
 from jtree.learn.fitting.families import Families
 from jtree.learn.fitting.history import Settings, find_table
-from jtree.learn.fitting.layout import ancestors
 from jtree.learn.fitting.symmetry import Latent, latents_in
 from jtree.models import BayesNet
 from jtree.runtime.options import Options
@@ -34,7 +34,7 @@ class NetProblem(Problem):
         domain = cases.domain
         held = {find_table(domain.variable, name, "fixed") for name in fixed}
         parents = [[domain.numbers[p] for p in net.parents(name)] for name in domain.names]
-        informed = sorted(ancestors(cases.columns, parents))
+        informed = sorted(ancestors(cases.columns, parents.__getitem__))
         self._latent = {v: domain.names[v] for v in informed if v not in cases.columns}
         self._families = families = Families(net, domain, informed, held, settings)
         self._rows, self._counter = cases, Counter(families.layout, cases, options)

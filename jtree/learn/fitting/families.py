@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
@@ -153,7 +154,7 @@ class Families:
         if family.log:
             values = logs[self.cpts.spans[table]].reshape(old.shape).copy()
         else:
-            values = self.cpts.weights(table, logs, old.todense() if family.is_sparse else old)
+            values = self.cpts.weights(table, logs, dense(old))
         if family.is_sparse and values.ndim:
             values = type(old).from_numpy(values, fill_value=zero)
         # A table with no defined row is a structure that awaits fitting, and starts uniform.

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from jtree.domain.sequences import check_amount, check_count
+from jtree.domain.arguments import check_amount, check_count
 from jtree.errors import EvidenceError, ModelError, TooLargeError
 from jtree.limits import MAX_COUNT
 from jtree.runtime.options import seeded

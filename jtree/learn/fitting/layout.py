@@ -45,17 +45,6 @@ class Layout:
         return mask
 
 
-def ancestors(variables: Iterable[int], parents: Sequence[Iterable[int]]) -> set[int]:
-    """Some variables, with all from which arcs lead to them."""
-    found = set(variables)
-    pending = list(found)
-    while pending:
-        new = set(parents[pending.pop()]) - found
-        found |= new
-        pending += new
-    return found
-
-
 def flattened(factors: Iterable[Factor]) -> np.ndarray:
     """The log weights of factors, end to end."""
     return np.concatenate([np.empty(0), *(f.dense_log_values() for f in factors)], axis=None)

@@ -7,14 +7,13 @@ from dataclasses import replace
 from math import inf
 from random import Random
 from time import perf_counter
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from jtree.domain.sequences import check_count
+from jtree.domain.arcs import parents_first
+from jtree.domain.arguments import check_count
 from jtree.errors import ModelError
-from jtree.formats.nodes import parents_first
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.layout import Layout
 from jtree.learn.structure.forest import spanning_forest
@@ -131,7 +130,8 @@ class Learner:
         """
         parents = list(parents)
         while limits.width is not None:
-            trees = (clique_tree(self._sizes, parents, o) for o in ((), _parents_first(parents)))
+            downward = list(parents_first(range(len(parents)), parents.__getitem__))
+            trees = (clique_tree(self._sizes, parents, declared) for declared in ((), downward))
             wide = {v for t in trees for c in t.cliques if len(c) > limits.width + 1 for v in c}
             free = [
                 (
@@ -156,8 +156,3 @@ class Learner:
             if its_parents:
                 net.add_cpt(name, parents=[self._names[parent] for parent in its_parents])
         return net
-
-
-def _parents_first(parents: Parents) -> list[int]:
-    nodes: list[Any] = [SimpleNamespace(name=v, parents=each) for v, each in enumerate(parents)]
-    return [int(node.name) for node in parents_first(nodes)]

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.contract import Sequences
+from jtree.domain.arcs import ancestors
 from jtree.errors import Error
 from jtree.learn.fitting.counts import Counts
 from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
 from jtree.learn.fitting.em import Parameters, Problem
 from jtree.learn.fitting.history import Settings, find_table
-from jtree.learn.fitting.layout import Layout, ancestors
+from jtree.learn.fitting.layout import Layout
 from jtree.learn.fitting.symmetry import Latent, latents_in
 from jtree.models import Factor
 from jtree.program import Kind
@@ -50,7 +51,7 @@ class DynamicProblem(Problem):
         for *given, child in scopes:
             parents[child] += given
         observed = frozenset.union(*series.pattern())
-        informed = ancestors(observed, parents)
+        informed = set(ancestors(observed, parents.__getitem__))
         free = informed - {find_table(domain.variable, name, "fixed") for name in fixed}
         self._free = [scope[-1] in free for scope in scopes]
         linked = [scope[-1] for scope, slices in families if 0 not in slices and scope[-1] in free]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.domain.sequences import check_amount
+from jtree.domain.arguments import check_amount
 from jtree.errors import ModelError
 from jtree.sequences.emissions.base import Emission, checked_numbers
 from jtree.sequences.emissions.gaps import complete, steps_with_gaps

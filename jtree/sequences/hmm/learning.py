@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from heapq import nlargest
 from itertools import cycle
-from numbers import Integral
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from jtree.domain.arguments import check_count
 from jtree.domain.cells import as_list, is_missing
 from jtree.domain.labels import nearest
 from jtree.domain.sequences import is_series
@@ -50,17 +50,11 @@ def best_of_restarts(problem: BaumWelch, restarts: int, settings: Settings) -> F
 def checked_states(states: Any, restarts: int, dimensions: int | None) -> tuple[int, Any]:
     """The count of the states and their labels, once the other counts have been checked too."""
     labels = list(states) if isinstance(states, Iterable) else None
-    count = states if labels is None else len(labels)
-    counts = {
-        "states": count,
-        "restarts": restarts,
-        "dimensions": 1 if dimensions is None else dimensions,
-    }
-    for name, value in counts.items():
-        if not (isinstance(value, Integral) and int(value) > 0):
-            raise ModelError(f"{name} must be a whole number, 1 or more, not {value!r}")
-    check_fits(128 * int(count) ** 2, f"the transitions of {count:,} states")
-    return int(count), labels
+    count = check_count(states if labels is None else len(labels), "states", least=1)
+    check_count(restarts, "restarts", least=1)
+    check_count(1 if dimensions is None else dimensions, "dimensions", least=1)
+    check_fits(128 * count**2, f"the transitions of {count:,} states")
+    return count, labels
 
 
 def blank_table(observations: Any, states: int, symbols: Any) -> tuple[Any, Any]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.domain.labels import Label
 from jtree.errors import FormatError, ModelError
 from jtree.floats import log_of, standard_arithmetic
@@ -179,10 +180,6 @@ def checked_labels(labels: Iterable[Label] | None, count: int, what: str) -> Any
 
 def labelled(numbers: Any, labels: tuple[Label, ...] | None) -> Any:
     return numbers if labels is None else np.array(labels, object)[numbers]
-
-
-def dense(table: Any) -> Any:
-    return np.asarray(table.todense()) if hasattr(table, "todense") else table
 
 
 def _given_no_end(table: Any, end: np.ndarray) -> Any:

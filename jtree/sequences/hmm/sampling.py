@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.domain.sequences import check_count
+from jtree.domain.arguments import check_count
 from jtree.runtime.options import check_fits
 from jtree.sequences.emissions.base import Emission
 from jtree.sequences.hmm.parameters import Tables
