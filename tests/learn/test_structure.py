@@ -22,7 +22,7 @@ def sampled(seed, columns, rows=1500, parents=2, states=(2, 3)):
         chosen = generator.choice(child, min(child, parents), replace=False).tolist()
         net.add_variable(child, size)
         net.add_cpt(child, generator.dirichlet([0.6] * size, [sizes[p] for p in chosen]), chosen)
-    df = jtree.compile(net).sample(rows, seed=seed)
+    df = jtree.compile(net, "dense").sample(rows, seed=seed)
     return df[generator.permutation(columns)].add_prefix("v")
 
 

@@ -23,7 +23,7 @@ from jtree.learn.structure.rows import Variables
 from jtree.learn.structure.scores import Scores, joined, without
 from jtree.structure import Effort
 
-_AUTO_FACTOR, _AUTO_FACTOR_BOUNDED, _AUTO_SECONDS = 4.0, 12.0, 0.003
+_AUTO_FACTOR, _AUTO_FACTOR_BOUNDED, _AUTO_SECONDS = 4.0, 12.0, 0.005
 """The effort "auto" is so many times the greedy start, and so many nominal seconds more."""
 
 _AUTO_MOST_SECONDS = 10.0
@@ -38,7 +38,7 @@ _MOVES_PER_PAIR = 100
 _HEAT = 0.5
 """The first temperature, as a share of the lower quartile of the arcs' worth."""
 
-_BIASES = (0.02, 0.02, 0.02, 0.5)
+_BIASES = (0.02, 0.02, 0.02, 0.5, 2.0)
 """A move favours each child by a random factor, whose log has one of these deviations. The small
 one does little more than break the tie between an arc and its reverse."""
 
