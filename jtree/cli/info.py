@@ -23,16 +23,16 @@ def command(source: Source, as_json: bool) -> None:
     No table is allocated, so this works for a model that is too large to run.
     """
     model, settings = source.load()
-    tree = triangulate(model, settings.get("effort", "auto"), settings.get("order"))
-    facts: dict[str, Any] = {
-        "variables": len(model.variables),
-        "factors": len(model.to_factor_graph().factors),
-        "cliques": len(tree.cliques),
-        "width": tree.width,
-        "table_entries": tree.table_entries,
-    }
-    settings["order"] = tree.order
+    facts: dict[str, Any] = {"variables": len(model.variables)}
     try:
+        tree = triangulate(model, settings.get("effort", "auto"), settings.get("order"))
+        facts |= {
+            "factors": len(model.to_factor_graph().factors),
+            "cliques": len(tree.cliques),
+            "width": tree.width,
+            "table_entries": tree.table_entries,
+        }
+        settings["order"] = tree.order
         facts |= asdict(compile(model, **settings).info)
     except TooLargeError as error:
         facts["too_large"] = str(error)

@@ -54,8 +54,8 @@ def check_whole(net: BayesNet) -> None:
     is_large = _links(map(net.family, net.variables)) > costs.MANY_LINKS
     if is_large and not FamilySolver(net, Options()).may_be_narrow(UNREACHABLE_ENTRIES):
         raise TooLargeError(
-            f"this needs a clique tree for the whole net, of over {UNREACHABLE_ENTRIES:.0e} "
-            "entries; queries such as marginals are planned for their evidence, and do not"
+            f"one clique tree for the whole net would have over {UNREACHABLE_ENTRIES:.0e} entries; "
+            "queries such as marginals need none, since each is planned for its evidence"
         )
 
 

@@ -14,6 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import jtree
+from benchmarks.diagnosis_models import diagnosis_net
 from jtree.cli import COMMANDS, main
 from jtree.cli.printing import exponential
 from jtree.contract.registry import PluginStatus, registry
@@ -132,6 +133,13 @@ def test_evidence_can_make_a_wide_model_small():
     answer = printed(f"query wide.uai 0 --effort 0 {findings}")
     assert answer["marginals"]["0"]["1"] == pytest.approx(2 / 3)
     assert answer["log_probability"] is None
+
+
+def test_info_on_a_net_that_has_no_tree():
+    jtree.save(diagnosis_net(200, 400), "clinic.jtree")
+    facts = printed("info clinic.jtree")
+    assert facts["variables"] == 600
+    assert "planned for its evidence" in facts["too_large"]
 
 
 def test_info_needs_no_tables():
