@@ -28,6 +28,9 @@ class BaseBackend(ABC):
     `auto` answers on a backend that has no such cost, until it has spent as long there.
     """
 
+    keeps_spare_bytes = True
+    """Whether a runner may hold on to its spare memory between runs."""
+
     def start(self, prepare: Callable[[], T], lost_seconds: float) -> T | None:
         """How `auto` calls `prepare` or `prepare_loop`, after losing so long on another backend.
 

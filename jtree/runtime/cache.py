@@ -51,7 +51,8 @@ class RunnerCache:
         """Make the runner of a plan, and keep it under `key`."""
         options, spare = self._options, self._make_room(plan)
         held: float = plan.peak_bytes
-        if options.max_memory is not None:
+        may_mix = options.backend == "auto" and not plan.program.sparse
+        if options.max_memory is not None and (may_mix or plan.backend.keeps_spare_bytes):
             # A backend may keep its spare memory, so some is saved for the next question.
             spare = spare if plan.program.sparse else spare / 2
             held += min(spare, costs.BYTES_PER_PRODUCT * plan.program.operations)

@@ -159,3 +159,10 @@ compiled.marginals()
 print(compiled.info.peak_bytes)
 """)
     assert peak < 300e6
+
+
+def test_earlier_questions_leave_the_sparse_backend_its_memory():
+    model = complete(12)
+    compiled = jtree.compile(model, backend="sparse", max_memory=1_000_000)
+    for pair in ([0, 1], [2, 3], [4, 5], [6, 7], [8, 9], [10, 11]):
+        assert compiled.joint(pair).values == pytest.approx(jtree.compile(model).joint(pair).values)

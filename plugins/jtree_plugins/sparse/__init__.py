@@ -24,6 +24,7 @@ class SparseBackend(Backend):
     counted before it is made, and refused if it would pass the memory limit."""
 
     name = "sparse"
+    keeps_spare_bytes = False
 
     def __init__(self, joins: JoinSizes | None = None) -> None:
         self._joins = joins or JoinSizes()
