@@ -23,6 +23,7 @@ def from_pgmpy(model: Any) -> BayesNet | FactorGraph:
     """Convert a discrete pgmpy Bayesian network, Markov network, factor graph or junction tree.
 
     A name or state that is not a str or an int is replaced by its text.
+    The result is a copy of `model`.
 
     >>> import pytest; models = pytest.importorskip("pgmpy.models")
     >>> len(from_pgmpy(models.DiscreteBayesianNetwork.get_random(n_nodes=3)).variables)
@@ -61,6 +62,7 @@ def from_pyagrum(model: Any) -> BayesNet | MarkovNet | InfluenceDiagram:
 
     States are its labels, as text, and a description is a title. A discretised variable has its
     bins, and a range, integer or numerical variable its values.
+    The result is a copy of `model`.
 
     >>> import pytest; pyagrum = pytest.importorskip("pyagrum")
     >>> from_pyagrum(pyagrum.fastBN("age[0,18,65]->tall")).scales["age"].bins

@@ -146,7 +146,11 @@ class Table(Displayed):
         return self._moments("mean")[0]
 
     def std(self) -> float:
-        """The standard deviation of a posterior. See `mean`."""
+        """The standard deviation of a posterior, on the same scale as `mean`.
+
+        >>> Table(["die"], [(1, 4)], np.array([0.5, 0.5])).std()
+        1.5
+        """
         return self._moments("std")[1]
 
     def plot(self, ax: Any = None) -> Any:
@@ -154,6 +158,9 @@ class Table(Displayed):
 
         Args:
             ax: The axes to draw on. By default, those of a new figure.
+
+        >>> coin = Table(["coin"], [("heads", "tails")], np.array([0.4, 0.6]))
+        >>> axes = coin.plot()  # doctest: +SKIP
         """
         from jtree.display.charts import plot
 

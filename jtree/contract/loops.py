@@ -17,12 +17,15 @@ _FLOAT, _INTEGER, _UNSIGNED = map(np.dtype, (np.float64, np.int64, np.uint64))
 
 
 class Feed(NamedTuple):
-    """A table for each step. Steps that show the same symbol can share one."""
+    """A factor whose table changes by step: step t has `log_weights[lines[t]]`.
+
+    Steps that show the same symbol can thus share one table.
+    """
 
     log_weights: np.ndarray
     """float64 (tables, entries)"""
     lines: np.ndarray
-    """int64 (steps,): the table of each step."""
+    """int64 (steps,): for each step, its row of `log_weights`."""
     weights: np.ndarray | None = None
     """The same tables as plain weights, if those are at hand. They spare a backend some work."""
 
@@ -72,8 +75,8 @@ class LoopResult:
     totals: np.ndarray
     """(sequences,): log weights. An empty sequence weighs one."""
     watches: list[np.ndarray] = field(default_factory=list)
-    """For each watch, float64 (steps, entries): its beliefs; or int64 (steps,): its best entry.
-    They are zero at a step whose slice lacks the watch."""
+    """The answers for each scope in `Template.watches`: float64 (steps, entries), its posterior;
+    or int64 (steps,), its best entry. They are zero at a step whose slice lacks that watch."""
     counts: list[np.ndarray] = field(default_factory=list)
     """For each factor, its beliefs summed over all steps: flat, or for the stored entries of a
     sparse factor."""

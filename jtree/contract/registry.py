@@ -130,7 +130,15 @@ class _Single(SimpleNamespace):
 
 
 def register(plugin: object, name: str | None = None) -> str:
-    """Add a `Backend`, a `Semiring`, or any object with hooks. Returns the plugin's name."""
+    """Add a `Backend`, a `Semiring`, or any object with hooks. Returns the plugin's name.
+
+    >>> class Mine(type(backends()["dense"])):
+    ...     name = "mine"
+    >>> name = register(Mine())
+    >>> "mine" in backends()
+    True
+    >>> unregister(name)
+    """
     if isinstance(plugin, BaseBackend | Semiring):
         item, name = plugin, name or getattr(plugin, "name", None)
         hook = "jtree_backends" if isinstance(item, BaseBackend) else "jtree_semirings"
@@ -144,22 +152,43 @@ def register(plugin: object, name: str | None = None) -> str:
 
 
 def unregister(name: str) -> None:
-    """Remove a plugin. Models that were compiled for its backends keep them."""
+    """Remove a plugin. Models that were compiled for its backends keep them.
+
+    `name` is the one that `register` returned.
+
+    >>> class Mine(type(backends()["dense"])):
+    ...     name = "mine"
+    >>> unregister(register(Mine()))
+    >>> "mine" in backends()
+    False
+    """
     registry().remove(name)
 
 
 def backends() -> Mapping[str, BaseBackend]:
-    """The registered backends, by name."""
+    """The registered backends, by name.
+
+    >>> "dense" in backends()
+    True
+    """
     return MappingProxyType(registry().backends)
 
 
 def semirings() -> Mapping[str, Semiring]:
-    """The registered semirings, by name."""
+    """The registered semirings, by name.
+
+    >>> "count" in semirings()
+    True
+    """
     return MappingProxyType(registry().semirings)
 
 
 def plugins() -> list[PluginStatus]:
-    """Every plugin that was found, with the error of each that is broken."""
+    """Every plugin that was found, with the error of each that is broken.
+
+    >>> len(plugins()) > 0
+    True
+    """
     return list(registry().statuses)
 
 

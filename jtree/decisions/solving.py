@@ -37,11 +37,11 @@ def solve(
     max_seconds: float | None = None,
     threads: int | None = None,
 ) -> Strategy:
-    """The strategy of greatest expected utility.
+    """The strategy of greatest expected utility in an influence `diagram`.
 
     `evidence` and `likelihood` hold what is known from the start, and decisions already taken.
-    Each decision knows all that earlier ones did; with `forgetting`, only its own parents. The
-    other arguments are those of `compile`.
+    Each decision knows all that earlier ones did; with `forgetting`, only its own parents.
+    `backend`, `effort`, `max_memory`, `max_seconds` and `threads` are as in `compile`.
 
     >>> from jtree.testing import umbrella
     >>> round(solve(umbrella()).expected_utility, 1)
@@ -89,7 +89,7 @@ def value_of_information(
 ) -> float:
     """The expected utility gained by knowing one or more `variables` before `decision`.
 
-    The other arguments are those of `solve`.
+    `diagram`, `evidence`, `forgetting` and the other `options` are as in `solve`.
 
     >>> from jtree.testing import umbrella
     >>> round(value_of_information(umbrella(), "rain", "umbrella"), 1)

@@ -23,19 +23,40 @@ from jtree.table import Table
 
 
 class Policy(Table):
-    """A decision's CPT: over what it depends on and then itself, one at the option to take."""
+    """A decision's CPT: over what it depends on and then itself, one at the option to take.
+
+    >>> from jtree import solve
+    >>> from jtree.testing import umbrella
+    >>> solve(umbrella()).policy("umbrella")["wet", "take"]
+    1.0
+    """
 
     __slots__ = ()
 
     def choices(self) -> dict[tuple[Label, ...], Label]:
-        """The option for each setting of `variables[:-1]`."""
+        """The option for each setting of `variables[:-1]`.
+
+        >>> from jtree import solve
+        >>> from jtree.testing import umbrella
+        >>> solve(umbrella()).policy("umbrella").choices()
+        {('dry',): 'leave', ('wet',): 'take'}
+        """
         options = self.values.reshape(-1, len(self.states[-1])).argmax(axis=1).tolist()
         return {
             s: self.states[-1][o] for s, o in zip(product(*self.states[:-1]), options, strict=True)
         }
 
     def choose(self, known: Mapping[Label, Any] | None = None) -> Label:
-        """The option to take, given a state for each variable that it depends on."""
+        """The option to take, given a state for each variable that it depends on.
+
+        `known` maps those variables to their states.
+        `known` maps those variables to their states.
+
+        >>> from jtree import solve
+        >>> from jtree.testing import umbrella
+        >>> solve(umbrella()).policy("umbrella").choose({"forecast": "wet"})
+        'take'
+        """
         known = known or {}
         for name in (name for name in self.variables[:-1] if name not in known):
             raise EvidenceError(f"the choice of {self.variables[-1]!r} depends on {name!r}")
@@ -47,7 +68,13 @@ class Policy(Table):
 
 
 class Strategy:
-    """A policy for every decision. It prints as one table for each."""
+    """A policy for every decision. It prints as one table for each.
+
+    >>> from jtree import solve
+    >>> from jtree.testing import umbrella
+    >>> solve(umbrella()).policy("umbrella").variables
+    ('forecast', 'umbrella')
+    """
 
     def __init__(
         self,
@@ -127,7 +154,13 @@ class Strategy:
         return [Sheet([], [], notes=notes), *tables]
 
     def text(self, most: int | None = None) -> str:
-        """What it prints as, for the first `most` decisions or for all."""
+        """What it prints as, for the first `most` decisions or for all.
+
+        >>> from jtree import solve
+        >>> from jtree.testing import umbrella
+        >>> "take" in solve(umbrella()).text()
+        True
+        """
         return "\n\n".join(sheet.text() for sheet in self._sheets(most))
 
     def __str__(self) -> str:

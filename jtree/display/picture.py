@@ -69,19 +69,42 @@ class Drawing:
         self._edges.append(_statement(f"{tail} -> {head}", attributes))
 
     def to_dot(self) -> str:
-        """The Graphviz source. It needs no optional library."""
+        """The Graphviz source. It needs no optional library.
+
+        >>> from jtree import draw
+        >>> from jtree.testing import garden
+        >>> "digraph" in draw(garden().model).to_dot()
+        True
+        """
         return "".join(["digraph jtree {\n", *self._defaults, *self._nodes, *self._edges, "}\n"])
 
     def to_svg(self) -> str:
-        """The picture as the text of an SVG file."""
+        """The picture as the text of an SVG file.
+
+        >>> from jtree import draw
+        >>> from jtree.testing import garden
+        >>> svg = draw(garden().model).to_svg()  # doctest: +SKIP
+        """
         return self._render("svg").decode()
 
     def to_png(self) -> bytes:
-        """The picture as the bytes of a PNG file."""
+        """The picture as the bytes of a PNG file.
+
+        >>> from jtree import draw
+        >>> from jtree.testing import garden
+        >>> png = draw(garden().model).to_png()  # doctest: +SKIP
+        """
         return self._render("png", dpi=_PNG_DPI, size=_PNG_PIXELS // _PNG_DPI)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an SVG, PNG, PDF or DOT file, according to the suffix of `path`."""
+        """Write an SVG, PNG, PDF or DOT file, according to the suffix of `path`.
+
+        >>> from jtree import draw
+        >>> from jtree.testing import garden
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     draw(garden().model).save(f"{folder}/garden.dot")
+        """
         match Path(path).suffix.lower():
             case ".svg":
                 content = self._render("svg")

@@ -57,7 +57,18 @@ def load_evidence(path: FilePath, model: Modelled, encoding: str | None = None) 
 
 
 def load_query(path: FilePath, model: Modelled) -> list[Label]:
-    """Read a UAI query file, a count and then that many variables by number."""
+    """Read a UAI query file, a count and then that many variables by number.
+
+    The numbers in the file at `path` count the variables of `model` from zero.
+
+    >>> import pathlib, tempfile
+    >>> from jtree.testing import garden
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "garden.query")
+    ...     _ = path.write_text("2 0 2")
+    ...     load_query(path, garden())
+    ['rain', 'wet']
+    """
     from jtree.formats.tokens import Tokens
     from jtree.formats.uai import SYNTAX, counted_list
 

@@ -80,7 +80,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from a table or array `X` and each row's class `y`, and return this classifier."""
+        """Learn from a table or array `X` and each row's class `y`, and return this classifier.
+
+        >>> classifier = Classifier().fit([["a"], ["a"], ["b"], ["b"]], [0, 0, 1, 1])
+        >>> classifier.classes_.tolist()
+        [0, 1]
+        """
         if not isinstance(self.structure, BayesNet) and self.structure not in _STRUCTURES:
             raise ModelError(
                 f"structure must be one of {_STRUCTURES} or a BayesNet, not {self.structure!r}"
@@ -106,7 +111,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """(rows, classes): the posterior of each class of `classes_`, given each row of `X`."""
+        """(rows, classes): the posterior of each class of `classes_`, given each row of `X`.
+
+        >>> classifier = Classifier().fit([["a"], ["a"], ["b"], ["b"]], [0, 0, 1, 1])
+        >>> classifier.predict_proba([["b"]]).shape
+        (1, 2)
+        """
         check_is_fitted(self)
         posteriors = self._compiled.predict_proba(self._known(X), self.target_).to_numpy()
         if np.isnan(posteriors).any():
@@ -116,11 +126,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return posteriors / posteriors.sum(axis=1, keepdims=True)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
+        """The logarithm of `predict_proba`.
+
+        It has a row for each row of `X`.
+
+        >>> classifier = Classifier().fit([["a"], ["a"], ["b"], ["b"]], [0, 0, 1, 1])
+        >>> classifier.predict_log_proba([["b"]]).shape
+        (1, 2)
+        """
         return log_of(self.predict_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row of `X`."""
+        """The most probable class of each row of `X`.
+
+        >>> classifier = Classifier().fit([["a"], ["a"], ["b"], ["b"]], [0, 0, 1, 1])
+        >>> classifier.predict([["b"]]).tolist()
+        [1]
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

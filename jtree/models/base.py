@@ -119,6 +119,8 @@ class Model:
     def add_variable_like(self, model: Model, name: Label, new_name: Label | None = None) -> None:
         """Declare the variable `name` of another `model`, with its bins or values and metadata.
 
+        With `new_name`, it is declared under that name.
+
         >>> first, second = Model(), Model()
         >>> first.add_variable("dose", values=[0, 2.5])
         >>> second.add_variable_like(first, "dose", new_name="dose[1]")
@@ -149,7 +151,14 @@ class Model:
         self._rename(lambda name: new.get(name, name))
 
     def rename_states(self, name: Label, states: Mapping[Label, Label]) -> None:
-        """Rename states of the variable `name`. `states` is {old: new}, as in `rename`."""
+        """Rename states of the variable `name`. `states` is {old: new}, as in `rename`.
+
+        >>> from jtree.testing import garden
+        >>> net = garden().model.copy()
+        >>> net.rename_states("hose", {"on": "running"})
+        >>> net.variables["hose"]
+        ('off', 'running')
+        """
         self.shape((name,), "the request to rename states")
         old = self._states[name]
         new = renaming(states, dict.fromkeys(old), f"state of {name!r}")
@@ -163,11 +172,21 @@ class Model:
         return Domain(self._states, self._scales, self.metadata.filled())
 
     def to_factor_graph(self) -> Any:
-        """The `FactorGraph` with the same weights. Later edits to either leave the other alone."""
+        """The `FactorGraph` with the same weights. Later edits to either leave the other alone.
+
+        >>> from jtree.testing import garden
+        >>> len(garden().model.to_factor_graph().factors)
+        3
+        """
         raise NotImplementedError
 
     def copy(self) -> Self:
-        """An independent copy. Tables are read-only, so the two share them."""
+        """An independent copy. Tables are read-only, so the two share them.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.copy().variables["hose"]
+        ('off', 'on')
+        """
         twin = copy(self)
         vars(twin).update({key: copy(value) for key, value in vars(self).items()})
         twin._metadata, twin.source = copied(self._metadata), self.source

@@ -21,6 +21,8 @@ FULL_TABLE_ENTRIES = 4096
 class BayesNet(DirectedModel):
     """A directed model with one conditional probability table (CPT) per variable.
 
+    `name` is optional, and files keep it.
+
     >>> net = BayesNet()
     >>> net.add_variable("rain", ["no", "yes"])
     >>> net.add_variable("wet", ["no", "yes"])

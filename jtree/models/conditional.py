@@ -246,7 +246,12 @@ class ConditionalModel(Model):
         return MappingProxyType(self._undefined)
 
     def family(self, name: Label) -> Family:
-        """The CPT of the variable `name` as it was given: a `Factor`, a noisy-MAX or a gate."""
+        """The CPT of the variable `name` as it was given: a `Factor`, a noisy-MAX or a gate.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.family("wet").variables
+        ('rain', 'hose', 'wet')
+        """
         try:
             return self._families[name]
         except (KeyError, TypeError):
@@ -257,11 +262,21 @@ class ConditionalModel(Model):
             ) from None
 
     def parents(self, name: Label) -> tuple[Label, ...]:
-        """The parents of `name`, in the order of its table's axes."""
+        """The parents of `name`, in the order of its table's axes.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.parents("wet")
+        ('rain', 'hose')
+        """
         return self.family(name).variables[:-1]
 
     def cpt(self, name: Label) -> Table:
-        """P(name | parents) as a full table, the child's axis last. `add_cpt` has an example."""
+        """P(name | parents) as a full table, the child's axis last.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.cpt("rain")["yes"]
+        0.2
+        """
         family = self.family(name)
         factor = family if isinstance(family, Factor) else family.full_factor()
         return self.table(factor.variables, factor.weights())

@@ -64,7 +64,13 @@ class DirectedModel(ConditionalModel):
         """Make `parent` the last parent of `child`, which changes no probability.
 
         Each row of the CPT is repeated for the new parent's states, which share out its
-        experience. A child with no CPT gets a uniform one. See `set_row` for an example.
+        experience. A child with no CPT gets a uniform one.
+
+        >>> from jtree.testing import garden
+        >>> net = garden().model.copy()
+        >>> net.add_arc("rain", "hose")
+        >>> net.parents("hose")
+        ('rain',)
         """
         self.shape((parent,), "the arc")
         self._check_node(child, "the arc")
@@ -96,7 +102,14 @@ class DirectedModel(ConditionalModel):
         self._dropping_parent(parent, child, lambda: self._log_prior(parent))()
 
     def remove_variable(self, name: Label) -> None:
-        """Remove the variable `name`, and each arc out of it as `remove_arc` does."""
+        """Remove the variable `name`, and each arc out of it as `remove_arc` does.
+
+        >>> from jtree.testing import garden
+        >>> net = garden().model.copy()
+        >>> net.remove_variable("hose")
+        >>> net.parents("wet")
+        ('rain',)
+        """
         self._check_node(name, "the request to remove a variable")
         log_prior = cache(lambda: self._log_prior(name))
         for change in [self._dropping_parent(name, c, log_prior) for c in self.children(name)]:
@@ -104,12 +117,21 @@ class DirectedModel(ConditionalModel):
         self._forget(name)
 
     def children(self, name: Label) -> tuple[Label, ...]:
-        """The nodes that have `name` as a parent, in declared order."""
+        """The nodes that have `name` as a parent, in declared order.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.children("rain")
+        ('wet',)
+        """
         self._check_node(name, "the request for children")
         return tuple(child for child in self._nodes() if name in self._parents_so_far(child))
 
     def validate(self) -> None:
-        """Raise `ModelError` for a missing CPT, a cycle, or an undefined row that can occur."""
+        """Raise `ModelError` for a missing CPT, a cycle, or an undefined row that can occur.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.validate()
+        """
         self.check_arcs()
         if self._undefined and not self._undefined_are_safe:
             net = self._as_bayes_net()
@@ -134,7 +156,12 @@ class DirectedModel(ConditionalModel):
             raise ModelError(f"the arcs form a cycle: {_arrows(error.args[1])}") from None
 
     def to_networkx(self) -> nx.DiGraph:
-        """The arcs from parents to children."""
+        """The arcs from parents to children.
+
+        >>> from jtree.testing import garden
+        >>> list(garden().model.to_networkx().edges)
+        [('rain', 'wet'), ('hose', 'wet')]
+        """
         import networkx as nx
 
         graph = nx.DiGraph()
@@ -145,7 +172,12 @@ class DirectedModel(ConditionalModel):
         return graph
 
     def moral_graph(self) -> nx.Graph:
-        """The undirected graph that joins each variable to its parents, and those to each other."""
+        """The undirected graph that joins each variable to its parents, and those to each other.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.moral_graph().has_edge("rain", "hose")
+        True
+        """
         import networkx as nx
 
         return nx.moral_graph(self.to_networkx())

@@ -27,6 +27,10 @@ class Factor(NamedTuple):
 
     `values` is a read-only float64 array or a `sparse.COO` whose absent entries weigh zero.
     `child` is set on a CPT: the weights then sum to one over that variable, which is the last.
+
+    >>> from jtree.testing import garden
+    >>> garden().model.family("wet").child
+    'wet'
     """
 
     variables: tuple[Label, ...]
@@ -44,14 +48,22 @@ class Factor(NamedTuple):
         return self.log and not isinstance(self, HeldInLogs)
 
     def weights(self) -> Any:
-        """The weights, sparse if the factor is. Log weights past float64's range give 0 or inf."""
+        """The weights, sparse if the factor is. Log weights past float64's range give 0 or inf.
+
+        >>> Factor(("coin",), np.array([0.0, -np.inf]), log=True).weights().tolist()
+        [1.0, 0.0]
+        """
         if not self.log:
             return self.values
         with standard_arithmetic():
             return np.exp(self.values)
 
     def log_values(self) -> Any:
-        """The log weights, sparse if the factor is."""
+        """The log weights, sparse if the factor is.
+
+        >>> Factor(("coin",), np.array([1.0, 0.0])).log_values().tolist()
+        [0.0, -inf]
+        """
         return self.values if self.log else log_of(self.values)
 
     def dense_log_values(self) -> np.ndarray:

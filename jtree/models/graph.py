@@ -30,6 +30,8 @@ _SEQUENCES = (list, tuple)
 class FactorGraph(Model):
     """A product of factors. The weight of an assignment is the product of their entries.
 
+    `name` is optional, and files keep it.
+
     >>> graph = FactorGraph()
     >>> graph.add_variable("a", 2)
     >>> graph.add_factor(["a"], [1.0, 3.0])
@@ -57,13 +59,19 @@ class FactorGraph(Model):
         return tuple([tuple(map(number, factor.variables)) for factor in self._factors])
 
     def add_factor(self, variables: Label | Iterable[Label], table: Any, log: bool = False) -> None:
-        """Multiply in a table. The class has an example.
+        """Multiply in a table.
 
         Args:
             variables: In the order of the table's axes.
             table: An array, dense or sparse; or a mapping by states, a `Table`, or a pandas Series
                 or DataFrame, which is aligned by its labels.
             log: Whether the table holds log weights, so that -inf forbids a combination.
+
+        >>> graph = FactorGraph()
+        >>> graph.add_variable("spin", ["up", "down"])
+        >>> graph.add_factor(["spin"], {"up": 1, "down": 3})
+        >>> graph.factors[0].values.tolist()
+        [1.0, 3.0]
         """
         scope = tuple(variables) if type(variables) in _SEQUENCES else as_axes(variables)  # type: ignore[arg-type]
         factor = small_factor(table, scope, self._states, log)
@@ -151,7 +159,12 @@ class FactorGraph(Model):
         return FactorGraph.over(self, self._factors)
 
     def to_networkx(self) -> nx.Graph:
-        """The bipartite graph of variables and factors. Factor i is the node `("factor", i)`."""
+        """The bipartite graph of variables and factors. Factor i is the node `("factor", i)`.
+
+        >>> from jtree.testing import garden
+        >>> list(garden().model.to_factor_graph().to_networkx()["wet"])
+        [('factor', 2)]
+        """
         import networkx as nx
 
         graph = nx.Graph()
@@ -162,7 +175,13 @@ class FactorGraph(Model):
         return graph
 
     def moral_graph(self) -> nx.Graph:
-        """The graph that joins two variables if they share a factor."""
+        """The graph that joins two variables if they share a factor.
+
+        >>> from jtree import MarkovNet
+        >>> field = MarkovNet.from_ising({}, {("a", "b"): 1})
+        >>> list(field.moral_graph().edges)
+        [('a', 'b')]
+        """
         import networkx as nx
 
         graph = nx.Graph()

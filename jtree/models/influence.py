@@ -37,6 +37,7 @@ class InfluenceDiagram(DirectedModel):
     """Chance variables, as in a `BayesNet`, with decisions and utilities. `jtree.solve` takes it.
 
     Decisions are among the `variables`, and utilities are not. Every edit applies to both.
+    `name` is optional, and files keep it.
 
     >>> diagram = InfluenceDiagram()
     >>> diagram.add_variable("rain", ["no", "yes"])
@@ -63,7 +64,15 @@ class InfluenceDiagram(DirectedModel):
         return MappingProxyType(self._utilities)
 
     def add_variable(self, name: Label, states: Any = None, **scale: Any) -> None:
-        """Declare a chance variable, as in a `BayesNet`."""
+        """Declare a chance variable, as in a `BayesNet`.
+
+        It has a `name`, its `states`, and `bins` or `values` as its `scale`.
+
+        >>> diagram = InfluenceDiagram()
+        >>> diagram.add_variable("oil", ["dry", "wet"])
+        >>> diagram.variables["oil"]
+        ('dry', 'wet')
+        """
         if checked_label(name, "a variable's name") in self._utilities:
             raise ModelError(f"{name!r} is already the name of a utility")
         super().add_variable(name, states, **scale)
@@ -75,13 +84,18 @@ class InfluenceDiagram(DirectedModel):
         parents: Label | Iterable[Label] | None = (),
         **scale: Any,
     ) -> None:
-        """Declare a decision. The class has an example.
+        """Declare a decision.
 
         Args:
             name: A new name; or, with no `states`, a declared variable, which loses any CPT.
             states: The options, or a count k for 0..k-1.
             parents: What is known when the decision is taken.
             scale: `bins` or `values`, as in `add_variable`.
+
+        >>> diagram = InfluenceDiagram()
+        >>> diagram.add_decision("drill", ["no", "yes"])
+        >>> diagram.variables["drill"]
+        ('no', 'yes')
         """
         parents, owner = as_axes(parents), f"the decision {name!r}"
         if states is None and not scale:
@@ -96,13 +110,19 @@ class InfluenceDiagram(DirectedModel):
     def add_utility(
         self, name: Label, table: Any, parents: Label | Iterable[Label] | None = ()
     ) -> None:
-        """Add a utility, or replace the one of this name. The class has an example.
+        """Add a utility, or replace the one of this name.
 
         Args:
             name: Its name, which no variable may have. All the utilities add up.
             table: Finite numbers: an array with an axis for each parent, or one number for each
                 setting of the parents, a labelled table, or a mapping or function of their states.
             parents: Chance variables and decisions, in the order of the table's axes.
+
+        >>> from jtree.testing import umbrella
+        >>> diagram = umbrella()
+        >>> diagram.add_utility("burden", [0, -5], ["umbrella"])
+        >>> diagram.utility("burden")["take"]
+        -5.0
         """
         name, parents = checked_label(name, "a utility's name"), as_axes(parents)
         if name in self._states:
@@ -119,14 +139,24 @@ class InfluenceDiagram(DirectedModel):
         self._utilities[name] = Utility(parents, shaped(in_shape(values, shape, owner), shape))
 
     def utility(self, name: Label) -> Table:
-        """The utility `name` as a table over its parents."""
+        """The utility `name` as a table over its parents.
+
+        >>> from jtree.testing import umbrella
+        >>> umbrella().utility("comfort")["yes", "take"]
+        70.0
+        """
         self._check_node(name, "the request for a utility")
         if name not in self._utilities:
             raise ModelError(f"{name!r} is a variable, not a utility")
         return self.table(*self._utilities[name])
 
     def parents(self, name: Label) -> tuple[Label, ...]:
-        """The parents of the chance variable, decision or utility `name`."""
+        """The parents of the chance variable, decision or utility `name`.
+
+        >>> from jtree.testing import umbrella
+        >>> umbrella().parents("umbrella")
+        ('forecast',)
+        """
         self._check_node(name, "the request for parents")
         return self._parents_so_far(name) if self._role(name) else super().parents(name)
 

@@ -23,7 +23,14 @@ if TYPE_CHECKING:
 
 
 class MarkovNet(FactorGraph):
-    """An undirected model, built like a `FactorGraph`."""
+    """An undirected model, built like a `FactorGraph`.
+
+    `name` is optional, and files keep it.
+
+    >>> field = MarkovNet()
+    >>> field.add_variable("spin", 2)
+    >>> field.add_factor(["spin"], [1, 3])
+    """
 
     @classmethod
     def from_networkx(
@@ -137,7 +144,11 @@ class MarkovNet(FactorGraph):
         return net
 
     def to_networkx(self) -> nx.Graph:
-        """The graph that joins two variables if they share a factor."""
+        """The graph that joins two variables if they share a factor.
+
+        >>> list(MarkovNet.from_ising({}, {("a", "b"): 1}).to_networkx().edges)
+        [('a', 'b')]
+        """
         return self.moral_graph()
 
     def to_bayes_net(self, root: Label | None = None) -> BayesNet:

@@ -4,6 +4,11 @@ A slice receives a message over its `previous` variables, and collects one over 
 variables for the next slice. The complement of that message comes back from the next slice, and
 distributing it gives the complement to hand back in turn. This is the interface algorithm of
 Murphy (2002); on a chain it is forward-backward.
+
+Three words of the plugin contract are used here. A *slice* is the textbook's time slice: the part
+of the model for one step. A *feed* is a factor whose table changes from step to step, as the
+likelihood of an observation does. A *watch* is a query: some variables of a slice, whose posterior
+or best state is reported at every step.
 """
 
 from __future__ import annotations

@@ -82,6 +82,10 @@ class Calibration(Displayed):
     """A calibrated clique tree. Messages are keyed by (sender, receiver) positions in `cliques`.
 
     The `log_` tables are the textbook's unscaled ones, as logarithms. The others sum to one.
+
+    >>> from jtree.testing import garden
+    >>> garden().calibrate().cliques
+    (('rain', 'hose', 'wet'),)
     """
 
     def __init__(self, layout: _Layout, logs: Any, log_partition: float) -> None:

@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 
 
 class CliqueTree(Displayed):
-    """Maximal cliques, joined so that those which hold any one variable are connected."""
+    """Maximal cliques, joined so that those which hold any one variable are connected.
+
+    >>> from jtree.testing import garden
+    >>> from jtree import triangulate
+    >>> triangulate(garden().model).cliques
+    (('rain', 'hose', 'wet'),)
+    """
 
     def __init__(self, tree: Tree, domain: Domain) -> None:
         self._tree, self._names = tree, domain.names
@@ -57,12 +63,24 @@ class CliqueTree(Displayed):
         return tuple(self._names[variable] for variable in self._tree.order)
 
     def separator(self, first: int, second: int) -> tuple[Label, ...]:
-        """The variables that two cliques share, given their positions."""
+        """The variables that two cliques share, given their positions.
+
+        `first` and `second` index `cliques`.
+
+        >>> import networkx as nx
+        >>> triangulate(nx.path_graph("abc")).separator(0, 1)
+        ('b',)
+        """
         shared = set(self.cliques[second])
         return tuple(name for name in self.cliques[first] if name in shared)
 
     def to_networkx(self) -> nx.Graph:
-        """The tree, with the `cliques` as nodes. Nodes have `entries`, and edges a `separator`."""
+        """The tree, with the `cliques` as nodes. Nodes have `entries`, and edges a `separator`.
+
+        >>> import networkx as nx
+        >>> triangulate(nx.path_graph("abc")).to_networkx().number_of_edges()
+        1
+        """
         import networkx as nx
 
         graph = nx.Graph()

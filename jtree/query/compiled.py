@@ -92,6 +92,10 @@ class CompiledModel(
     - `evidence={name: state}`, where a set of states means "one of these";
     - `likelihood={name: weights}`, which multiplies the model;
     - `do={name: state}`, which sets a variable of a Bayes net regardless of its causes.
+
+    >>> from jtree.testing import garden
+    >>> round(garden().marginals(["rain"], {"wet": "yes"}, do={"hose": "on"})["rain"]["yes"], 2)
+    0.21
     """
 
     @property

@@ -50,7 +50,12 @@ class EliminationStep(_Sum):
 
 @dataclass(frozen=True)
 class Elimination:
-    """The weights that are left, unnormalised, and the steps that led to them."""
+    """The weights that are left, unnormalised, and the steps that led to them.
+
+    >>> from jtree.testing import garden
+    >>> [step.variable for step in eliminate(garden().model, ["hose", "rain"], ["wet"]).steps]
+    ['hose', 'rain']
+    """
 
     table: Table
     log_table: Table

@@ -41,7 +41,12 @@ class Influence(NamedTuple):
 
 @dataclass(frozen=True)
 class Influences(Displayed):
-    """The findings behind one posterior, the one that moved it most first."""
+    """The findings behind one posterior, the one that moved it most first.
+
+    >>> from jtree.testing import garden
+    >>> round(garden().explain("rain", "yes", {"wet": "yes"}).posterior, 2)
+    0.44
+    """
 
     variable: Label
     state: Label
@@ -54,7 +59,12 @@ class Influences(Displayed):
     _legend: Legend = field(repr=False, compare=False)
 
     def to_pandas(self) -> Any:
-        """A DataFrame with a row for each finding, indexed by variable."""
+        """A DataFrame with a row for each finding, indexed by variable.
+
+        >>> from jtree.testing import garden
+        >>> garden().explain("rain", "yes", {"wet": "yes"}).to_pandas().index.tolist()
+        ['wet']
+        """
         import pandas as pd
 
         return pd.DataFrame(self.findings, columns=Influence._fields).set_index("variable")

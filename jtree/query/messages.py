@@ -35,6 +35,10 @@ class Messages(Displayed):
     """The unscaled messages of a factor tree.
 
     A factor is named as in `with_tables`: by its child, its position or its tuple of variables.
+
+    >>> from jtree.testing import garden
+    >>> garden().messages().to_variable("rain", "rain").variables
+    ('rain',)
     """
 
     def __init__(self, solver: GraphSolver, logs: Mapping[_Edge, np.ndarray]) -> None:
@@ -42,11 +46,21 @@ class Messages(Displayed):
         self._index = FactorIndex(solver.factors)
 
     def to_factor(self, variable: Label, factor: Any, log: bool = False) -> Table:
-        """The message from `variable` to `factor`; with `log`, its logarithms."""
+        """The message from `variable` to `factor`; with `log`, its logarithms.
+
+        >>> from jtree.testing import garden
+        >>> garden().messages().to_factor("rain", "wet").values.round(2).tolist()
+        [0.8, 0.2]
+        """
         return self._table(self._edge(variable, factor), log)
 
     def to_variable(self, factor: Any, variable: Label, log: bool = False) -> Table:
-        """The message from `factor` to `variable`; with `log`, its logarithms."""
+        """The message from `factor` to `variable`; with `log`, its logarithms.
+
+        >>> from jtree.testing import garden
+        >>> garden().messages().to_variable("hose", "hose").values.round(2).tolist()
+        [0.7, 0.3]
+        """
         return self._table(self._edge(variable, factor)[::-1], log)
 
     def _edge(self, variable: Label, factor: Any) -> _Edge:

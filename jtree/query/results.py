@@ -26,7 +26,12 @@ class _NotAsked(EvidenceError, KeyError):
 
 
 class Marginals(Displayed, Mapping[Label, Table]):
-    """One table per variable, by name. The tables are views of one array."""
+    """One table per variable, by name. The tables are views of one array.
+
+    >>> from jtree.testing import garden
+    >>> list(garden().marginals())
+    ['rain', 'hose', 'wet']
+    """
 
     __slots__ = ("_asked", "_domain", "_places", "_values")
 
@@ -35,17 +40,32 @@ class Marginals(Displayed, Mapping[Label, Table]):
         self._places: dict[Label, tuple[int, int]] | None = None
 
     def to_numpy(self) -> np.ndarray:
-        """All the tables end to end, in order."""
+        """All the tables end to end, in order.
+
+        >>> from jtree.testing import garden
+        >>> garden().marginals(["rain", "hose"]).to_numpy().round(2).tolist()
+        [0.8, 0.2, 0.7, 0.3]
+        """
         return self._values
 
     @collector_paused
     def to_dict(self) -> dict[Label, dict[Label, float]]:
-        """Plain dictionaries: {variable: {state: value}}."""
+        """Plain dictionaries: {variable: {state: value}}.
+
+        >>> from jtree.testing import garden
+        >>> garden().marginals(["rain"], {"rain": "no"}).to_dict()
+        {'rain': {'no': 1.0, 'yes': 0.0}}
+        """
         values, names, states = iter(self._values.tolist()), self._domain.names, self._domain.states
         return {names[v]: dict(zip(states[v], values, strict=False)) for v in self._asked}
 
     def to_pandas(self) -> Any:
-        """A Series indexed by (variable, state)."""
+        """A Series indexed by (variable, state).
+
+        >>> from jtree.testing import garden
+        >>> garden().marginals().to_pandas()["rain"].round(2).to_dict()
+        {'no': 0.8, 'yes': 0.2}
+        """
         import pandas as pd
 
         pairs = [(name, state) for name, table in self.items() for state in table.states[0]]
@@ -80,7 +100,12 @@ class Marginals(Displayed, Mapping[Label, Table]):
 
 
 class FactorTables(Sequence[Table]):
-    """One table per factor, in the model's order. A CPT's is also found by its child's name."""
+    """One table per factor, in the model's order. A CPT's is also found by its child's name.
+
+    >>> from jtree.testing import garden
+    >>> garden().factor_marginals()["wet"].variables
+    ('rain', 'hose', 'wet')
+    """
 
     __slots__ = ("_domain", "_scopes", "_starts", "_values")
 
@@ -94,7 +119,12 @@ class FactorTables(Sequence[Table]):
         self._domain, self._scopes, self._starts, self._values = domain, scopes, starts, values
 
     def to_numpy(self) -> np.ndarray:
-        """All the tables end to end, in order."""
+        """All the tables end to end, in order.
+
+        >>> from jtree.testing import garden
+        >>> garden().factor_marginals().to_numpy().shape
+        (12,)
+        """
         return self._values
 
     @overload

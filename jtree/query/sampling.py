@@ -59,6 +59,8 @@ class SamplingQueries(Queries):
     ) -> Iterator[np.ndarray]:
         """As `sample`, in bounded memory: at least one block of state numbers (variables, rows).
 
+        The blocks hold `n` samples in all, and a `seed` repeats them.
+
         >>> from jtree.testing import garden
         >>> next(garden().sample_blocks(5)).shape
         (3, 5)

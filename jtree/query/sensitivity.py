@@ -39,7 +39,13 @@ class Parameter(NamedTuple):
 
 
 class Sensitivity(FactorTables):
-    """The slopes of one posterior: a table for each factor, a ranking and a chart."""
+    """The slopes of one posterior: a table for each factor, a ranking and a chart.
+
+    >>> from jtree.testing import garden
+    >>> slopes = garden().sensitivity("rain", "yes", {"wet": "yes"})
+    >>> slopes["wet"].variables
+    ('rain', 'hose', 'wet')
+    """
 
     __slots__ = ("_entries", "_growth", "posterior", "target")
 
@@ -62,17 +68,38 @@ class Sensitivity(FactorTables):
         )
 
     def ranked(self, n: int | None = None, spread: float = 0.1) -> list[Parameter]:
-        """The `n` entries, or all, with the steepest slopes. See `Parameter` for `spread`."""
+        """The `n` entries, or all, with the steepest slopes. See `Parameter` for `spread`.
+
+        >>> from jtree.testing import garden
+        >>> slopes = garden().sensitivity("rain", "yes", {"wet": "yes"})
+        >>> len(slopes.ranked(3))
+        3
+        """
         return self._parameters(np.abs(self._values), n, self._swings(spread))
 
     def to_pandas(self, n: int | None = None, spread: float = 0.1) -> Any:
-        """`ranked`, as a DataFrame indexed by entry."""
+        """`ranked`, as a DataFrame indexed by entry.
+
+        `n` and `spread` are those of `ranked`.
+
+        >>> from jtree.testing import garden
+        >>> slopes = garden().sensitivity("rain", "yes", {"wet": "yes"})
+        >>> len(slopes.to_pandas(3))
+        3
+        """
         import pandas as pd
 
         return pd.DataFrame(self.ranked(n, spread), columns=Parameter._fields).set_index("entry")
 
     def plot(self, n: int = 10, spread: float = 0.1, ax: Any = None) -> Any:
-        """A tornado chart of the `n` entries that swing the posterior most. Returns the axes."""
+        """A tornado chart of the `n` entries that swing the posterior most. Returns the axes.
+
+        `spread` is as in `ranked`, and `ax` is the matplotlib axes to draw on, by default new ones.
+
+        >>> from jtree.testing import garden
+        >>> slopes = garden().sensitivity("rain", "yes", {"wet": "yes"})
+        >>> axes = slopes.plot(3)  # doctest: +SKIP
+        """
         from jtree.display.tornado import tornado
 
         swings = self._swings(spread)

@@ -28,6 +28,8 @@ class TableQueries(Queries):
     ) -> Any:
         """For each row of `df`, the posteriors of `variables` or of all, in columns (name, state).
 
+        An `executor` is a Dask `Client` that shares the rows.
+
         >>> from jtree.testing import garden
         >>> import pandas as pd
         >>> cases = pd.DataFrame({"wet": ["yes", None]})
@@ -48,6 +50,8 @@ class TableQueries(Queries):
     ) -> Any:
         """For each row of `df`, the most probable joint value of `variables`, or of all.
 
+        An `executor` is a Dask `Client` that shares the rows.
+
         >>> from jtree.testing import garden
         >>> import pandas as pd
         >>> garden().predict(pd.DataFrame({"wet": ["yes", "no"]}), "hose")["hose"].tolist()
@@ -59,6 +63,8 @@ class TableQueries(Queries):
 
     def score_samples(self, df: Any, executor: Any = None, *, do: Interventions = None) -> Any:
         """For each row of `df`, its log probability; -inf if it is impossible.
+
+        An `executor` is a Dask `Client` that shares the rows.
 
         >>> from jtree.testing import garden
         >>> import pandas as pd

@@ -123,6 +123,11 @@ class Filter:
                 {name: state} for a net. None is a missing one.
             soft: `log_likelihoods=` a number for each state of an HMM, in place of the
                 observation; or `likelihood={name: weights}` for a net.
+
+        >>> from jtree import HMM
+        >>> live = HMM([0.5, 0.5], [[0.7, 0.3], [0.3, 0.7]], [[0.9, 0.1], [0.2, 0.8]]).filter(lag=1)
+        >>> live.update(0).round(3).tolist()
+        [0.818, 0.182]
         """
         findings = self._stepper.read(observation, **soft)
         total, message, posterior = self._stepper.forward(self.steps, self._message, findings)
@@ -138,7 +143,14 @@ class Filter:
         return posterior
 
     def smoothed(self) -> Any:
-        """The posterior of the step `lag` before the newest, or of the first if there is none."""
+        """The posterior of the step `lag` before the newest, or of the first if there is none.
+
+        >>> from jtree import HMM
+        >>> live = HMM([0.5, 0.5], [[0.7, 0.3], [0.3, 0.7]], [[0.9, 0.1], [0.2, 0.8]]).filter(lag=1)
+        >>> _ = live.update(0), live.update(1)
+        >>> live.smoothed().round(3).tolist()
+        [0.703, 0.297]
+        """
         return self._smoothed(len(self._window))
 
     def _smoothed(self, recent: int) -> Any:
@@ -150,7 +162,14 @@ class Filter:
         return self._stepper.forward(self.steps - recent, *self._window[-recent], closing)[2]
 
     def predict(self, steps: int = 1) -> Any:
-        """The posterior of the step that lies `steps` after the newest."""
+        """The posterior of the step that lies `steps` after the newest.
+
+        >>> from jtree import HMM
+        >>> live = HMM([0.5, 0.5], [[0.7, 0.3], [0.3, 0.7]], [[0.9, 0.1], [0.2, 0.8]]).filter(lag=1)
+        >>> _ = live.update(0)
+        >>> live.predict(2).round(3).tolist()
+        [0.551, 0.449]
+        """
         check_count(steps, "steps")
         stepper, message = self._stepper, self._message
         if steps > stepper.options.time_limit / costs.SECONDS_PER_FILTER_STEP:

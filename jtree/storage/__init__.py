@@ -47,6 +47,13 @@ def load(
             the model. It does not compile until that row has probabilities.
 
     See `save` for an example.
+
+    >>> import tempfile
+    >>> from jtree.testing import garden
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(garden().model, f"{folder}/garden.bif")
+    ...     list(load(f"{folder}/garden.bif").variables)
+    ['rain', 'hose', 'wet']
     """
     with naming(path):
         format = format_of(path, format)

@@ -18,7 +18,13 @@ ModelType = TypeVar("ModelType")
 
 @dataclass(frozen=True)
 class Fit(Generic[ModelType]):
-    """A fitted model, and how it was reached."""
+    """A fitted model, and how it was reached.
+
+    >>> from jtree.testing import garden
+    >>> from jtree import fit
+    >>> fit(garden().model, garden().sample(20, seed=0)).converged
+    True
+    """
 
     model: ModelType
     history: list[float]

@@ -96,6 +96,8 @@ class DynamicBayesNet(TwoSliceModel):
     def viterbi(self, observations: Any, *, likelihood: Any = None) -> Any:
         """An `Explanation` of all the variables: `.path[name]` lists the most probable states.
 
+        `observations` and `likelihood` are as the class describes.
+
         >>> net = DynamicBayesNet()
         >>> net.add_variable("coin", ["heads", "tails"])
         >>> net.add_cpt("coin", [0.75, 0.25])
@@ -115,6 +117,8 @@ class DynamicBayesNet(TwoSliceModel):
 
     def log_likelihood(self, observations: Any, *, likelihood: Any = None) -> Any:
         """log P(observations); -inf if they are impossible. For many sequences, an array.
+
+        `observations` and `likelihood` are as the class describes.
 
         >>> net = DynamicBayesNet()
         >>> net.add_variable("coin", ["heads", "tails"])

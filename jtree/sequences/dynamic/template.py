@@ -50,7 +50,7 @@ class TwoSliceModel(Model):
     ) -> None:
         """Declare a variable of every step, or with `static` one for a whole sequence.
 
-        `states`, and `bins` or `values`, are as in `BayesNet.add_variable`.
+        `name`, `states` and the `scale`, `bins` or `values`, are as in `BayesNet.add_variable`.
 
         >>> net = TwoSliceModel()
         >>> net.add_variable("climate", ["wet", "dry"], static=True)
@@ -81,7 +81,7 @@ class TwoSliceModel(Model):
         self._add(name, table, as_axes(parents), as_axes(previous), initial=False)
 
     def add_initial_cpt(self, name: Label, table: Any = None, parents: Names = ()) -> None:
-        """Set P(name | parents) for the first step alone. The arguments are as in `add_cpt`.
+        """Set P(name | parents) for the first step alone. `table` is as in `add_cpt`.
 
         >>> net = TwoSliceModel()
         >>> net.add_variable("pump", ["ok", "worn"])
@@ -156,7 +156,16 @@ class TwoSliceModel(Model):
         return net
 
     def family(self, name: Label, initial: bool = False) -> Family:
-        """The `previous`, `parents` and `table` of `name` in later steps, or in the first."""
+        """The `previous`, `parents` and `table` of `name` in later steps, or in the first.
+
+        `initial` chooses the first.
+
+        >>> net = TwoSliceModel()
+        >>> net.add_variable("coin", 2)
+        >>> net.add_cpt("coin")
+        >>> net.family("coin").previous
+        ()
+        """
         self.shape((name,), "the request for a CPT")
         if (name, initial) in self._families:
             return self._families[name, initial]
@@ -169,7 +178,16 @@ class TwoSliceModel(Model):
         return self._families[name, False]
 
     def cpt(self, name: Label, initial: bool = False) -> np.ndarray:
-        """The table of `name` in later steps, or in the first."""
+        """The table of `name` in later steps, or in the first.
+
+        `initial` chooses the first.
+
+        >>> net = TwoSliceModel()
+        >>> net.add_variable("coin", 2)
+        >>> net.add_cpt("coin")
+        >>> net.cpt("coin").tolist()
+        [0.5, 0.5]
+        """
         return self.family(name, initial).table
 
     def unroll(self, length: int) -> BayesNet:
@@ -209,7 +227,13 @@ class TwoSliceModel(Model):
         return net
 
     def validate(self) -> None:
-        """Raise `ModelError` if there is no variable, a CPT is missing or the arcs form a cycle."""
+        """Raise `ModelError` if there is no variable, a CPT is missing or the arcs form a cycle.
+
+        >>> net = TwoSliceModel()
+        >>> net.add_variable("coin", 2)
+        >>> net.add_cpt("coin")
+        >>> net.validate()
+        """
         if not self._states:
             raise ModelError("the net has no variables; declare some with add_variable")
         self.unroll(2)

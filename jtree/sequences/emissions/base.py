@@ -39,17 +39,36 @@ class Emission(ABC):
 
     @abstractmethod
     def log_likelihoods(self, observations: np.ndarray) -> np.ndarray:
-        """(steps, states): each observation's log density. NaN marks one that is not valid."""
+        """(steps, states): each observation's log density. NaN marks one that is not valid.
+
+        `observations` has a row for each step.
+
+        >>> from jtree import Poisson
+        >>> Poisson([1, 5]).log_likelihoods(np.array([0.0])).round(2).tolist()
+        [[-1.0, -5.0]]
+        """
 
     def fit(self, observations: np.ndarray, weights: np.ndarray) -> Emission:
         """A new emission that maximises the sum of the log likelihoods times `weights`.
 
         A state whose weights are all zero should stay as it is.
+        `observations` has a row for each step, and `weights` is (steps, states).
+
+        >>> from jtree import Poisson
+        >>> Poisson([1, 5]).fit(np.array([2.0, 8.0]), np.eye(2)).rates.tolist()
+        [2.0, 8.0]
         """
         raise ModelError(f'{type(self).__name__} has no fit method; pass fixed="emission"')
 
     def sample(self, states: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        """(steps, *shape): a random observation for each of some state numbers."""
+        """(steps, *shape): a random observation for each of some state numbers.
+
+        It is drawn from `generator`, given `states`.
+
+        >>> from jtree import Poisson
+        >>> Poisson([1, 5]).sample(np.array([0, 1, 1]), np.random.default_rng(0)).shape
+        (3,)
+        """
         raise ModelError(f"{type(self).__name__} has no sample method")
 
 

@@ -130,6 +130,8 @@ class HMM:
     ) -> Any:
         """An `Explanation`: the most probable `.path`, and log P(path, observations).
 
+        `lengths` and `log_likelihoods` are as the class describes.
+
         >>> hmm = HMM([1, 0], [[0, 1], [1, 0]], [[1], [1]], states="ab")
         >>> path, log_weight = hmm.viterbi([0, 0])
         >>> path.tolist(), log_weight
@@ -141,6 +143,8 @@ class HMM:
         self, observations: Any = None, lengths: Any = None, *, log_likelihoods: Any = None
     ) -> Any:
         """log P(observations); -inf if they are impossible. For many sequences, an array.
+
+        `lengths` and `log_likelihoods` are as the class describes.
 
         >>> np.exp(HMM([1], [[1]], [[0.2, 0.8]]).log_likelihood([[0], [1, 1]])).round(2).tolist()
         [0.2, 0.64]
