@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Set
 from functools import cached_property
+from math import fsum
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from jtree.errors import EvidenceError
 from jtree.floats import log_of
 
 Evidence = Mapping[Any, Any] | None
+
+_LISTS, _SHORT_LIST = (list, tuple, np.ndarray), 100
 
 
 class Encoder:
@@ -43,7 +46,7 @@ class Encoder:
             except (KeyError, TypeError, AttributeError):
                 states[:] = -1
                 self._encode_loosely(evidence, cases)
-        if likelihood is not None:
+        if likelihood is not None and not self._weigh_together(likelihood, cases):
             for name, weights in _items(likelihood, "likelihood", "{name: weights}"):
                 variable = self.domain.variable(name)
                 self.weigh(cases, variable, self._log_likelihood(variable, weights))
@@ -81,6 +84,27 @@ class Encoder:
         if cases.log_weights is None:
             cases.log_weights = np.zeros((len(cases.states), offsets[-1]))
         cases.log_weights[:, offsets[variable] : offsets[variable + 1]] += log_weights
+
+    def _weigh_together(self, likelihood: Mapping[Any, Any], cases: Cases) -> bool:
+        """Take the logs of short lists of valid weights in one call. False if any is otherwise."""
+        offsets, places, values = self.domain.offsets, list[int](), list[Any]()
+        try:
+            for name, weights in likelihood.items():
+                number = self._exact[name][0][1]
+                span = range(offsets[number], offsets[number + 1])
+                if type(weights) not in _LISTS or not len(weights) == len(span) <= _SHORT_LIST:
+                    return False
+                places += span
+                values += weights.tolist() if type(weights) is np.ndarray else weights
+            if not (min(values) >= 0 and fsum(values) < np.inf):
+                return False
+            logs = log_of(np.array(values, np.float64).reshape(len(places)))
+        except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
+            return False
+        if cases.log_weights is None:
+            cases.log_weights = np.zeros((1, offsets[-1]))
+        np.add.at(cases.log_weights[0], places, logs)
+        return True
 
     def _log_likelihood(self, variable: int, weights: Any) -> np.ndarray:
         domain = self.domain
