@@ -72,8 +72,9 @@ class Source:
         findings = WrittenFindings(model.domain())
         for text in self.interventions:
             findings.add_assignment(text)
-        if any(isinstance(state, set) for state in findings.evidence.values()):
-            raise EvidenceError("--do sets a variable to one state")
+            name = findings.domain.names[findings.split(text, "NAME=STATE")[0]]
+            if name not in findings.evidence or isinstance(findings.evidence[name], set):
+                raise EvidenceError(f"--do sets a variable to one state, unlike {text!r}")
         return findings.evidence
 
     def _read(self, allow_undefined: bool = False) -> tuple[Model, dict[str, Any]]:

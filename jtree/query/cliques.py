@@ -142,10 +142,13 @@ def factor_graph(model: Model) -> FactorGraph:
 
 def checked_model(model: Model) -> Model:
     if not isinstance(model, Model):
-        has_one = isinstance(getattr(model, "model", None), Model)
+        inner, remedy = getattr(model, "model", model), "jtree.load reads one from a file"
+        if isinstance(inner, Model):
+            remedy = "pass its .model"
+        elif hasattr(inner, "unroll"):
+            remedy = f"pass its {'' if inner is model else '.model'}.unroll(length)"
         raise ModelError(
-            f"expected a BayesNet, MarkovNet or FactorGraph, not {type(model).__name__}; "
-            + ("pass its .model" if has_one else "jtree.load reads one from a file")
+            f"expected a BayesNet, MarkovNet or FactorGraph, not {type(model).__name__}; {remedy}"
         )
     return model
 

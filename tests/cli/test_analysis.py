@@ -32,7 +32,8 @@ def test_do_acts_in_every_command(run):
     assert set(run("sample", "hose --do hose=on").split()[1:]) == {"on"}
     assert float(run("score", "- --no-posteriors --do wet=yes").split()[-1]) == pytest.approx(0)
     assert "->" not in run("draw", "--do wet=yes")
-    assert "one state" in run("query", "--do wet=yes,no", status=1)
+    for value in ("yes,no", "?", ""):
+        assert "one state" in run("query", f"--do wet={value}", status=1)
 
 
 def test_joint_and_conditional(run):

@@ -210,3 +210,5 @@ def test_a_tornado_has_the_widest_swing_on_top():
 def test_compile_says_what_to_do_with_a_fit():
     with pytest.raises(jtree.ModelError, match=r"pass its \.model"):
         jtree.compile(jtree.fit(garden().model, pd.DataFrame({"rain": ["yes"]})))
+    with pytest.raises(jtree.ModelError, match=r"pass its \.model\.unroll"):
+        jtree.compile(jtree.HMM([1], [[1]], [[0.5, 0.5]]).fit([0, 1]))
