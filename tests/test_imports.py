@@ -81,14 +81,6 @@ def test_no_modules_import_each_other_in_a_circle():
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
-def test_one_module_uses_llvmlite_and_the_internals_of_numba():
-    internal = ("llvmlite", "numba.core", "numba.extending")
-    users = {
-        name for name, path in MODULES.items() for i in imports(path) if i.startswith(internal)
-    }
-    assert users - {"jtree.learn.crf.products"} == {"jtree_plugins.native.llvm"}
-
-
 def is_private(name):
     return name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLE_METHODS
 
@@ -118,5 +110,4 @@ def test_one_module_holds_the_internals_of_numba_and_llvmlite():
         return name.startswith(("llvmlite", "numba."))
 
     holders = [name for name, path in MODULES.items() if any(map(is_internal, imports(path)))]
-    assert len(holders) == 1
-    assert holders[0].startswith("jtree_plugins.native.")
+    assert holders == ["jtree_plugins.native.llvm"]

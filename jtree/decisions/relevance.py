@@ -43,7 +43,7 @@ class _Arcs:
         for node, from_child in pending:
             if observed := sizes[node] == 1 or is_known(node):
                 found.add(node)
-            # A likelihood is an observed child, from which the ball bounces back up.
+            # A likelihood acts as an observed child, so a path goes on to the parents.
             up = not from_child if observed else from_child or node in weighed
             if up and node not in passed_up:
                 passed_up.add(node)
@@ -125,7 +125,7 @@ def reduced_needs(problem: Problem) -> Needs:
             affected = arcs.descendants(decision)
             scopes = (scope for scope, _ in problem.utilities if not affected.isdisjoint(scope))
             family: Container[int] = {*parents, decision}
-            # The decision's own arcs are out of the way while the ball rolls.
+            # Paths through the decision's own arcs do not count.
             arcs.remove([decision])
             found = arcs.requisite({v for scope in scopes for v in scope}, family.__contains__)
             needs[decision] = arcs.parents[decision] = tuple(p for p in parents if p in found)

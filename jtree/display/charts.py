@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import states_at
 from jtree.display.extra import plotting_library
 from jtree.display.sheet import BAR_COLOUR
 from jtree.display.tables import Labelled, Titled, is_distribution
@@ -93,8 +94,4 @@ def _label(axis: Any, variables: Sequence[Any], states: Sequence[Sequence[Any]])
 
 
 def _combination(states: Sequence[Sequence[Any]], position: int) -> str:
-    labels = []
-    for choices in reversed(states):
-        position, index = divmod(position, len(choices))
-        labels.append(shortened(choices[index]))
-    return ", ".join(reversed(labels))
+    return ", ".join(map(shortened, states_at(position, states)))

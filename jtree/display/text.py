@@ -83,3 +83,11 @@ def bar(share: float) -> str:
     """A bar for a value from 0 to 1, to an eighth of a column."""
     whole, part = divmod(round(8 * BAR_COLUMNS * share) if share > 0 else 0, 8)
     return "█" * whole + _EIGHTHS[part].strip()
+
+
+def factor_name(position: int, scope: Sequence[str], is_cpt: bool) -> str:
+    """Such as "f3(a, b)", or "P(b | a)" for a CPT."""
+    if not is_cpt:
+        return f"f{position}({', '.join(scope)})"
+    *parents, child = scope
+    return f"P({child} | {', '.join(parents)})" if parents else f"P({child})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
@@ -140,3 +140,10 @@ def as_scope(names: Label | Iterable[Label]) -> tuple[Label, ...]:
 def repeated(items: Iterable[T]) -> T:
     """The item that occurs most often, for a message about one that should not repeat."""
     return Counter(items).most_common(1)[0][0]
+
+
+def unused(name: str, taken: Container[Label]) -> str:
+    """`name`, with as many primes as set it apart from those that are taken."""
+    while name in taken:
+        name += "'"
+    return name

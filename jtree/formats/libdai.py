@@ -9,7 +9,7 @@ import numpy as np
 
 from jtree.errors import TooLargeError
 from jtree.formats.network import Network, check_states
-from jtree.formats.numbers import as_weights, shaped
+from jtree.formats.numbers import as_weights, to_shape
 from jtree.formats.tokens import Syntax, Tokens
 from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES
 from jtree.models import FactorGraph
@@ -51,7 +51,7 @@ def read(text: str) -> Network:
                 )
             table = np.full(prod(shape), nothing)
             table[indices] = values
-            graph.add_factor(scope, shaped(table, shape[::-1], "the table").T, log)
+            graph.add_factor(scope, to_shape(table, shape[::-1], "the table").T, log)
     return Network(graph)
 
 

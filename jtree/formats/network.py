@@ -15,7 +15,7 @@ import numpy as np
 from jtree.domain.labels import Label, nearest
 from jtree.domain.scales import Scale
 from jtree.errors import ModelError, TooLargeError
-from jtree.formats.numbers import amount, as_weights, shaped
+from jtree.formats.numbers import amount, as_weights, to_shape
 from jtree.formats.source import ENCODING_HINT
 from jtree.limits import MAX_IMPLIED_ENTRIES, MAX_STATES, MAX_TOTAL_STATES
 from jtree.models import BayesNet, InfluenceDiagram
@@ -128,11 +128,11 @@ class NetBuilder:
     ) -> None:
         """Add utilities, or a CPT with the child changing fastest. A row of zeros is undefined."""
         if name in self.kinds:
-            table = shaped(values.astype(np.float64), shape, f"the utility {name!r}")
+            table = to_shape(values.astype(np.float64), shape, f"the utility {name!r}")
             self.net.add_utility(name, table, parents)
             return
         owner = f"the CPT of {name!r}"
-        table = shaped(values, shape, owner)
+        table = to_shape(values, shape, owner)
         if not log:
             table, log = as_weights(table, owner)
         try:
@@ -205,7 +205,7 @@ class NetBuilder:
                 if len(counts) in (1, prod(shape)) and isfinite(sum(counts)):
                     table = np.maximum(counts, 0.0)
                     entry["experience"] = (
-                        shaped(table, shape, "") if table[1:].size else table.item()
+                        to_shape(table, shape, "") if table[1:].size else table.item()
                     )
             titles = entry.get("state_titles", [])
             if not any(titles) or len(titles) != len(self.states.get(name, ())):  # type: ignore[arg-type]

@@ -89,7 +89,7 @@ def amount(shape: Sequence[int]) -> str:
     return f"{prod(shape):,}" if prod(shape) < 10**18 else "more than 1e18"
 
 
-def shaped(values: np.ndarray, shape: Sequence[int], owner: str) -> np.ndarray:
+def to_shape(values: np.ndarray, shape: Sequence[int], owner: str) -> np.ndarray:
     """`values` in this shape, less its one-state axes if numpy cannot hold them all."""
     if values.size != prod(shape):
         raise ModelError(f"{owner} lists {values.size:,} numbers, but needs {amount(shape)}")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtree.arrays import dense
 from jtree.domain.labels import repeated
 from jtree.errors import FormatError, TooLargeError
 from jtree.limits import MAX_FILE_WORDS
@@ -146,8 +147,7 @@ def dense_weights(table: Family) -> np.ndarray:
             f"{table.variables[-1]!r} is too large to write out in full; save as .jtree"
         )
     factor = table if isinstance(table, Factor) else table.full_factor()
-    if factor.is_sparse:
-        factor = factor._replace(values=factor.values.todense())
+    factor = factor._replace(values=dense(factor.values))
     if factor.log and (np.abs(factor.values[factor.values > -np.inf]) > LOG_RANGE).any():
         raise FormatError(
             f"the table over {list(factor.variables)} has log weights beyond the range of "

@@ -16,7 +16,7 @@ import numpy as np
 from jtree.domain.labels import Auxiliary, Label
 from jtree.errors import FormatError
 from jtree.formats.network import check_states
-from jtree.formats.numbers import shaped
+from jtree.formats.numbers import to_shape
 from jtree.formats.tagging import packed_metadata, untagged
 from jtree.models import BayesNet, FactorGraph, Gate, InfluenceDiagram, MarkovNet, Model, NoisyMax
 from jtree.models.checks import checked_distributions
@@ -122,7 +122,10 @@ def _add_tables(
         scope = [name_at[position] for position in positions]
         shape = [len(states_of[name]) for name in scope]
         if form == "dense":
-            (log, has_child), table = details, shaped(values.take(prod(shape)), shape, "a table")
+            (log, has_child), table = (
+                details,
+                to_shape(values.take(prod(shape)), shape, "a table"),
+            )
         elif form == "sparse":
             log, has_child, stored = details
             places = coordinates.take(len(shape) * stored).reshape(len(shape), stored)

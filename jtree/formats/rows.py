@@ -10,7 +10,7 @@ import numpy as np
 
 from jtree.domain.labels import Label, nearest
 from jtree.formats.network import NetBuilder, unsupported
-from jtree.formats.numbers import is_number, shaped
+from jtree.formats.numbers import is_number, to_shape
 from jtree.formats.tokens import Tokens, unquoted
 
 
@@ -96,9 +96,9 @@ def _entries(
             raise tokens.error(f"{owner} gives this row twice")
         numbers = tokens.numbers(tokens.find(";") - tokens.at)
         if key == "table":
-            given[key] = shaped(numbers, (shape[-1], prod(shape[:-1])), owner).T
+            given[key] = to_shape(numbers, (shape[-1], prod(shape[:-1])), owner).T
         else:
-            given[key] = shaped(numbers, shape[-1:], f"this row of {owner}")
+            given[key] = to_shape(numbers, shape[-1:], f"this row of {owner}")
         tokens.expect(";")
     table, default = given.pop("table", None), given.pop("default", None)
     if table is None:

@@ -10,7 +10,7 @@ import numpy as np
 from jtree.domain.labels import Label
 from jtree.errors import FormatError, ModelError
 from jtree.formats.network import Network, check_states
-from jtree.formats.numbers import amount, as_weights, shaped
+from jtree.formats.numbers import amount, as_weights, to_shape
 from jtree.formats.output import dense_weights, rows_text
 from jtree.formats.tokens import Syntax, Tokens
 from jtree.models import BayesNet, InfluenceDiagram, MarkovNet, Model
@@ -44,7 +44,7 @@ def read(text: str) -> Network:
                     f"table {index} declares {entries:,} entries, "
                     f"but its variables need {amount(shape)}"
                 )
-            table = shaped(tokens.numbers(entries), shape, "the table")
+            table = to_shape(tokens.numbers(entries), shape, "the table")
             net.add_factor(scope, *as_weights(table, f"table {index}"))
         if tokens.peek():
             raise tokens.unexpected(f"the end of the file after {len(scopes)} tables")

@@ -18,7 +18,7 @@ from jtree.formats.markup import (
 )
 from jtree.formats.network import NetBuilder, Network, unsupported
 from jtree.formats.nodes import Draft, Node, Notes
-from jtree.formats.numbers import shaped
+from jtree.formats.numbers import to_shape
 from jtree.formats.output import NameRule, Rows
 from jtree.formats.parts import Part, Span
 from jtree.formats.properties import assignment, key_of, properties_of, read_properties
@@ -79,7 +79,7 @@ def _add_table(definition: Element, builder: NetBuilder) -> None:
         builder.details["tables"].append(name)
         values = table.numbers()
         if definition.tag == "probability" and name not in builder.kinds:
-            values = shaped(values, (shape[-1], prod(shape[:-1])), f"the CPT of {name!r}").T
+            values = to_shape(values, (shape[-1], prod(shape[:-1])), f"the CPT of {name!r}").T
         builder.add_table(name, parents, shape, values)
 
 

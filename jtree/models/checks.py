@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import dense, states_at
 from jtree.domain.labels import Label
 from jtree.errors import ModelError, TooLargeError
 from jtree.floats import standard_arithmetic
@@ -92,8 +93,8 @@ def checked_distributions(
     """
     values = checked_table(table, shape, owner, log)
     rows = values.reshape((-1, shape[-1]))
-    dense = isinstance(rows, np.ndarray)
-    if not dense and rows.nnz < rows.shape[0]:  # There may be too many rows to list their sums.
+    # There may be too many rows to list their sums.
+    if not isinstance(rows, np.ndarray) and rows.nnz < rows.shape[0]:
         raise ModelError(
             f"{owner} has {rows.shape[0]:,} rows and only {rows.nnz:,} entries; "
             "probabilities must sum to 1 over the last axis"
@@ -101,17 +102,12 @@ def checked_distributions(
     # Rows that are right to rounding keep their bits, so that saving and loading changes nothing.
     rounding = ROUNDING * (4 + shape[-1] ** 0.5) / 5
     with standard_arithmetic():
-        sums = (np.exp(rows) if log else rows).sum(axis=1)
-    if not dense:
-        sums = sums.todense()
+        sums = dense((np.exp(rows) if log else rows).sum(axis=1))
     error = np.abs(sums - 1)
     worst = error.argmax()
     if error[worst] > ROW_TOLERANCE + 1e-12:
-        place, axes = int(worst), []
-        for states in reversed((labels or [range(size) for size in shape])[:-1]):
-            place, state = divmod(place, len(states))
-            axes.append(states[state])
-        row = f" in row {tuple(reversed(axes))}"
+        axes: Sequence[Sequence[Label]] = labels or [range(size) for size in shape]
+        row = f" in row {tuple(states_at(int(worst), axes[:-1]))}"
         raise ModelError(
             f"{owner} sums to {sums[worst]:.6g}{row if len(sums) > 1 else ''}; "
             "probabilities must sum to 1 over the last axis"

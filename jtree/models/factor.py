@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -96,6 +96,11 @@ def from_logs(
     if np.abs(stored).max(initial=0, where=stored > -inf) > LOG_RANGE:
         return HeldInLogs(scope, read_only(logs), True, child)
     return Factor(scope, shaped(np.exp(logs), logs.shape), False, child)
+
+
+def flattened(factors: Iterable[Factor]) -> np.ndarray:
+    """The log weights of factors, end to end."""
+    return np.concatenate([np.empty(0), *(f.dense_log_values() for f in factors)], axis=None)
 
 
 def small_factor(

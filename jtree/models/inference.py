@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jtree.domain.arcs import ancestors
-from jtree.domain.labels import Label
+from jtree.domain.labels import Label, unused
 from jtree.errors import ModelError
 from jtree.floats import log_of
 from jtree.models.conditional import ConditionalModel
@@ -75,9 +75,7 @@ def check_unreachable(net: ConditionalModel, child: Label) -> None:
 
 def _add_mark(part: ConditionalModel, net: ConditionalModel, name: Label) -> str:
     """Add a variable that is 1 in the undefined rows of a CPT of `net`, and return its name."""
-    mark, rows = f"{name} is undefined", net.undefined_rows[name]
-    while mark in part.variables:
-        mark += "'"
+    mark, rows = unused(f"{name} is undefined", part.variables), net.undefined_rows[name]
     part.add_variable(mark, 2)
     part.add_cpt(mark, np.column_stack([~rows, rows]), net.parents(name))
     return mark

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import states_at
 from jtree.domain.labels import Label, LabelIndex
 from jtree.errors import ModelError, TooLargeError
 from jtree.limits import MAX_FUNCTION_ROWS
@@ -70,11 +71,8 @@ def row_number(
 
 def setting(row: Any, scope: Sequence[Label], states: States) -> dict[Label, Label]:
     """The state of each variable in a row of a table over `scope`."""
-    labels = []
-    for name in reversed(scope):
-        row, state = divmod(int(row), len(states[name]))
-        labels.append(states[name][state])
-    return dict(zip(scope, reversed(labels), strict=True))
+    labels = states_at(int(row), [states[name] for name in scope])
+    return dict(zip(scope, labels, strict=True))
 
 
 def results_of(

@@ -98,5 +98,6 @@ class Builder:
         """The steps so far, with the other `fields` of a program."""
         scopes = (*self._sources, *self.free[self.one + 1 :])
         program = Program(self.sizes, scopes, steps=tuple(self.steps), fixed=self.fixed, **fields)
-        vars(program).update(entries=self.entries, products=self.products)  # Its cached lists.
+        # These lists are at hand, so the program's cached properties need not make them again.
+        vars(program).update(entries=self.entries, products=self.products)
         return program

@@ -10,7 +10,7 @@ from math import log, prod
 from jtree.program.lowering import Goal, Kind, Skeleton, lower
 from jtree.program.steps import Op, Program, Step
 from jtree.structure import Tree, build_tree
-from jtree.structure.tree import positions
+from jtree.structure.tree import depth_first, positions
 
 CHOICE_OF_SLICE = {Kind.SAMPLE: Op.DRAW, Kind.BEST: Op.BEST, Kind.MARGINAL_MAP: Op.BEST}
 
@@ -29,7 +29,7 @@ def lower_slice(skeleton: Skeleton, goal: Goal, fixed: frozenset[int]) -> Progra
     if goal.kind in _ABOUT_THE_TREE:
         return lower(skeleton, goal)
     scopes = [[v for v in scope if v not in fixed] for scope in skeleton.scopes]
-    tree = depth_first(build_tree(skeleton.tree.sizes, scopes, skeleton.tree.order))
+    tree = by_branches(build_tree(skeleton.tree.sizes, scopes, skeleton.tree.order))
     program = lower(skeleton._replace(tree=tree), goal, fixed)
     if not (fixed and goal.kind in CHOICE_OF_SLICE):
         return program
@@ -65,7 +65,7 @@ def next_to_fix(program: Program, candidates: Container[int]) -> int | None:
     return max((v for v in sorted(work) if v in candidates), key=merit, default=None)
 
 
-def depth_first(tree: Tree) -> Tree:
+def by_branches(tree: Tree) -> Tree:
     """The same tree, numbered so that each branch is finished before the next starts.
 
     The branch that takes the most memory beyond its message goes first (Sethi and Ullman 1970).
@@ -81,11 +81,8 @@ def depth_first(tree: Tree) -> Tree:
             held += messages[child]
         peaks.append(max(peak, held + messages[clique]))
         children[parent].append(clique)
-    visits, pending = [], children[-1]
-    while pending:
-        visits.append(pending.pop())
-        pending += children[visits[-1]]
-    visits.reverse()
+    beyond = [0 if up < 0 else peaks[c] - messages[c] for c, up in enumerate(tree.parents)]
+    visits = depth_first(tree.parents, beyond)[::-1]
     number = [*positions(visits), -1]
     return replace(
         tree,

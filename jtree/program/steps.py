@@ -83,7 +83,7 @@ class Program:
     sparse: frozenset[int] = frozenset()
     """The factors that are given as `sparse.COO`."""
     fixed: frozenset[int] = frozenset()
-    """Variables that every run observes, alike in all its cases. A backend must slice them out."""
+    """Variables that every run observes, alike in all its cases. A backend must drop their axes."""
 
     @property
     def one(self) -> int:
@@ -103,7 +103,7 @@ class Program:
         return tuple(sorted(both.difference(self.scopes[step.out])))
 
     def size(self, scope: Iterable[int]) -> int:
-        """The entries of a table over `scope`, once the fixed variables are sliced out."""
+        """The entries of a table over `scope`, without the axes of the fixed variables."""
         return prod(map(self._extents.__getitem__, scope))
 
     @cached_property

@@ -8,11 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from jtree.arrays import dense, finite
+from jtree.arrays import dense, finite, states_at
 from jtree.contract import Result
+from jtree.display.text import factor_name
 from jtree.domain.cases import Cases
 from jtree.domain.variables import Domain
 from jtree.models import Factor
+from jtree.models.factor import flattened
 from jtree.program import Goal, Kind
 from jtree.query.posteriors import starts
 from jtree.runtime.solver import Solver
@@ -43,8 +45,7 @@ class Entries:
 
     @cached_property
     def log_weights(self) -> np.ndarray:
-        logs = [factor.dense_log_values().reshape(-1) for factor in self.factors]
-        return np.concatenate([np.empty(0), *logs])
+        return flattened(self.factors)
 
     @cached_property
     def finite_log_weights(self) -> np.ndarray:
@@ -72,11 +73,7 @@ class Entries:
         """The name of an entry, and its value as it was given."""
         index, domain = bisect_right(self.starts, position) - 1, self.domain
         factor, place = self.factors[index], position - self.starts[index]
-        settings: list[str] = []
-        for variable in reversed(self.scopes[index]):
-            place, state = divmod(place, domain.sizes[variable])
-            settings.insert(0, self.setting(variable, state))
-        name = f"f{index}({', '.join(settings)})"
-        if factor.child is not None:
-            name = f"P({' | '.join(filter(None, [settings[-1], ', '.join(settings[:-1])]))})"
+        scope = self.scopes[index]
+        states = states_at(place, [range(domain.sizes[variable]) for variable in scope])
+        name = factor_name(index, list(map(self.setting, scope, states)), factor.child is not None)
         return "log " * factor.given_in_logs + name, self._given.item(position)

@@ -13,6 +13,7 @@ import numpy as np
 from jtree.arrays import dense
 from jtree.display import Displayed, Sheet
 from jtree.display.tables import MAX_ROWS, MAX_SHOWN_STATES, left_out
+from jtree.display.text import factor_name
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.domain.labels import Label
@@ -78,10 +79,7 @@ class Messages(Displayed):
         if (position := node - len(self._domain.names)) < 0:
             return str(self._domain.names[node])
         factor = self._graph.factors[position]
-        names = list(map(str, factor.variables))
-        if factor.child is None:
-            return f"f{position}({', '.join(names)})"
-        return f"P({' | '.join(filter(None, [names[-1], ', '.join(names[:-1])]))})"
+        return factor_name(position, list(map(str, factor.variables)), factor.child is not None)
 
     def _sheet(self) -> Sheet:
         rows = []

@@ -6,7 +6,6 @@ and their maximum. Its parameters are then CPTs like any other.
 
 from __future__ import annotations
 
-from collections.abc import Container
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from jtree.contract import Result
 from jtree.domain.cases import Cases
-from jtree.domain.labels import Auxiliary, Label
+from jtree.domain.labels import Auxiliary, Label, unused
 from jtree.domain.variables import Domain
 from jtree.models import BayesNet, Factor, NoisyMax
 from jtree.query.entries import GRADIENTS, Entries
@@ -23,7 +22,7 @@ from jtree.runtime.graph import spans
 from jtree.runtime.solver import LOG_MARGINALS, Solver
 
 
-class Parameters(Entries):
+class NoisyEntries(Entries):
     """A noisy family's table has a row for the leak, then one for each state of each parent.
 
     A gate's has none.
@@ -38,7 +37,8 @@ class Parameters(Entries):
                 if isinstance(cpt, NoisyMax):
                     rows = [cpt.leak, *cpt.effects]
                     labels = ["leak", *(f"{p}={s}" for p in cpt.parents for s in variables[p])]
-                variables[cause := _unused(f"cause of {cpt.child}", variables)] = tuple(labels)
+                cause = Auxiliary(unused(f"cause of {cpt.child}", variables))
+                variables[cause] = tuple(labels)
                 cpt = Factor((cause, cpt.child), np.vstack(rows), child=cpt.child)
             factors.append(cpt)
         super().__init__(solver, factors, Domain(variables, net.scales, net.metadata.filled()))
@@ -91,7 +91,8 @@ class Parameters(Entries):
                 causes = [((), cpt.leak), *zip(zip(cpt.parents), cpt.effects, strict=True)]
                 for parents, table in causes:
                     wanted.append(len(net.variables))
-                    name = _unused(f"{cpt.child} from {(*parents, 'leak')[0]}", net.variables)
+                    source = parents[0] if parents else "leak"
+                    name = Auxiliary(unused(f"{cpt.child} from {source}", net.variables))
                     net.add_variable(name, len(cpt.leak))
                     net.set_family(Factor((*parents, name), table, child=name))
                     levels.append(name)
@@ -101,9 +102,3 @@ class Parameters(Entries):
         make = FamilySolver if self.solver.families else solver_for
         solver = make(net, self.solver.options) if unfolded else self.solver
         return solver, np.array(wanted, np.int64)
-
-
-def _unused(name: str, taken: Container[Label]) -> Auxiliary:
-    while name in taken:
-        name += "'"
-    return Auxiliary(name)

@@ -16,10 +16,8 @@ from jtree.domain.variables import Names
 from jtree.errors import EvidenceError
 from jtree.query.base import Interventions, Queries
 from jtree.query.posteriors import joint
+from jtree.runtime.costs import BLOCK_CELLS
 from jtree.runtime.solver import MARGINALS, Solver
-
-_BLOCK_CELLS = 2**22
-"""The states and posteriors that are held at once."""
 
 
 class RankingQueries(Queries):
@@ -85,7 +83,7 @@ def _information(
     if not tests or (solver.is_sparse and len(prior) > len(tests)):
         return np.array([_by_joint(solver, targets, test, case) for test in tests])
     sizes, wanted_tests = [solver.domain.sizes[test] for test in tests], np.array(tests)
-    block = max(1, _BLOCK_CELLS // (len(solver.domain.sizes) + solver.domain.offsets[-1]))
+    block = max(1, BLOCK_CELLS // (len(solver.domain.sizes) + solver.domain.offsets[-1]))
     marginal = plogp = 0.0
     for start in range(0, len(prior), block):
         weights = prior[start : start + block, None]

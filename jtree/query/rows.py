@@ -18,9 +18,6 @@ from jtree.runtime.cluster import capacity, check_executor, stream
 from jtree.runtime.precision import log_ratio
 from jtree.runtime.solver import MARGINALS, TOTAL, Solver
 
-BLOCK_CELLS = 2**22
-"""The cells of one block's findings and answers together."""
-
 _UNBLOCKED_CELLS = 2**24
 """Posteriors of so few findings come from one run, which spares a copy of the answer."""
 
@@ -54,7 +51,7 @@ class Rows:
 
     def _block_rows(self, question: Question) -> int:
         domain = self._solver.domain
-        return max(1, BLOCK_CELLS // (1 + question.width(domain) + 3 * len(domain.names)))
+        return max(1, costs.BLOCK_CELLS // (1 + question.width(domain) + 3 * len(domain.names)))
 
     def _joined(self, question: Question, findings: Findings, parts: Iterable[Answers]) -> Answers:
         rows, width, start = len(findings), question.width(self._solver.domain), 0

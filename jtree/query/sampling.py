@@ -14,15 +14,13 @@ from jtree.domain.evidence import Evidence
 from jtree.errors import EvidenceError
 from jtree.program import Goal, Kind
 from jtree.query.base import Interventions, Queries
+from jtree.runtime.costs import BLOCK_CELLS
 from jtree.runtime.options import check_fits, seeded
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SAMPLE = Goal(Kind.SAMPLE)
-
-BLOCK_CELLS = 2**22
-"""Samples are drawn in blocks of about this many cells."""
 
 
 class SamplingQueries(Queries):

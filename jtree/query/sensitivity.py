@@ -21,7 +21,7 @@ from jtree.models import BayesNet, Factor
 from jtree.query.base import Interventions
 from jtree.query.entries import GRADIENTS, Entries
 from jtree.query.factors import FactorQueries
-from jtree.query.parameters import Parameters
+from jtree.query.parameters import NoisyEntries
 from jtree.query.results import FactorTables
 
 
@@ -60,12 +60,8 @@ class Sensitivity(FactorTables):
     ) -> None:
         """`growth` finds the slopes of the evidence's log weight."""
         super().__init__(entries.domain, entries.scopes, starts, slopes)
-        self._entries, self._growth, self.target, self.posterior = (
-            entries,
-            growth,
-            target,
-            posterior,
-        )
+        self._entries, self._growth = entries, growth
+        self.target, self.posterior = target, posterior
 
     def ranked(self, n: int | None = None, spread: float = 0.1) -> list[Parameter]:
         """The `n` entries, or all, with the steepest slopes. See `Parameter` for `spread`.
@@ -152,7 +148,7 @@ class SensitivityQueries(FactorQueries):
             isinstance(net.family(v), Factor) for v in net.variables
         ):
             return self._entries
-        return Parameters(net, self.solver)
+        return NoisyEntries(net, self.solver)
 
     @cached_property
     def _refilled(self) -> SensitivityQueries | None:
@@ -198,10 +194,8 @@ class SensitivityQueries(FactorQueries):
         number, case = domain.variable(variable), solver.encoder.encode(evidence, likelihood)
         chosen, places = domain.state(number, state), entries.dense_starts
         logs = None if case.log_weights is None else case.log_weights.repeat(2, axis=0)
-        both, split = (
-            Cases(case.states.repeat(2, axis=0), logs),
-            np.zeros((2, domain.sizes[number])),
-        )
+        both = Cases(case.states.repeat(2, axis=0), logs)
+        split = np.zeros((2, domain.sizes[number]))
         split[0] = -inf
         split[0, chosen], split[1, chosen] = 0, -inf
         solver.encoder.weigh(both, number, split)

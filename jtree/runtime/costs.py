@@ -143,6 +143,9 @@ SEARCH_CASES = 64
 
 # What is kept.
 
+BLOCK_CELLS = 2**22
+"""The states and answers that a query on many rows or samples holds at a time."""
+
 KEPT_PLANS = 24
 """Plans and runners of one model. The oldest go first, and sooner if memory is short."""
 

@@ -90,10 +90,8 @@ class Network:
         ignored[list(asked)] = ignored[self.weighed(cases.log_weights)] = -2
         states = self._with_implied(cases.states)
         is_absent, is_observed = states == self._lowest, (states >= 0) & (states != ignored)
-        keys, groups = (
-            np.packbits([is_observed, is_observed & is_absent], axis=2),
-            defaultdict(list),
-        )
+        keys = np.packbits([is_observed, is_observed & is_absent], axis=2)
+        groups = defaultdict(list)
         for row, key in enumerate(keys.swapaxes(0, 1)):
             groups[key.tobytes()].append(row)
         for rows in groups.values():

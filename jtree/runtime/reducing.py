@@ -129,7 +129,7 @@ class Reducer:
         self, network: Network, pattern: Pattern, goal: Goal, cases: Cases, semiring: str | Semiring
     ) -> Result:
         chained, candidate = self._reduced(network, pattern, goal.kind is not Kind.SAMPLE)
-        # Simplifying finds little in chains, so it is their last resort.
+        # Simplifying seldom shrinks chained families, so only a wide graph of them tries it.
         limit = costs.MODEST_ENTRIES if chained.order else 0
         is_wide = candidate.entries > limit and not candidate.is_cheap()
         is_wide |= bool(self._options.strategy.simplify)

@@ -93,7 +93,7 @@ class Router:
     def choices(self, goal: Goal, semiring: str | Semiring) -> int:
         if not (self.began_deferred or self._may_reduce(self.engine, goal, semiring)):
             return self.engine.plan(goal, semiring).program.choices
-        if goal.kind is Kind.SAMPLE:  # Enough for the whole, or to seed a plan for the evidence.
+        if goal.kind is Kind.SAMPLE:  # Enough draws for the whole graph, or to seed a smaller one.
             return len(self.engine.graph.sizes) + SEED_NUMBERS
         return most_choices(self.engine.graph)
 

@@ -137,7 +137,7 @@ class Solver(ABC):
     @np.errstate(under="ignore")
     def evaluate(self, semiring: str | Semiring, case: Cases) -> Any:
         algebra = as_semiring(semiring)
-        is_sum = self.deferred and algebra.reduction == "sum"  # Only that one can be pruned.
+        is_sum = self.deferred and algebra.reduction == "sum"  # Only sums can be pruned.
         return algebra.present(self.run(TOTAL, case, SUM if is_sum else algebra).totals)
 
     def impossible(self, case: Cases) -> ImpossibleEvidenceError:

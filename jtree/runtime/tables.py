@@ -135,7 +135,7 @@ class TableRunner:
 
 
 class _Run:
-    """One pass over the steps. A variable that every row observes alike is sliced out."""
+    """One pass over the steps. A variable that every row observes alike loses its axis."""
 
     def __init__(self, runner: TableRunner, cases: Cases, xp: Any, device: Any) -> None:
         self.runner, self.cases, self.xp, self.device = runner, cases, xp, device
@@ -143,7 +143,7 @@ class _Run:
         self.rows, self.states = len(cases.states), xp.asarray(cases.states, device=device)
         least, most = cases.states.min(axis=0).tolist(), cases.states.max(axis=0).tolist()
         self.observed = {variable for variable, state in enumerate(most) if state >= 0}
-        self.sliced = {v: most[v] for v in self.observed if least[v] == most[v]}
+        self.alike = {v: most[v] for v in self.observed if least[v] == most[v]}
         self.one = _Table(runner.ones[()], (), 0.0)
         sources = [*runner.constants, *self._inputs(), self.one]
         self.tables = {number: self._slice(table) for number, table in enumerate(sources)}
@@ -155,7 +155,7 @@ class _Run:
         program, given, stop = self.program, self.cases.log_weights, 0
         if given is not None:
             given = self.xp.asarray(given, device=self.device)
-        masked = {program.likelihoods[v] for v in self.observed.difference(self.sliced)}
+        masked = {program.likelihoods[v] for v in self.observed.difference(self.alike)}
         for number in program.inputs:
             scope = program.scopes[number]
             shape = program.shape(scope)
@@ -185,12 +185,12 @@ class _Run:
         return log_weights
 
     def _free(self, scope: Scope) -> Scope:
-        return tuple([variable for variable in scope if variable not in self.sliced])
+        return tuple([variable for variable in scope if variable not in self.alike])
 
     def _slice(self, table: _Table) -> _Table:
-        if self.sliced.keys().isdisjoint(table.scope):
+        if self.alike.keys().isdisjoint(table.scope):
             return table
-        index = (slice(None), *(self.sliced.get(v, slice(None)) for v in table.scope))
+        index = (slice(None), *(self.alike.get(v, slice(None)) for v in table.scope))
         return _Table(
             self.backend.take(table.data, index), self._free(table.scope), table.log_scale
         )

@@ -54,9 +54,8 @@ class Batch(NamedTuple):
                 found[:] = totals().tolist()
             return found[sequence]
 
-        later = map(
-            MethodType, repeat(total), range(len(paths))
-        )  # A quarter of a `partial`'s size.
+        # A bound method takes a quarter of the memory of a `partial`.
+        later = map(MethodType, repeat(total), range(len(paths)))
         return self.answer(list(map(Explanation, paths, best.tolist(), later)))
 
 

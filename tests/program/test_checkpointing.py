@@ -7,7 +7,7 @@ import pytest
 
 from jtree.program import Goal, Kind, Skeleton, lower
 from jtree.program.checkpointing import checkpoint
-from jtree.program.slicing import depth_first, next_to_fix
+from jtree.program.slicing import by_branches, next_to_fix
 from jtree.structure import build_tree
 
 WIDTH = 16
@@ -41,10 +41,10 @@ def test_it_gives_up_past_the_work_allowed():
     assert checkpoint(whole, 0, 10 * whole.operations) is None
 
 
-def test_depth_first_finishes_each_branch():
+def test_by_branches_finishes_each_branch():
     scopes = [(0, 2), (2, 4), (4, 6), (1, 3), (3, 5), (5, 6)]
     tree = build_tree([2] * 7, scopes, range(7))
-    walked = depth_first(tree)
+    walked = by_branches(tree)
     assert [walked.cliques[c] for c in walked.home] == [tree.cliques[c] for c in tree.home]
     for parent in set(walked.parents) - {-1}:
         assert walked.parents[parent - 1] == parent

@@ -8,7 +8,7 @@ import numpy as np
 
 from jtree.errors import ModelError
 from jtree.formats.network import NetBuilder, Network, scale_of, unsupported, without_nan_rows
-from jtree.formats.numbers import as_weights, optional_numbers, shaped
+from jtree.formats.numbers import as_weights, optional_numbers, to_shape
 from jtree.formats.tokens import ESCAPED_STRING, Syntax, Tokens, unescaped
 from jtree.models.factor import LOG_RANGE
 
@@ -141,7 +141,7 @@ def _read_potential(tokens: Tokens, builder: NetBuilder) -> None:
     if "data" in fields and kind != "decision":
         values, log = tokens.as_numbers(fields.words("data"), fields["data"]), False
         if kind != "utility":
-            rows = shaped(values, shape, f"the potential of {name!r}").reshape(-1, shape[-1])
+            rows = to_shape(values, shape, f"the potential of {name!r}").reshape(-1, shape[-1])
             if parents:
                 _check_brackets(tokens, name, shape[-1])
             values, log = _normalised(rows, name, tokens.wide)

@@ -12,7 +12,7 @@ from jtree.domain.labels import Label
 from jtree.errors import ModelError
 from jtree.formats.elements import Element, parse
 from jtree.formats.network import NetBuilder, Network, Plate, earlier, scale_of, unsupported
-from jtree.formats.numbers import is_number, optional_numbers, shaped
+from jtree.formats.numbers import is_number, optional_numbers, to_shape
 from jtree.formats.properties import split_texts
 from jtree.formats.xdsl.reordering import reordered
 
@@ -116,7 +116,7 @@ def _add_noisy_max(
 ) -> None:
     name, (*heights, size) = node.attribute("id"), shape
     owner = f"the noisy-MAX of {name!r}"
-    rows = shaped(node.one("parameters").numbers(), (sum(heights) + 1, size), owner)
+    rows = to_shape(node.one("parameters").numbers(), (sum(heights) + 1, size), owner)
     if rows.dtype == object:
         raise node.error(f"{owner} has a parameter beyond float64's range; give it a table")
     strengths = iter(node.one("strengths").numbers().astype(float).tolist() if parents else [])

@@ -9,7 +9,7 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.domain.legend import state_titles
-from jtree.formats.numbers import shaped
+from jtree.formats.numbers import to_shape
 from jtree.models import Factor, NoisyMax
 
 
@@ -36,7 +36,7 @@ def reordered(model: Any, orders: Mapping[Label, Sequence[Label]]) -> Any:
 
     def by_row(values: Any, name: Label) -> np.ndarray:
         parents = model.parents(name)
-        return arranged(shaped(np.ravel(values), model.shape(parents, ""), "experience"), parents)
+        return arranged(to_shape(np.ravel(values), model.shape(parents, ""), "experience"), parents)
 
     def moved(name: Label, state: int) -> int:
         return places[name].index(state) if name in places else state

@@ -27,7 +27,7 @@ from jtree.program import Kind
 from jtree.query import Explanation, compile
 
 
-@dataclass(eq=False, repr=False)  # Again, so that `help` shows the arguments.
+@dataclass(eq=False, repr=False)  # Repeated, so that `help` shows the arguments.
 class CRF(Parameters):
     """A conditional random field (Lafferty, McCallum and Pereira 2001).
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import EvidenceError
-from jtree.learn.crf.names import NamedFeatures, Where, as_numbers, out_of_range
+from jtree.learn.crf.names import NamedFeatures, Where, as_features, out_of_range
 from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import Rows
 from jtree.limits import MAX_COUNT
@@ -108,7 +108,7 @@ def _stacked(sequences: Sequence[Any], where: Where) -> Rows:
 
             rows = Rows.from_scipy(vstack([csr_array(part) for part in parts], format="csr"))
         else:
-            table = np.concatenate([as_numbers(part) for part in parts])
+            table = np.concatenate([as_features(part) for part in parts])
             height, width = table.shape
             columns = np.tile(np.arange(width, dtype=np.uint32), height)
             rows = Rows.of(np.arange(height + 1) * width, columns, table.ravel(), width)

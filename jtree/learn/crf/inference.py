@@ -56,7 +56,7 @@ class Inference:
             totals, tokens, *_ = self.run(kind, shard)
             if totals.min() == -inf:
                 raise _impossible(shard.first + totals.argmin())
-            if self._graphs is not None:  # A loop checks its own.
+            if self._graphs is not None:  # A loop checks its precision itself.
                 _check_precision(totals, shard)
             parts.append(tokens)
         return np.concatenate(parts or [np.empty(0)])

@@ -197,7 +197,7 @@ def out_of_range(name: object, value: float) -> str:
     return f"the feature {str(name)!r} is {value}, not a number up to {MAX_COUNT:g} in size"
 
 
-def as_numbers(values: Any) -> np.ndarray:
+def as_features(values: Any) -> np.ndarray:
     """As float64. A masked feature is absent, which is to say zero."""
     has_masked_rows = isinstance(values, list) and any(map(isinstance, values, repeat(np.ndarray)))
     if has_masked_rows or (isinstance(values, np.ndarray) and hasattr(values, "mask")):
@@ -207,7 +207,7 @@ def as_numbers(values: Any) -> np.ndarray:
 
 def _as_vector(name: str, value: Any) -> np.ndarray:
     with suppress(TypeError, ValueError, OverflowError):
-        if (vector := as_numbers(value)).ndim <= 1:
+        if (vector := as_features(value)).ndim <= 1:
             return vector
     raise TypeError(
         f": the feature {name!r} is {value!r}, not text, a number, a vector, a dict or names"

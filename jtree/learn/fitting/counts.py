@@ -12,7 +12,7 @@ import numpy as np
 from jtree.data.encoding import Findings
 from jtree.domain.cases import Cases
 from jtree.learn.fitting.cases import TrainingCases
-from jtree.learn.fitting.layout import Engines, Layout
+from jtree.learn.fitting.layout import Layout, Solvers
 from jtree.runtime.cluster import capacity, spread
 from jtree.runtime.options import Options
 from jtree.runtime.solver import FACTOR_BELIEFS
@@ -32,7 +32,7 @@ class Counts(NamedTuple):
 class _Inference(NamedTuple):
     """The distinct rows that need inference, and the tables that they need it for."""
 
-    engines: Engines
+    solvers: Solvers
     findings: Findings
     weights: np.ndarray
 
@@ -88,7 +88,7 @@ class Counter:
         findings = Findings(observed, codes.reshape(-1, self._has_gap.sum()), len(originals))
         findings, self._positions = findings.distinct()
         self._inference = _Inference(
-            Engines(Layout([layout.sizes[v] for v in originals], scopes), options),
+            Solvers(Layout([layout.sizes[v] for v in originals], scopes), options),
             findings,
             np.bincount(self._positions, self._cases.weights[self._has_gap]),
         )
@@ -126,7 +126,7 @@ def _infer(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log weight of each row in a range, and the weighted sum of their factor beliefs."""
     logs, first, stop = part
-    solver = inference.engines.at(logs)
+    solver = inference.solvers.at(logs)
     block = max(8, BLOCK_CELLS // (len(logs) + inference.findings.width))
     totals, entries = [], np.zeros(len(logs))
     for start in range(first, stop, block):

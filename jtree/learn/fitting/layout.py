@@ -45,12 +45,7 @@ class Layout:
         return mask
 
 
-def flattened(factors: Iterable[Factor]) -> np.ndarray:
-    """The log weights of factors, end to end."""
-    return np.concatenate([np.empty(0), *(f.dense_log_values() for f in factors)], axis=None)
-
-
-class Engines:
+class Solvers:
     """Compiles one layout for any log weights. All share a clique tree and programs."""
 
     def __init__(self, layout: Layout, options: Options) -> None:
@@ -68,4 +63,4 @@ class Engines:
         return solver
 
     def __reduce__(self) -> tuple[type, tuple[Layout, Options]]:
-        return Engines, (self._layout, self._options)
+        return Solvers, (self._layout, self._options)

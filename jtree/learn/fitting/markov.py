@@ -18,13 +18,13 @@ from jtree.errors import ModelError
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.counts import Counter
 from jtree.learn.fitting.history import Fit, History, Settings
-from jtree.learn.fitting.layout import Engines, Layout, flattened
+from jtree.learn.fitting.layout import Layout, Solvers
 from jtree.learn.fitting.parameters import Barren, Parameters, owners_of
 from jtree.learn.fitting.symmetry import have_parted, latents_in_field
 from jtree.learn.fitting.ties import Ties
 from jtree.learn.lbfgs import minimise
 from jtree.models import FactorGraph
-from jtree.models.factor import LOG_RANGE
+from jtree.models.factor import LOG_RANGE, flattened
 from jtree.query.editing import FactorIndex
 from jtree.runtime.options import Options, seeded
 from jtree.runtime.solver import FACTOR_BELIEFS
@@ -41,7 +41,7 @@ class Likelihood:
 
     def __init__(self, layout: Layout, cases: TrainingCases, options: Options) -> None:
         self.counter = Counter(layout, cases, options)
-        self._engines = Engines(layout, replace(options, executor=None))
+        self._solvers = Solvers(layout, replace(options, executor=None))
         self.cases = cases.total
         # The counts leave out the variables that are in no table.
         lone = set(range(len(layout.sizes))).difference(*layout.scopes)
@@ -52,7 +52,7 @@ class Likelihood:
 
     def __call__(self, logs: np.ndarray) -> tuple[float, np.ndarray]:
         """The value and the gradient."""
-        counts, solver = self.counter.count(logs), self._engines.at(logs)
+        counts, solver = self.counter.count(logs), self._solvers.at(logs)
         model = solver.run(FACTOR_BELIEFS, solver.encoder.encode(None))
         value = counts.log_weight + self._lone - self.cases * model.totals.item()
         return value, counts.entries - self.cases * model.values[0]

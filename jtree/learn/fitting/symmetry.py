@@ -30,8 +30,8 @@ class Latent(NamedTuple):
     def has_twins(self) -> bool:
         """Whether two states act alike in all, or every state alike on what is observed."""
         each = [*self.on_observed, *self.on_latent]
-        if self.on_observed and _distinct(each[0][:, :4]) == len(each[0]):  # As is usual.
-            return False
+        if self.on_observed and _distinct(each[0][:, :4]) == len(each[0]):
+            return False  # Mostly, a few columns are enough to tell all the states apart.
         effects = np.hstack(each)
         blind = bool(self.on_observed) and _distinct(np.hstack(self.on_observed)) == 1
         return len(effects) > 1 and (blind or _distinct(effects) < len(effects))

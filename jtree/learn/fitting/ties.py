@@ -35,10 +35,8 @@ class Ties:
                 raise ModelError(f"tied must name weights by text or numbers, not {given!r}")
             self.tables.add(table)
             first = table if names.ndim else first_tables.setdefault(names.item(), table)
-            shape, expected = (
-                factors[table].values.shape,
-                names.shape or factors[first].values.shape,
-            )
+            shape = factors[table].values.shape
+            expected = names.shape or factors[first].values.shape
             if shape != expected:
                 raise ModelError(
                     f"factor {key!r} has the shape {shape}, but its tie has {expected}"

@@ -23,7 +23,7 @@ from jtree.program.looping import lower_loop
 from jtree.runtime import costs
 from jtree.runtime.options import Options
 from jtree.sequences.dynamic.observations import Series, SeriesReader
-from jtree.sequences.dynamic.slicing import Pattern, Slicing, Structure, templates
+from jtree.sequences.dynamic.time_slices import Pattern, Structure, TimeSlices, templates
 from jtree.sequences.filtering import Stepper
 
 
@@ -35,7 +35,7 @@ class CompiledNet:
     ) -> None:
         self.domain, self.structure, self.tables, self.options = domain, structure, tables, options
         self.reader = SeriesReader(domain, structure.static)
-        self._slicing = lru_cache(costs.KEPT_PLANS)(self.slicing)
+        self._time_slices = lru_cache(costs.KEPT_PLANS)(self.time_slices)
         self._general_seconds = lru_cache(None)(self._step_seconds)
         self._spent: dict[tuple[Pattern, Kind], float] = {}
         """The time that each pattern has taken without code of its own."""
@@ -46,18 +46,18 @@ class CompiledNet:
         self.own_loops_stepped: bool | None = None
         """Set by tests, to give every pattern its own loop whatever that costs."""
 
-    def slicing(self, pattern: Pattern, stepped: bool, tables: Any = None) -> Slicing:
-        return Slicing(self.structure, tables or self.tables, pattern, self.options, stepped)
+    def time_slices(self, pattern: Pattern, stepped: bool, tables: Any = None) -> TimeSlices:
+        return TimeSlices(self.structure, tables or self.tables, pattern, self.options, stepped)
 
     def ask(
         self, kind: Kind, series: Series, watched: Sequence[int] = (), smooth: bool = True
     ) -> tuple[np.ndarray, list[Any]]:
         """The totals, and each watched variable's beliefs or best states at every step."""
-        slicing = self._slicing(*self.choose(kind, series, watched, smooth))
-        run = slicing.loop.run if kind is Kind.TOTAL else slicing.loop.run_possible
-        result, answers = run(kind, slicing.sequences(series)), []
+        slices = self._time_slices(*self.choose(kind, series, watched, smooth))
+        run = slices.loop.run if kind is Kind.TOTAL else slices.loop.run_possible
+        result, answers = run(kind, slices.sequences(series)), []
         for variable in watched:
-            if (steps := slicing.watch(variable, series, result)) is None:
+            if (steps := slices.watch(variable, series, result)) is None:
                 steps = series.numbers[variable]
                 if kind is Kind.MARGINALS:
                     steps = (steps[:, None] == np.arange(self.domain.sizes[variable])).astype(float)
@@ -84,7 +84,7 @@ class CompiledNet:
         if not spent or runs > 1:  # A fit prepares its slices again for each run.
             by_steps += costs.LOOP_LOWERING_SECONDS
         lost = self._stepped.get(general, 0.0)
-        # One pattern after another is a sign of many more.
+        # Changing patterns suggest that more will come, each with a loop to prepare.
         lost += runs * by_steps * (costs.EXPECTED_RUNS if lost and not spent else 1)
         self._stepped[general], by_general = lost, inf
         if lost >= self._writing_seconds:

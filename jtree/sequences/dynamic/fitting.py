@@ -22,7 +22,7 @@ from jtree.runtime import costs
 from jtree.sequences.common import check_informative
 from jtree.sequences.dynamic.compiled import CompiledNet
 from jtree.sequences.dynamic.observations import Series
-from jtree.sequences.dynamic.slicing import Slicing
+from jtree.sequences.dynamic.time_slices import TimeSlices
 
 
 class Fitted(NamedTuple):
@@ -76,22 +76,22 @@ class DynamicProblem(Problem):
         runs = min(settings.max_iter + 1, 4 * costs.EXPECTED_RUNS)
         self._choice = net.choose(Kind.FACTOR_BELIEFS, series, None, runs=runs)
 
-    def _slicing(self, parameters: Parameters) -> tuple[Slicing, Sequences]:
+    def _time_slices(self, parameters: Parameters) -> tuple[TimeSlices, Sequences]:
         spans = zip(self.cpts.spans, self._old, strict=True)
         tables = [parameters.logs[span].reshape(old.table.shape) for span, old in spans]
-        slicing = self._net.slicing(*self._choice, tables)
-        return slicing, slicing.sequences(self._series)
+        slices = self._net.time_slices(*self._choice, tables)
+        return slices, slices.sequences(self._series)
 
     def expect(self, parameters: Parameters) -> Counts:
-        slicing, sequences = self._slicing(parameters)
-        result = slicing.loop.run(Kind.FACTOR_BELIEFS, sequences)
-        counts = np.concatenate([*slicing.counts(sequences, result)], axis=None)
+        slices, sequences = self._time_slices(parameters)
+        result = slices.loop.run(Kind.FACTOR_BELIEFS, sequences)
+        counts = np.concatenate([*slices.counts(sequences, result)], axis=None)
         return Counts(float(result.totals.sum()), counts)
 
     def refusal(self, parameters: Parameters) -> Error:
-        slicing, sequences = self._slicing(parameters)
-        totals = slicing.loop.run(Kind.TOTAL, sequences).totals
-        return slicing.loop.impossible(sequences, int(totals.argmin()))
+        slices, sequences = self._time_slices(parameters)
+        totals = slices.loop.run(Kind.TOTAL, sequences).totals
+        return slices.loop.impossible(sequences, int(totals.argmin()))
 
     def latents(self, parameters: Parameters) -> list[Latent]:
         return list(latents_in(self._layout, parameters.logs, self._latent, self._barren))

@@ -22,8 +22,8 @@ from jtree.runtime.options import Options
 from jtree.sequences.common import keywords
 from jtree.sequences.dynamic.compiled import CompiledNet
 from jtree.sequences.dynamic.fitting import DynamicProblem, Fitted
-from jtree.sequences.dynamic.slicing import Part, Structure
 from jtree.sequences.dynamic.template import TwoSliceModel
+from jtree.sequences.dynamic.time_slices import Part, Structure
 from jtree.sequences.filtering import Filter
 from jtree.sequences.findings import Batch
 

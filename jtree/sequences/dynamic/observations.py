@@ -62,15 +62,10 @@ class SeriesReader:
     def __init__(self, domain: Domain, static: Collection[int]) -> None:
         self.domain, self._static, self._encoder = domain, static, Encoder(domain)
         self._sizes = np.array(domain.sizes)
-        self._owners = np.repeat(np.arange(len(domain.sizes)), domain.sizes)
-        self._states = np.arange(len(self._owners)) - np.repeat(domain.offsets[:-1], domain.sizes)
 
     def read_step(self, evidence: Evidence, likelihood: Evidence = None) -> np.ndarray:
         """The log weights of one step: those of each variable's states, end to end."""
-        cases = self._encoder.encode(evidence, likelihood)
-        observed = cases.states[0, self._owners]
-        logs = np.where((observed < 0) | (observed == self._states), 0.0, -np.inf)
-        return logs if cases.log_weights is None else logs + cases.log_weights[0]
+        return self._encoder.as_likelihoods(self._encoder.encode(evidence, likelihood))[0]
 
     def read(self, observations: Any, likelihood: Any) -> Series:
         """A sequence is a table, a mapping of columns, or a list with the findings of each step."""

@@ -97,7 +97,7 @@ def _first_only(structure: Structure, pattern: Pattern) -> frozenset[int]:
     return structure.static - later if pattern.smooth else frozenset()
 
 
-class Slicing:
+class TimeSlices:
     """A net's CPTs, given as log probabilities, in the loop of one pattern."""
 
     def __init__(
