@@ -70,7 +70,7 @@ class Rows:
         """The same, with each variable in turn added to the set."""
         settings, counts = self._counted(variables)
         cells, sums = self._cells, np.zeros(len(self._sizes))
-        visited = np.count_nonzero(counts) * len(cells.totals)
+        visited = int(np.count_nonzero(counts)) * len(cells.totals)
         self.seconds += costs.pass_seconds(len(settings), len(cells.rare_states), visited)
         _add_sums(cells, self._weights, *_sorted(settings, len(counts)), counts, sums)
         return sums

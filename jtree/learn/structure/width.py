@@ -90,7 +90,7 @@ def _push(stale: np.ndarray, waiting: int, fills: np.ndarray, variable: int) -> 
 
 @kernel(inline="always")
 def _are_joined(graph: np.ndarray, a: int, b: int) -> int:
-    return np.int64(graph[a, b >> 6] >> np.uint64(b & 63)) & 1
+    return 1 if graph[a, b >> 6] >> np.uint64(b & 63) & _ONE else 0
 
 
 @kernel(inline="always")
