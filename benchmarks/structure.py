@@ -37,6 +37,7 @@ def bic(df: pd.DataFrame, arcs: Iterable[tuple[Any, Any]]) -> float:
 
 def bounded(name: str, effort: float) -> dict[str, Any]:
     df = pd.read_csv(common.data("binary-tables", f"{name}.train.data.gz"), header=None)
+    df = df.add_prefix("v")  # pandas would take a numbered column for a level of an index.
     found: list[Any] = []
     seconds = common.seconds(lambda: found.append(jtree.learn_structure(df, WIDTH, effort).model))
     score = round(bic(df, found[0].to_networkx().edges))
