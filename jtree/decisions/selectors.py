@@ -15,15 +15,13 @@ import numpy as np
 
 from jtree.models import Factor
 from jtree.program.steps import Scope
+from jtree.runtime.costs import DECISION_SEARCH_ENTRIES
 from jtree.runtime.graph import NumberedGraph
 from jtree.structure import Effort, Tree
 from jtree.structure.tree import bucket_tree, eliminations, positions
 
 Parts = Sequence[tuple[Scope, np.ndarray]]
 """The scope of each utility, and its table, whose last axis lists its non-negative parts."""
-
-_WORTH_SEARCHING_ENTRIES = 10**8
-"""A smaller tree runs once in less time than a search for a better order would take."""
 
 
 class Selected(NamedTuple):
@@ -43,7 +41,7 @@ def with_selectors(
     """Add utilities to a graph. `order` finds an elimination order for both, at some effort."""
     if effort == "auto":
         greedy = _in_order(graph, utilities, order(0))
-        if greedy.tree.table_entries < _WORTH_SEARCHING_ENTRIES:
+        if greedy.tree.table_entries < DECISION_SEARCH_ENTRIES:
             return greedy
     return _in_order(graph, utilities, order(effort))
 

@@ -67,7 +67,7 @@ def solve_in_order(problem: Problem, needs: Needs) -> tuple[float, Choices]:
 
 
 def _first_best(logs: np.ndarray) -> np.ndarray:
-    """Along the last axis. It is short, and numpy compares whole slices much sooner."""
+    """Along the last axis. It is short, and numpy compares whole rows much sooner."""
     options = np.ascontiguousarray(logs.T)
     return (options >= options.max(axis=0) - TIE).argmax(axis=0).T
 

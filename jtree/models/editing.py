@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import finite
 from jtree.domain.labels import Label
 from jtree.floats import standard_arithmetic
 from jtree.models.checks import check_entries, shaped
@@ -53,8 +54,7 @@ def without_parent(
     terms = around(family.log_values(), shape, axis) + log_prior()[:, None]
     logs = np.logaddexp.reduce(terms, axis=1).reshape((-1, shape[-1]))
     if not family.is_sparse:  # The rows that are defined share the weight of the others.
-        totals = np.logaddexp.reduce(logs, axis=1, keepdims=True)
-        logs -= np.where(totals > -np.inf, totals, 0)
+        logs -= finite(np.logaddexp.reduce(logs, axis=1, keepdims=True))
     return from_logs(scope, shaped(logs, narrower), family.given_in_logs, scope[-1])
 
 

@@ -18,9 +18,6 @@ from jtree.runtime.cluster import capacity, check_executor, stream
 from jtree.runtime.precision import log_ratio
 from jtree.runtime.solver import MARGINALS, TOTAL, Solver
 
-_UNBLOCKED_CELLS = 2**24
-"""Posteriors of so few findings come from one run, which spares a copy of the answer."""
-
 _PARTS_PER_THREAD = 8
 """Enough that workers finish together, and that one which dies loses little."""
 
@@ -34,7 +31,7 @@ class Rows:
     def answer(self, question: Question, findings: Findings) -> Answers:
         block = self._solver.options.strategy.block_rows
         cells = len(findings) * findings.width
-        if block is None and question.ask is Ask.POSTERIORS and 0 < cells <= _UNBLOCKED_CELLS:
+        if block is None and question.ask is Ask.POSTERIORS and 0 < cells <= costs.UNBLOCKED_CELLS:
             return self._answer_block(question, findings)
         blocks = _blocks(findings, block or self._block_rows(question))
         return self._joined(question, findings, map(partial(self._answer_block, question), blocks))

@@ -121,6 +121,9 @@ SIMPLIFY_GAIN = 10
 DISTINCT_ROWS_ENTRIES = 500
 """With more table entries for each variable, sorting out equal rows costs less than it saves."""
 
+DECISION_SEARCH_ENTRIES = 10**8
+"""An influence diagram's tree of fewer entries runs sooner than a search for a better one."""
+
 # The search for maxima over noisy families.
 
 SEARCH_TREE_ENTRIES, SEARCH_TREE_GROWTH = 2**22, 4
@@ -142,6 +145,9 @@ SEARCH_CASES = 64
 """The states whose max-marginals are searched for together."""
 
 # What is kept.
+
+UNBLOCKED_CELLS = 2**24
+"""Posteriors of so few findings come from one run, which spares a copy of the answer."""
 
 BLOCK_CELLS = 2**22
 """The states and answers that a query on many rows or samples holds at a time."""

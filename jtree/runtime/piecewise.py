@@ -139,12 +139,9 @@ class Piecewise:
         return found
 
     def _suits_rows(self, members: Sequence[Family], pattern: Pattern, cases: Cases) -> bool:
-        """Whether merged families, lowest first, are such a chain, of a size to run at once."""
-        network, (*_, top), outcomes = (
-            self._network,
-            members[-1].scope,
-            members[-1].combination.outcomes,
-        )
+        """Whether merged families, lowest first, are a chain for `_levels` that fits one block."""
+        network, top = self._network, members[-1].scope[-1]
+        outcomes = members[-1].combination.outcomes
         return (
             any(member.scope[-1] in pattern.asked for member in members[:-1])
             and all(lower.scope[-1] in upper.scope for lower, upper in pairwise(members))

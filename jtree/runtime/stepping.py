@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jtree.arrays import dense
+from jtree.arrays import dense, finite
 from jtree.contract.loops import LoopResult, Sequences, stored_logs
 from jtree.contract.running import Result, Runner
 from jtree.domain.cases import Cases
@@ -127,4 +127,4 @@ class SteppedRunner:
 
 def _shifted(log_weights: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Each row divided by its total, unless that is zero."""
-    return log_weights - np.where(totals > -np.inf, totals, 0.0)[:, None]
+    return log_weights - finite(totals)[:, None]
