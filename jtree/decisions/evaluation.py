@@ -22,6 +22,7 @@ from jtree.domain.cases import Cases
 from jtree.program import Goal, Kind
 from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
+from jtree.runtime.precision import HUGE
 from jtree.structure import find_order
 
 GRADIENTS = Goal(Kind.GRADIENTS, log=True)
@@ -45,8 +46,9 @@ class _Weights(NamedTuple):
 
     @np.errstate(all="ignore")
     def worths(self) -> np.ndarray:
-        """The expected utilities; NaN in an impossible setting."""
-        return np.exp(self.gain - self.chance) - np.exp(self.loss - self.chance)
+        """The expected utilities; NaN in a setting that is impossible, or behind a huge mask."""
+        chance = np.where(self.chance > -HUGE, self.chance, np.nan)
+        return np.exp(self.gain - chance) - np.exp(self.loss - chance)
 
     @np.errstate(all="ignore")
     def best(self, present: np.ndarray | None = None) -> np.ndarray:

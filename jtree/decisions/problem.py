@@ -14,6 +14,7 @@ from jtree.models import Factor, InfluenceDiagram
 from jtree.program.passing import axes
 from jtree.program.steps import Scope
 from jtree.runtime.options import Options
+from jtree.runtime.precision import HUGE, too_imprecise
 from jtree.runtime.solver import GraphSolver
 
 
@@ -88,8 +89,11 @@ class Problem:
                 )
 
     def check_possible(self, log_weight: float) -> None:
+        """Refuse evidence of this log weight if it is impossible, or has no digits to spare."""
         if log_weight == -np.inf or self._is_impossible:
             raise GraphSolver(self._graph, self.options).impossible(self.case)
+        if log_weight < -HUGE:
+            raise too_imprecise(log_weight)
 
     def weights(self, wanted: Iterable[int]) -> list[Factor]:
         """The findings, and the CPTs that bear on them, on a utility or on `wanted`."""

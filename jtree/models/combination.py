@@ -16,6 +16,7 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import TooLargeError
+from jtree.floats import standard_arithmetic
 from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.models.factor import LOG_RANGE, Factor, HeldInLogs
 
@@ -46,11 +47,13 @@ class Combination(NamedTuple):
         return np.eye(max(self.outcomes) + 1)[list(self.outcomes)]
 
     @property
+    @standard_arithmetic()
     def is_deterministic(self) -> bool:
         """Whether the parents settle every level, so that maximising over one is summing it."""
         chances = np.vstack([self.leak, *self.effects])
         return np.count_nonzero(chances) == len(chances)
 
+    @standard_arithmetic()
     def drives(self) -> np.ndarray:
         """(2, rows, levels), for a maximum: the leak's row, then those of the effects.
 
@@ -59,9 +62,8 @@ class Combination(NamedTuple):
         """
         exactly = np.vstack([self.leak, *self.effects])
         below = exactly @ np.tri(len(self.leak), k=-1).T
-        with np.errstate(all="ignore"):
-            drives = np.where(below > 0, np.log1p(exactly / below), np.inf)
-            return np.stack([np.log(exactly + below), drives])
+        drives = np.where(below > 0, np.log1p(exactly / below), np.inf)
+        return np.stack([np.log(exactly + below), drives])
 
     def link(self, effect: np.ndarray) -> np.ndarray:
         """P(level after | level before, parent). Only sums are taken, so small terms survive."""
@@ -70,6 +72,7 @@ class Combination(NamedTuple):
         np.add.at(link, (np.arange(size)[:, None], self.operation), effect.T)
         return np.ascontiguousarray(link.transpose(0, 2, 1))
 
+    @standard_arithmetic()
     def table(self, scope: tuple[Label, ...]) -> Factor:
         """The CPT over the parents and then the child, exponential in the number of parents."""
         if prod(map(len, self.effects)) * len(self.leak) > MAX_TABLE_ENTRIES:
@@ -79,6 +82,7 @@ class Combination(NamedTuple):
             )
         return self._after_leak(scope, self.effects, self.readout)
 
+    @standard_arithmetic()
     def chain(self, scope: tuple[Label, ...], between: Sequence[Label]) -> list[Factor]:
         """One small CPT per parent, of two or more. `between[i]` is the level up to parent i."""
         links = [*map(self.link, self.effects[1:])]
@@ -97,8 +101,7 @@ class Combination(NamedTuple):
         if least > exp(-LOG_RANGE):
             values = reduce(partial(np.tensordot, axes=1), links, self.leak)
         else:
-            with np.errstate(divide="ignore", under="ignore"):
-                values = reduce(_log_dot, map(np.log, links), np.log(self.leak))
+            values = reduce(_log_dot, map(np.log, links), np.log(self.leak))
             if values.min(initial=0, where=values > -np.inf) < -LOG_RANGE:
                 values.setflags(write=False)
                 return HeldInLogs(scope, values, True, scope[-1])

@@ -40,22 +40,23 @@ def mean_log_probability(solver: Solver, family: Family, case: Cases, log_total:
         shares = np.append(1, result.values[0])
         mean += chance * shares[shares > 0] @ ceilings[shares > 0]
         if (least := drives[0] or drives.min(initial=inf, where=drives > 0)) < inf:
-            powers, weights = _series(_NEGLIGIBLE_LOG / max(least, 1e-300))
-            exponents = powers[:, None] * drives
-            logs = np.zeros((len(powers), solver.domain.offsets[-1]))
+            log_powers, weights = _series(log(_NEGLIGIBLE_LOG + least) - log(least))
+            exponents = np.exp(log_powers[:, None] + np.log(drives))
+            logs = np.zeros((len(weights), solver.domain.offsets[-1]))
             logs[:, columns] = np.where(exponents > 2 * _NEGLIGIBLE_LOG, -inf, -exponents)[:, 1:]
             logs += 0 if case.log_weights is None else case.log_weights
-            totals = solver.run(TOTAL, Cases(given.states.repeat(len(powers), 0), logs)).totals
+            totals = solver.run(TOTAL, Cases(given.states.repeat(len(weights), 0), logs)).totals
             mean -= weights @ np.exp(totals - exponents[:, 0] - log_total)
     return float(mean)
 
 
-def _series(last: float) -> tuple[np.ndarray, np.ndarray]:
-    """Points t and weights w such that the sum of w f(t) is that of f(n) / n, for n up to `last`.
+def _series(log_last: float) -> tuple[np.ndarray, np.ndarray]:
+    """Logs of points t, and weights w: the sum of w f(t) is that of f(n) / n, up to a last n.
 
     The points start as the whole numbers and then spread out geometrically. For a smooth f, both
     sums differ from the same integral by terms that depend on the first few points alone.
     """
-    steps = np.arange(1, (_NEGLIGIBLE_LOG + log(1 + last)) / _GROWTH + 2)
-    spread = np.exp(_GROWTH * steps - _NEGLIGIBLE_LOG)
-    return steps + spread, (1 + _GROWTH * spread) / (steps + spread)
+    steps = np.arange(1, (_NEGLIGIBLE_LOG + log_last) / _GROWTH + 2)
+    log_spread = _GROWTH * steps - _NEGLIGIBLE_LOG
+    logs = np.logaddexp(np.log(steps), log_spread)
+    return logs, np.exp(-logs) + _GROWTH * np.exp(log_spread - logs)

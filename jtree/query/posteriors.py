@@ -72,7 +72,9 @@ class PosteriorQueries(Queries):
         scope = self.domain.variables([*as_scope(given), *as_scope(variables)])
         starts(this.solver, [scope], always_dense=True)
         logs = dense(this.solver.run_possible(Goal(Kind.JOINT, scope, log=True), case).values[0])
-        row = prod(self.domain.sizes[variable] for variable in scope[len(as_scope(given)) :])
+        conditions = scope[: len(as_scope(given))]
+        this.solver.check_conditionals(case, conditions, logs)
+        row = prod(self.domain.sizes[variable] for variable in scope[len(conditions) :])
         return Table.over(self.domain, scope, normalise(logs, np.arange(0, len(logs) + 1, row)))
 
     def log_partition(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from math import inf
+from math import inf, prod
 from types import MappingProxyType
 from typing import Any
 
@@ -152,6 +152,19 @@ class Solver(ABC):
             quick = replace(self.options, effort=0, once=True, max_seconds=costs.COSTLY_SECONDS)
             solver = self._with_options(quick)
         return diagnose(self.encoder, case, solver.log_partition, seconds < costs.QUICK_SECONDS)
+
+    def check_conditionals(self, case: Cases, given: Sequence[int], logs: np.ndarray) -> None:
+        """As `check_precision`, for log weights in a row for each setting of `given`."""
+        if self._extremes is None or not given:
+            return
+        shape = [self.domain.sizes[variable] for variable in given]
+        totals = logs.reshape(prod(shape), -1).max(axis=1)
+        if self._extremes.cancel(totals).any():
+            raise too_imprecise(self._extremes.size)
+        for row in np.flatnonzero(self._extremes.swamp(totals)):
+            setting = Cases(case.states.copy(), case.log_weights)
+            setting.states[0, list(given)] = np.unravel_index(row, shape)
+            self.check_precision(MARGINALS, setting, totals[row])
 
     def check_precision(self, goal: Goal, cases: Cases, totals: np.ndarray | float) -> None:
         """Refuse a result that huge log weights have rounded away."""

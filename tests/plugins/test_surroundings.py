@@ -64,6 +64,26 @@ def test_subnormal_weights_count_in_a_sequence(mode):
         assert_allclose(hmm.log_likelihood([0, 2]), expected)
 
 
+@each_mode
+@pytest.mark.parametrize("count", [3, 14])
+def test_subnormal_links_count_in_a_noisy_or(mode, count):
+    """Given the child, a setting of the causes is as likely as it has present ones."""
+    present = np.bitwise_count(np.arange(1, 2**count)).astype(float)
+    shares, log_evidence = present / present.sum(), np.log(1e-310) + np.log(count / 2)
+    with processor_mode(mode):
+        net = jtree.BayesNet()
+        net.add_variable("effect", 2)
+        for cause in range(count):
+            net.add_variable(cause, 2)
+            net.add_cpt(cause, [0.5, 0.5])
+        net.add_noisy_or("effect", dict.fromkeys(range(count), 1e-310))
+        compiled, seen = jtree.compile(net), {"effect": 1}
+        assert_allclose(compiled.log_probability(seen), log_evidence)
+        assert_allclose(compiled.marginals([0], seen)[0][1], (count + 1) / (2 * count))
+        assert_allclose(compiled.entropy(seen), -shares @ np.log(shares))
+        assert compiled.mpe(seen).assignment == dict.fromkeys(net.variables, 1)
+
+
 @each_backend
 def test_numpy_may_be_set_to_raise(backend):
     def answers():

@@ -72,6 +72,30 @@ def test_a_cold_model_with_one_best_assignment_is_answered():
     assert cold.marginals(evidence={"a": 1}).to_numpy().tolist() == [0, 1, 0, 1]
 
 
+def test_a_conditional_table_does_not_pass_through_a_mask():
+    compiled = jtree.compile(masked([0, -1e30]))
+    assert_allclose(compiled.joint("a", given="b").values, [[1, 0], [1, 0]])
+    assert_allclose(compiled.joint("b", {"a": 0}, given="a").values, [[0.3, 0.7], [np.nan] * 2])
+    with pytest.raises(jtree.ModelError, match="-inf"):
+        compiled.joint("b", given="a")
+
+
+def test_decisions_do_not_pass_through_a_mask():
+    diagram = jtree.InfluenceDiagram()
+    diagram.add_variable("a", 2)
+    diagram.add_variable("b", 2)
+    diagram.add_cpt("a", [0.3, 0.7])
+    diagram.add_cpt("b", [[0, -1e30]] * 2, ["a"], log=True)
+    diagram.add_decision("d", 2, ["b"])
+    diagram.add_utility("u", [[0, 0], [0, 1]], ["d", "a"])
+    assert_allclose(jtree.solve(diagram).expected_utility, 0.7)
+    with pytest.raises(jtree.ModelError, match="-inf"):
+        jtree.solve(diagram, {"b": 1})
+
+    diagram.add_utility("v", [[0, 0], [0, 1]], ["d", "b"])
+    assert_allclose(jtree.solve(diagram).utilities("d").values, [[0, 0.7], [np.nan] * 2])
+
+
 @pytest.mark.parametrize("mask", [[0, -1e30, -1e30], [1e30, 0, 0]])
 def test_sequences(mask):
     hmm = jtree.HMM([0, 0.9, 0.1], np.full((3, 3), 1 / 3))
