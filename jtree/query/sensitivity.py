@@ -35,7 +35,7 @@ class Parameter(NamedTuple):
     low: float
     """The exact posterior if the entry's weight is lowered by the share `spread` of itself."""
     high: float
-    """The same if it is raised, to at most one in a CPT."""
+    """The same if it is raised, to at most one in a CPT. Both are NaN if the slope overflows."""
 
 
 class Sensitivity(FactorTables):
@@ -113,6 +113,7 @@ class Sensitivity(FactorTables):
         shares = np.stack([np.full(len(logs), -spread), np.minimum(spread, room)])
         steps = shares * np.where(entries.flags(lambda f: f.given_in_logs), 1, np.exp(logs))
         swings = np.nan_to_num(self._values * steps / (1 + self._growth() * steps))
+        swings[np.isinf(self._values) & (steps != 0)] = np.nan
         return (self.posterior + swings).clip(0, 1)
 
     def _parameters(self, sizes: np.ndarray, n: int | None, swings: np.ndarray) -> list[Parameter]:
@@ -228,19 +229,24 @@ class SensitivityQueries(FactorQueries):
         entries = self._parameters
         if entries.log_slopes is not None and not covary:
             terms += entries.log_slopes
+        # A slope by a tiny weight may overflow, but that by its logarithm cannot.
+        by_logs = _difference_of_exps(terms + entries.log_weights) if covary else None
         slopes = _difference_of_exps(terms)
         if not (covary or self._set_by_do):
             return slopes
         tables = FactorTables(entries.domain, entries.scopes, entries.dense_starts, slopes)
-        for factor, table in zip(entries.factors, tables, strict=True):
+        for factor, table, start in zip(
+            entries.factors, tables, entries.dense_starts, strict=False
+        ):
             if factor.child is None:
                 raise ModelError(f"covary needs CPTs, and the factor over {table.variables} is not")
             rows = table.values.reshape(-1, len(table.states[-1]))
             if factor.child in self._set_by_do:
                 rows[:] = 0
-            elif covary:
+            elif by_logs is not None:
                 weights = dense(factor.weights()).reshape(rows.shape)
-                rows[:] = _covaried(rows, weights) * (weights if factor.given_in_logs else 1)
+                own = by_logs[start : start + rows.size].reshape(rows.shape)
+                rows[:] = _covaried(rows, own, weights, factor.given_in_logs)
         return slopes
 
 
@@ -255,14 +261,15 @@ def _difference_of_exps(terms: np.ndarray) -> np.ndarray:
         return np.sign(share) * np.exp(peak + np.log(np.abs(share)))
 
 
-def _covaried(slopes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+@np.errstate(over="ignore")
+def _covaried(slopes: np.ndarray, by_logs: np.ndarray, rows: np.ndarray, log: bool) -> np.ndarray:
     """Derivatives when the rest of each row gives way in proportion, or evenly if it is all 0."""
     if rows.shape[1] == 1:
         return np.zeros_like(slopes)
     rest = _sum_of_others(rows)
     given_way = _sum_of_others(slopes) / (rows.shape[1] - 1)
-    np.divide(_sum_of_others(slopes * rows), rest, out=given_way, where=rest > 0)
-    return slopes - given_way
+    np.divide(_sum_of_others(by_logs), rest, out=given_way, where=rest > 0)
+    return by_logs - rows * given_way if log else slopes - given_way
 
 
 def _sum_of_others(rows: np.ndarray) -> np.ndarray:

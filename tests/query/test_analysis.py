@@ -212,3 +212,14 @@ def test_compile_says_what_to_do_with_a_fit():
         jtree.compile(jtree.fit(garden().model, pd.DataFrame({"rain": ["yes"]})))
     with pytest.raises(jtree.ModelError, match=r"pass its \.model\.unroll"):
         jtree.compile(jtree.HMM([1], [[1]], [[0.5, 0.5]]).fit([0, 1]))
+
+
+@pytest.mark.parametrize("log_chance", [-80, -800])
+def test_covaried_slopes_hold_where_those_by_the_weights_overflow(log_chance):
+    net = jtree.BayesNet()
+    net.add_variable("a", 2)
+    net.add_variable("b", 3)
+    net.add_cpt("a", [0.5, 0.5])
+    net.add_cpt("b", [[np.log(0.5), np.log(0.5), log_chance]] * 2, ["a"], log=True)
+    slopes = jtree.compile(net).sensitivity("a", 1, {"b": 2}, covary=True)
+    assert np.allclose(slopes["b"].values, [[0.25, 0.25, -0.25], [-0.25, -0.25, 0.25]])
