@@ -88,7 +88,9 @@ def command(
             raise type(error)(f"{cases.path}: {error}") from None
     save(result.model, output, to)
     if not result.converged:
-        warnings.warn("the fit has not converged; a higher --max-iter may help", stacklevel=1)
+        ran_out = len(result.history) == steering["max_iter"]
+        advice = "a higher --max-iter may help" if ran_out else "see if it had anything to learn"
+        warnings.warn(f"the fit has not converged; {advice}", stacklevel=1)
     latent = [name for name in model.variables if name not in frame or frame[name].isna().all()]
     if as_json:
         report = {name: value for name, value in vars(result).items() if name != "model"}

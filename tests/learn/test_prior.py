@@ -174,3 +174,12 @@ def test_no_iteration_scores_the_start():
     assert result.model.metadata["tub"]["experience"] == 8
     assert (result.history, result.converged) == ([], False)
     assert result.log_likelihood == pytest.approx(np.log(0.1))
+
+
+def test_a_fit_with_every_table_fixed_has_not_converged():
+    garden, table = jtree.testing.garden(), [[0.9, 0.1], [0.2, 0.8]]
+    names, cases = list(garden.model.variables), garden.sample(20, seed=0)
+    assert jtree.fit(garden.model, cases, fixed=names[1:]).converged
+    assert not jtree.fit(garden.model, cases, fixed=names).converged
+    hmm = jtree.HMM([0.5, 0.5], table, table)
+    assert not hmm.fit([0, 1, 1], fixed=["start", "transition", "emission"]).converged

@@ -143,7 +143,7 @@ def continued(problem: Problem, run: Run, settings: Settings) -> Run:
 def result_of(problem: Problem, run: Run) -> Fit[Any]:
     model, log_likelihood = problem.model(run.parameters, run.learnt), run.counts.log_weight
     bic = log_likelihood - log(problem.cases) / 2 * run.size
-    return Fit(model, run.history, log_likelihood, run.converged, bic)
+    return Fit(model, run.history, log_likelihood, run.converged and run.size > 0, bic)
 
 
 def _started(problem: Problem, start: Parameters) -> Run:
