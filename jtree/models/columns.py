@@ -108,9 +108,14 @@ def _tally(column: nw.Series[Any], is_categorical: bool) -> tuple[Any, np.ndarra
             return np.unique(cells[cells == cells], return_counts=True)
     positions, values = distinct(column)
     counts = np.bincount(np.add(positions, 1, dtype=np.intp), minlength=len(values) + 1)[1:]
-    is_absent = is_null if is_categorical else is_missing
+    is_absent = is_null if is_categorical else _is_empty
     kept = [position for position, value in enumerate(values) if not is_absent(value)]
     return [values[position] for position in kept], counts[kept]
+
+
+def _is_empty(value: Any) -> bool:
+    """Readers of files have already emptied the cells in which "NA" meant that."""
+    return is_missing(value) and not (isinstance(value, str) and value == "NA")
 
 
 def _numbers(values: Any, spelt: bool) -> np.ndarray | None:

@@ -15,7 +15,7 @@ from_data = jtree.BayesNet.from_data
 def test_states_of_each_kind_of_column():
     df = pd.DataFrame(
         {
-            "text": ["b", " a", "?", "None"],
+            "text": ["b", " a", "?", "NA"],
             "ordered": pd.Categorical(["low", "NA", None, "low"], ["low", "high", "NA"]),
             "flag": [True, False, None, True],
             "whole": [10, 2, np.nan, 2],
@@ -24,7 +24,7 @@ def test_states_of_each_kind_of_column():
     )
     for table in df, pa.table(df), pytest.importorskip("polars").from_pandas(df):
         net = from_data(table, [("flag", "whole"), ("text", "whole")])
-        assert net.variables["text"] == ("None", "a", "b")
+        assert net.variables["text"] == ("NA", "a", "b")
         assert (net.variables["flag"], net.variables["whole"]) == ((False, True), (2, 10))
         assert net.parents("whole") == ("flag", "text")
         days = jtree.fit(net, table, prior=0).model.cpt("day").values
