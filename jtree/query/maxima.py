@@ -8,6 +8,7 @@ from math import inf, log
 
 import numpy as np
 
+from jtree.contract import Result
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
@@ -52,6 +53,10 @@ class Maxima:
         one the rank at its last departure from rank 0, or at a later choice, and lose exactly that
         choice's gap. So every assignment has one predecessor, which is at least as good. Each
         round traces all the successors that could still be among the k best.
+
+        Ranks name an assignment only within one plan, and another thread may change a wide model's
+        plan between two runs. So each round repeats a line of the last, and starts again if that
+        now differs.
         """
         solver, (goal, semiring) = self.solver, self._goal(variables, case)
         choices = solver.choices(goal, semiring)
@@ -60,15 +65,20 @@ class Maxima:
             raise _too_many(k)
         ranks, departures, losses = np.zeros((1, choices)), np.zeros(1, np.intp), np.zeros(1)
         all_states, all_losses, bar = [], np.empty(0), inf
+        repeated, earlier = ranks[:0], None
         while len(ranks):
             if len(all_losses) + len(ranks) > most:
                 raise _too_many(k)
-            ranked = Cases(case.states, case.log_weights, None, ranks)
+            ranked = Cases(case.states, case.log_weights, None, np.vstack([repeated, ranks]))
             result = solver.run_possible(goal, ranked, semiring)
+            if earlier and not _continues(earlier, result):
+                return self.top_k(variables, k, case)
             assert result.states is not None and result.gaps is not None  # noqa: PT018
-            all_states.append(result.states[0])
+            states, gaps = result.states[0, len(repeated) :], result.gaps[0, len(repeated) :]
+            repeated, earlier = ranks[-1:], result
+            all_states.append(states)
             all_losses = np.concatenate([all_losses, losses])
-            successors = result.gaps[0] + losses[:, None]
+            successors = gaps + losses[:, None]
             parents, departures = np.nonzero(
                 (successors < bar) & (np.arange(choices) >= departures[:, None])
             )
@@ -120,6 +130,16 @@ class Maxima:
         allowed = None if logs is None else np.where(logs > -inf, 0.0, -inf)
         summed = () if variables is None else np.delete(solver.domain.sizes, variables)
         return counter.log_partition(Cases(case.states, allowed)) - np.log(summed).sum()
+
+
+def _continues(earlier: Result, later: Result) -> bool:
+    """Whether the first line of one run is the last of another, to rounding."""
+    assert earlier.states is not None and later.states is not None  # noqa: PT018
+    assert earlier.gaps is not None and later.gaps is not None  # noqa: PT018
+    if (earlier.states[0, -1] != later.states[0, 0]).any():
+        return False
+    before, after, size = earlier.gaps[0, -1], later.gaps[0, 0], 1 + abs(later.totals.item())
+    return (before == after).all() or np.allclose(before, after, 1e-4, 1e-9 * size)
 
 
 def _is_function(factor: Factor) -> bool:

@@ -24,6 +24,7 @@ def ranked(log_weights: Any, ranks: Any, margin: float, xp: Any = np) -> tuple[A
     Options that are tied within `margin` rank in their own order. See `floats.tie_margin`.
     """
     lines, rank = xp.arange(len(ranks), device=ranks.device), xp.asarray(ranks, dtype=xp.int64)
+    rank = rank % log_weights.shape[1]  # One that was meant for another plan may be too high.
     order = xp.argsort(-log_weights, stable=True)
     logs = log_weights[lines[:, None], order]
     following = xp.hstack([logs[:, 1:], xp.full_like(logs[:, :1], -inf)])

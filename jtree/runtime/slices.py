@@ -192,7 +192,7 @@ def _drawn(totals: np.ndarray, uniforms: np.ndarray) -> tuple[float, np.ndarray,
 def _ranked(totals: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
     """The best total, the slice of each rank, and its lead over the next."""
     order = np.argsort(-totals, kind="stable")
-    ordered, rank = np.append(totals[order], -inf), ranks.astype(np.intp)
+    ordered, rank = np.append(totals[order], -inf), ranks.astype(np.intp) % len(order)
     gaps = np.full(len(rank), inf)
     np.subtract(ordered[rank], ordered[rank + 1], out=gaps, where=ordered[rank + 1] > -inf)
     return ordered[0], order[rank], gaps

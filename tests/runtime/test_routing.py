@@ -1,0 +1,84 @@
+"""Under default settings, answers do not depend on the route that a wide model's query takes."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import jtree
+from benchmarks.diagnosis_models import diagnosis_net
+from jtree.runtime import costs, reducing
+from jtree.runtime.solver import GraphSolver
+
+EVIDENCE = dict.fromkeys(range(0, 121, 3), 0)
+
+
+@pytest.fixture(scope="module")
+def lattice():
+    """A grid whose zeros and width defer it, and its ten best assignments."""
+    random, model = np.random.default_rng(0), jtree.MarkovNet()
+    cells = np.arange(121).reshape(11, 11)
+    for cell in range(121):
+        model.add_variable(cell, 3)
+    for line in [*cells.tolist(), *cells.T.tolist()]:
+        for edge in pairwise(line):
+            model.add_factor(edge, random.random((3, 3)) * [[1, 1, 1], [1, 1, 1], [1, 0, 1]])
+    return model, jtree.compile(model, effort=0).top_k(10, EVIDENCE)
+
+
+def check_ranking(found, expected):
+    assert [dict(one.assignment) for one in found] == [dict(one.assignment) for one in expected]
+    assert [one.log_weight for one in found] == pytest.approx([one.log_weight for one in expected])
+
+
+def test_a_ranking_that_fills_the_kept_plans_stays_on_its_own(lattice):
+    model, expected = lattice
+    compiled = jtree.compile(model)
+    for variable in range(costs.KEPT_PLANS - 1):
+        compiled.marginals([variable], EVIDENCE)
+    assert compiled.solver.deferred
+    check_ranking(compiled.top_k(10, EVIDENCE), expected)
+
+
+@pytest.mark.parametrize("backend", ["auto", "dense"])
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_a_ranking_survives_another_thread_ordering_the_whole(
+    lattice, monkeypatch, backend, rounds
+):
+    model, expected = lattice
+    compiled, runs = jtree.compile(model, backend), []
+
+    def run(*arguments):
+        if len(runs) == rounds:
+            assert compiled.solver.router.order_if_cheaper()
+        runs.append(arguments)
+        return GraphSolver.run(compiled.solver, *arguments)
+
+    monkeypatch.setattr(compiled.solver, "run", run)
+    check_ranking(compiled.top_k(10, EVIDENCE), expected)
+    assert not compiled.solver.deferred
+
+
+@pytest.mark.parametrize("as_tables", [False, True])
+def test_rows_with_empty_cells_share_the_whole_tree(monkeypatch, as_tables):
+    net = diagnosis_net(24, 30, (7, 9))
+    reference = jtree.compile(net.to_factor_graph(full_tables=True), order=[*net.variables][::-1])
+    compiled = jtree.compile(reference.model if as_tables else net)
+    assert compiled.solver.deferred
+    random = np.random.default_rng(0)
+    rows = reference.sample(150, 0, dict.fromkeys(["f0", "f1", "f2"], 1)).drop(columns="d0")
+    rows = rows.mask(random.random(rows.shape) < 0.3)
+    rows.iloc[70, :-2] = np.nan  # It leaves the whole tree, and so needs a plan of its own.
+
+    plans, chained = [], reducing.Chained
+    monkeypatch.setattr(reducing, "Chained", lambda *given: plans.append(0) or chained(*given))
+    np.testing.assert_allclose(compiled.score_samples(rows), reference.score_samples(rows))
+    asked = ["d0", "f5"]
+    found = compiled.predict_proba(rows, asked)
+    np.testing.assert_allclose(found, reference.predict_proba(rows, asked))
+    assert 0 < len(plans) < 20
+
+    for _, row in rows[:40].iterrows():
+        given = row.dropna().to_dict(), {"d0": [1, 50]}
+        found = compiled.marginals(None, *given).to_numpy()
+        np.testing.assert_allclose(found, reference.marginals(None, *given).to_numpy())
