@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from jtree.models.bayes import FULL_TABLE_ENTRIES
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.cache import RunnerCache
-from jtree.runtime.engine import SUM
+from jtree.runtime.engine import SUM, Engine
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
 from jtree.runtime.reducing import SEED_NUMBERS, Reducer
 from jtree.runtime.routing import is_reducible, most_choices
+from jtree.runtime.sharing import SharedTree
 from jtree.runtime.solver import GraphSolver, Solver
 from jtree.structure import find_tree
 from jtree.structure.bracketing import Shape, incidence
@@ -67,6 +68,19 @@ def _chains(net: BayesNet, options: Options) -> FactorGraph:
     return net.to_factor_graph(largest=0 if options.strategy.chains else FULL_TABLE_ENTRIES)
 
 
+def _route_for(
+    net: BayesNet, graph: NumberedGraph, families: Mapping[int, Family], options: Options
+) -> Callable[[Goal, Cases, str | Semiring], Result]:
+    """Plans for the evidence; and for crowds of patterns, the chains of a net that is not large."""
+    runners = RunnerCache(options)
+    reducer = Reducer(graph, families, options, runners)
+    if sum([len(scope) - 1 for scope, _ in families.values()]) > costs.MANY_LINKS:
+        return reducer.run
+    chains = cache(lambda: GraphSolver(_chains(net, options), options, has_families=True))
+    engine = cache(lambda: Engine(chains().numbered, options, None, runners))
+    return SharedTree(reducer, engine, lambda cases: chains().adopt(cases)).run
+
+
 class FamilySolver(Solver):
     """It plans every query for its evidence. A factor over nothing holds each family's place."""
 
@@ -89,7 +103,7 @@ class FamilySolver(Solver):
                 self.families[index] = Family(tuple(map(number, cpt.variables)), cpt.combination())
         self._hold(factors)
         self.numbered = NumberedGraph(self.domain.sizes, self.scopes, factors, 0, self.domain.names)
-        self._reducer = Reducer(self.numbered, self.families, options, RunnerCache(options))
+        self._run = _route_for(self._net, self.numbered, self.families, options)
 
     def may_be_narrow(self, entries: float = 0) -> bool:
         """False if no chains could make the whole net narrow, or give it a tree of `entries`.
@@ -113,7 +127,7 @@ class FamilySolver(Solver):
 
     def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
         if is_reducible(goal, cases):
-            return self._reducer.run(goal, cases, semiring)
+            return self._run(goal, cases, semiring)
         return self.whole.run(goal, self.whole.adopt(cases), semiring)
 
     def _with_options(self, options: Options) -> Solver:

@@ -14,7 +14,7 @@ from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
 from jtree.structure import Tree, build_tree, find_tree
-from jtree.structure.budget import worthwhile_seconds
+from jtree.structure.budget import HOPELESS_ENTRIES, worthwhile_seconds
 
 
 class Candidate:
@@ -75,6 +75,17 @@ def ordering_entries(graph: NumberedGraph) -> int:
         costs.ENTRIES_PER_ORDERED_FACTOR * len(graph.scopes)
         + costs.ENTRIES_PER_SIMPLIFIED_ENTRY * numbers
     )
+
+
+def narrow_entries(graph: NumberedGraph, entries: float) -> float:
+    """A tree that is small for the size of the graph is narrow, however many entries it has."""
+    return max(entries, costs.NARROW_GROWTH * ordering_entries(graph))
+
+
+def greedy_entries(graph: NumberedGraph, ceiling: float = HOPELESS_ENTRIES) -> float:
+    """The size of the greedy tree; inf if it was given up at the ceiling."""
+    tree = find_tree(graph.sizes, graph.scopes, 0, ceiling=ceiling)
+    return inf if tree is None else tree.table_entries
 
 
 def _smaller(*trees: Tree | None) -> Tree | None:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.domain.cases import Cases
-from jtree.floats import log_of
+from jtree.floats import log_of, standard_arithmetic
 from jtree.models import Factor
 from jtree.program.steps import Scope
 from jtree.runtime.graph import Family, NumberedGraph, spans
@@ -58,6 +58,7 @@ class Network:
             self._lowest[scope[-1]] = outcomes[0] if outcomes[0] not in outcomes[1:] else -2
         self._tables: dict[int, Factor] = {}
         self.split = cache(self._weights_if_absent)
+        self._implications = cache(self._absent_if_absent)
 
     def children_first(self) -> list[int]:
         """The variables with CPTs, but for any on or above a cycle."""
@@ -82,37 +83,53 @@ class Network:
     def patterns(
         self, cases: Cases, asked: frozenset[int]
     ) -> Iterator[tuple[list[int], Pattern, Cases]]:
-        """The rows that share each pattern, and their cases with absent families as weights.
-
-        An absent leaf is then no more than those weights, so it plays no part in the pattern.
-        """
-        ignored = self.leaves.copy()
-        ignored[list(asked)] = ignored[self.weighed(cases.log_weights)] = -2
-        states = self._with_implied(cases.states)
-        is_absent, is_observed = states == self._lowest, (states >= 0) & (states != ignored)
-        keys = np.packbits([is_observed, is_observed & is_absent], axis=2)
-        groups = defaultdict(list)
-        for row, key in enumerate(keys.swapaxes(0, 1)):
-            groups[key.tobytes()].append(row)
-        for rows in groups.values():
+        """The rows that share each pattern, and their cases with absent families as weights."""
+        states, is_absent, is_observed = self._findings(cases, asked)
+        for rows in _alike(is_absent, is_observed):
             logs = self._log_weights(cases, rows, is_absent[rows])
             observed = np.flatnonzero(is_observed[rows[0]])
             fields = observed, observed[is_absent[rows[0], observed]], self.weighed(logs)
             pattern = Pattern._make([*(frozenset(field.tolist()) for field in fields), asked])
             yield rows, pattern, Cases(states[rows], logs, cases.wanted, cases.draws)
 
+    def groups(self, cases: Cases, asked: frozenset[int]) -> list[list[int]]:
+        """The rows that share each pattern."""
+        return _alike(*self._findings(cases, asked)[1:])
+
+    def _findings(
+        self, cases: Cases, asked: frozenset[int]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's states, which of them are absent, and which its pattern holds as observed.
+
+        An absent leaf is no more than weights on its parents, so it plays no part in the pattern.
+        """
+        ignored = self.leaves.copy()
+        ignored[list(asked)] = ignored[self.weighed(cases.log_weights)] = -2
+        states = self._with_implied(cases.states)
+        return states, states == self._lowest, (states >= 0) & (states != ignored)
+
+    @standard_arithmetic()
     def _with_implied(self, states: np.ndarray) -> np.ndarray:
         """The findings, and the families that an absent one shows to be absent as well."""
         states, lowest = states.copy(), self._lowest
         waiting = np.flatnonzero((states == lowest).any(axis=0)).tolist()
-        for child in waiting:
-            scope, (effects, *_) = self.families[self.cpts[child]]
-            for place in np.flatnonzero(lowest[list(scope[:-1])] >= 0).tolist():
-                if effects[place][:, 0].nonzero()[0].tolist() == [lowest[parent := scope[place]]]:
-                    rows = (states[:, child] == lowest[child]) & (states[:, parent] < 0)
-                    states[rows, parent] = lowest[parent]
-                    waiting += [parent] if rows.any() else []
+        while links := [link for child in waiting for link in self._implications(child)]:
+            children, parents = np.array(links).T
+            is_implied = (states[:, children] == lowest[children]) & (states[:, parents] < 0)
+            rows, places = is_implied.nonzero()
+            states[rows, parents[places]] = lowest[parents[places]]
+            waiting = list(set(parents[is_implied.any(axis=0)].tolist()))
         return states
+
+    def _absent_if_absent(self, child: int) -> list[tuple[int, int]]:
+        """The child paired with each parent that must be absent for it to be."""
+        scope, (effects, *_) = self.families[self.cpts[child]]
+        lowest = self._lowest[list(scope[:-1])]
+        return [
+            (child, scope[place])
+            for place in np.flatnonzero(lowest >= 0).tolist()
+            if effects[place][:, 0].nonzero()[0].tolist() == [lowest[place]]
+        ]
 
     def weighed(self, log_weights: np.ndarray | None) -> np.ndarray:
         """The variables that have a likelihood in some row."""
@@ -131,8 +148,14 @@ class Network:
     def _log_weights(self, cases: Cases, rows: list[int], absent: np.ndarray) -> np.ndarray | None:
         """Each row's likelihoods, times the weights of its absent families."""
         logs = None if cases.log_weights is None else cases.log_weights[rows]
-        for child in np.flatnonzero(absent.any(axis=0)).tolist():
-            logs = np.zeros((len(rows), self.offsets[-1])) if logs is None else logs
+        ever, always = absent.any(axis=0), absent.all(axis=0)
+        if not ever.any():
+            return logs
+        logs = np.zeros((len(rows), self.offsets[-1])) if logs is None else logs
+        if common := list(map(self.split, np.flatnonzero(always).tolist())):
+            columns, weights = map(np.concatenate, zip(*common, strict=True))
+            logs += np.bincount(columns, weights, self.offsets[-1])
+        for child in np.flatnonzero(ever & ~always).tolist():
             columns, weights = self.split(child)
             logs[np.flatnonzero(absent[:, child])[:, None], columns] += weights
         return logs
@@ -192,6 +215,14 @@ class Network:
                     parents.append(parent)
                     effects.append(effect)
         return Merged(parents, effects, leaks, members)
+
+
+def _alike(is_absent: np.ndarray, is_observed: np.ndarray) -> list[list[int]]:
+    keys = np.packbits([is_observed, is_observed & is_absent], axis=2)
+    groups = defaultdict(list)
+    for row, key in enumerate(keys.swapaxes(0, 1)):
+        groups[key.tobytes()].append(row)
+    return list(groups.values())
 
 
 @cache

@@ -83,6 +83,15 @@ class Reducer:
         """Whether it has begun to drop plans, which a repeated question would then make again."""
         return len(self._kept) >= costs.KEPT_PLANS
 
+    def crowded_groups(self, goal: Goal, cases: Cases) -> list[list[int]]:
+        """The rows of each pattern of a sum; or nothing, while all their plans can be kept."""
+        rows, room = len(cases.states), costs.KEPT_PLANS - len(self._kept)
+        if rows <= room or self._options.strategy.simplify:
+            return []
+        asked = partial(_asked, self._graph, goal, cases, SUM)
+        groups = self._for_sums.groups(cases, asked()) if rows > 1 else [[0]]
+        return groups if len(groups) > room else []
+
     def hides_gates(self) -> bool:
         """Whether much of the graph is trees of two-input gates, which merge into large ones."""
         many = max(costs.MANY_GATES, len(self._graph.scopes) / 4)
@@ -110,7 +119,7 @@ class Reducer:
         for own_rows, pattern, group in network.patterns(cases, asked):
             rows += own_rows
             results.append(run(pattern, goal, group))
-        return results[0] if len(results) == 1 else _in_order(Result.stacked(results), rows)
+        return results[0] if len(results) == 1 else in_order(Result.stacked(results), rows)
 
     def _sample(self, pattern: Pattern, goal: Goal, cases: Cases) -> Result:
         """The draws only seed a generator, since the plan says how many numbers are needed."""
@@ -210,7 +219,7 @@ def _asked(
     return frozenset(goal.variables)
 
 
-def _in_order(result: Result, rows: Sequence[int]) -> Result:
+def in_order(result: Result, rows: Sequence[int]) -> Result:
     """The result whose lines answer `rows`, sorted by row."""
     order, fields = positions(rows), (getattr(result, name) for name in Result.__slots__)
     lines: list[Any] = [None if field is None else field[order] for field in fields]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cached_property, partial
-from math import inf, prod
+from math import prod
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
-from jtree.runtime.ordering import ordering_entries
+from jtree.runtime.ordering import greedy_entries, narrow_entries
 from jtree.runtime.reducing import SEED_NUMBERS, Reducer, is_simplifiable
+from jtree.runtime.sharing import SharedTree
 from jtree.runtime.simplifying import Simplified, fingerprint, simplify
 from jtree.structure import find_tree
 from jtree.structure.budget import HOPELESS_ENTRIES, worthwhile_seconds
@@ -44,6 +45,7 @@ class Router:
     def __init__(self, engine: Engine, has_families: bool, like: Router | None) -> None:
         self.engine, self._options, graph = engine, engine.options, engine.graph
         self._reducer = Reducer(graph, {}, engine.options, engine.cache)
+        self._shared = SharedTree(self._reducer, lambda: engine)
         self._simplified: tuple[Simplified, Engine] | None = None
         self._first: bytes | None = None
         self._hides_families = False
@@ -83,8 +85,7 @@ class Router:
         return engine.order_within(self._ceiling(most))
 
     def _ceiling(self, entries: float) -> float:
-        """A tree that is small for the size of the graph is narrow, however many entries it has."""
-        return max(entries, costs.NARROW_GROWTH * ordering_entries(self.engine.graph))
+        return narrow_entries(self.engine.graph, entries)
 
     @property
     def spent_seconds(self) -> float:
@@ -103,6 +104,8 @@ class Router:
         if self.began_deferred and goal.kind is Kind.SAMPLE:
             # A seed must give the same samples whatever was asked before.
             is_whole = not self._options.once and self.order_if_cheaper(0)
+        elif cases.draws is not None and cases.draws.any():
+            is_whole = not self.deferred  # Ranks refer to the plan of the run before.
         else:
             is_whole = not self.deferred or (self._is_another(cases) and self.order_if_cheaper())
         engine, run = self.engine, partial(self.engine.run, semiring=semiring)
@@ -111,9 +114,18 @@ class Router:
             run = partial(simplified.run, run=partial(engine.run, semiring=semiring))
         if is_whole and not self._is_costly(engine, goal, cases, semiring):
             return run(goal, cases)
+        if self.began_deferred and goal.kind is Kind.SAMPLE:
+            return self._sampler.run(goal, cases, semiring)
+        if self._hides_families and not is_whole:
+            return self._shared.run(goal, cases, semiring)
         if is_whole and engine is self.engine:
             self._reducer.order = engine.skeleton.tree.order
         return self._reducer.run(goal, cases, semiring)
+
+    @cached_property
+    def _sampler(self) -> Reducer:
+        """It never takes the whole's order, which earlier questions may or may not have found."""
+        return Reducer(self.engine.graph, {}, self._options, self.engine.cache)
 
     def _is_another(self, cases: Cases) -> bool:
         """Whether there is more evidence to plan for than the first question's, or than is kept."""
@@ -146,11 +158,11 @@ class Router:
         A Bayes net would lose its CPTs by that, with which backends prune, so it must gain more.
         """
         graph = self.engine.graph
-        entries = _greedy_entries(graph)
+        entries = greedy_entries(graph)
         if graph.has_zeros and not self._hides_families:
             unobserved = Cases(np.full((1, len(graph.sizes)), -1, np.int32))
             simplified = simplify(graph, unobserved, range(len(graph.sizes)))
-            fewer = _greedy_entries(simplified.graph)
+            fewer = greedy_entries(simplified.graph)
             if fewer * (costs.SIMPLIFY_GAIN if graph.cpts else 1) < entries:
                 return simplified, fewer
         return None, entries
@@ -186,8 +198,3 @@ def _possible_sizes(graph: NumberedGraph) -> tuple[int, ...]:
         if len(scope) == 1 and not log:
             sizes[scope[0]] = max(1, min(sizes[scope[0]], int(np.count_nonzero(values))))
     return tuple(sizes)
-
-
-def _greedy_entries(graph: NumberedGraph) -> float:
-    tree = find_tree(graph.sizes, graph.scopes, 0, ceiling=HOPELESS_ENTRIES)
-    return inf if tree is None else tree.table_entries

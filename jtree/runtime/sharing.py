@@ -1,0 +1,105 @@
+"""One tree for the rows of many patterns, where planning each would take longer than running it.
+
+A model with noisy families is planned for its evidence, as a rule with great gain. But a table with
+empty cells has a new pattern in almost every row, and its findings leave little of any tree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from jtree.contract import Result, Semiring
+from jtree.domain.cases import Cases
+from jtree.errors import TooLargeError
+from jtree.program import Goal, Kind
+from jtree.runtime import costs
+from jtree.runtime.engine import SUM, Engine
+from jtree.runtime.ordering import greedy_entries, narrow_entries
+from jtree.runtime.reducing import Reducer, in_order
+from jtree.structure.budget import worthwhile_seconds
+
+_KINDS = (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
+"""Their answers are the same on any graph of the same weight."""
+
+
+class SharedTree:
+    """Divides rows between a reducer and the whole model's engine, once plans crowd each other.
+
+    `whole` makes that engine, whose first variables are the reducer's. `adopt` restates cases.
+    """
+
+    def __init__(
+        self,
+        reducer: Reducer,
+        whole: Callable[[], Engine],
+        adopt: Callable[[Cases], Cases] = lambda cases: cases,
+    ) -> None:
+        self._reducer, self._whole, self._adopt = reducer, whole, adopt
+        self._patterns = 0
+        """How many it has been offered."""
+
+    def run(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
+        is_sum = goal.kind in _KINDS and semiring == SUM
+        groups = self._reducer.crowded_groups(goal, cases) if is_sum else []
+        if not (shared := self._shared_rows(goal, cases, groups)):
+            return self._reducer.run(goal, cases, semiring)
+        own = np.delete(np.arange(len(cases.states)), shared).tolist()
+        if goal.kind is Kind.MARGINALS and cases.wanted is None:
+            cases = replace(cases, wanted=np.arange(cases.states.shape[1]))
+        result = self._whole().run(goal, self._adopt(_rows(cases, shared)))
+        if not own:
+            return result
+        rest = self._reducer.run(goal, _rows(cases, own))
+        return in_order(Result.stacked([result, rest]), shared + own)
+
+    def _shared_rows(self, goal: Goal, cases: Cases, groups: list[list[int]]) -> list[int]:
+        """Those of the groups for which, with all their rows, the whole tree is narrow."""
+        self._patterns += len(groups)
+        if not (groups and self._is_worthwhile(goal)):
+            return []
+        unobserved = cases.states[[rows[0] for rows in groups]] < 0
+        logs, count = self._large_cliques, cases.states.shape[1]
+        left = np.exp(unobserved @ logs[:count] + logs[count:].sum(axis=0)).sum(axis=1)
+        is_narrow = left * list(map(len, groups)) <= self._narrow_entries
+        return sorted(row for group in np.flatnonzero(is_narrow).tolist() for row in groups[group])
+
+    def _is_worthwhile(self, goal: Goal) -> bool:
+        """Whether the patterns would repay the search for the tree, and its plan is modest."""
+        if self._greedy_entries > costs.SIMPLIFY_ENTRIES:
+            return False
+        saved = self._patterns * self._narrow_entries * costs.SECONDS_PER_ENTRY
+        if worthwhile_seconds(int(self._greedy_entries)) <= saved:
+            with suppress(TooLargeError):
+                plan = self._whole().plan(goal)
+                return plan.seconds <= costs.COSTLY_SECONDS and not plan.program.fixed
+        return False
+
+    @cached_property
+    def _greedy_entries(self) -> float:
+        return greedy_entries(self._whole().graph, costs.SIMPLIFY_ENTRIES)
+
+    @cached_property
+    def _narrow_entries(self) -> float:
+        return narrow_entries(self._whole().graph, costs.WIDE_TREE_ENTRIES)
+
+    @cached_property
+    def _large_cliques(self) -> np.ndarray:
+        """(variables, cliques): the log size of each member. The rest together are narrow."""
+        tree = self._whole().skeleton.tree
+        least = self._narrow_entries / len(tree.cliques)
+        large = [list(c) for c in tree.cliques if prod([tree.sizes[v] for v in c]) > least]
+        logs, log_sizes = np.zeros((len(tree.sizes), len(large))), np.log(tree.sizes)
+        for column, clique in enumerate(large):
+            logs[clique, column] = log_sizes[clique]
+        return logs
+
+
+def _rows(cases: Cases, rows: list[int]) -> Cases:
+    weights = None if cases.log_weights is None else cases.log_weights[rows]
+    return Cases(cases.states[rows], weights, cases.wanted)
