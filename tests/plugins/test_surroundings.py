@@ -15,6 +15,7 @@ import jtree
 from jtree.floats import flushing
 from jtree_plugins.native import llvm
 from tests.plugins.models import grid, loopy_net, native
+from tests.strategies import compile_with
 
 BACKENDS = [native(engine="circuit"), native(engine="tiled"), "dense", "log", "sparse"]
 each_backend = pytest.mark.parametrize("backend", BACKENDS, ids=lambda b: getattr(b, "name", b))
@@ -82,6 +83,21 @@ def test_subnormal_links_count_in_a_noisy_or(mode, count):
         assert_allclose(compiled.marginals([0], seen)[0][1], (count + 1) / (2 * count))
         assert_allclose(compiled.entropy(seen), -shares @ np.log(shares))
         assert compiled.mpe(seen).assignment == dict.fromkeys(net.variables, 1)
+
+
+@each_mode
+def test_an_absent_finding_does_not_rule_out_a_cause_that_it_nearly_does(mode):
+    net = jtree.BayesNet()
+    for name in "root", "cause", "finding", "proof":
+        net.add_variable(name, 2)
+    net.add_cpt("root", [0.5, 0.5])
+    net.add_noisy_or("cause", {"root": 1})
+    net.add_noisy_max("finding", {"cause": [[1, 0], [1e-310, 1]]})
+    net.add_cpt("proof", np.eye(2), ["cause"])
+    expected = np.log(0.5) + np.log(1e-310)
+    with processor_mode(mode):
+        compiled = compile_with(net, once=True, simplify=True, chains=True)
+        assert_allclose(compiled.log_probability({"finding": 0, "proof": 1}), expected)
 
 
 @each_backend
