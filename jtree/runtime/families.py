@@ -29,6 +29,9 @@ from jtree.structure.budget import UNREACHABLE_ENTRIES
 
 _NO_TABLE = Factor((), np.ones(()))
 
+_SAME_ON_CHAINS = (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
+"""The sums whose answers mention neither a chain's levels nor its factors."""
+
 
 def solver_for(
     model: Model, options: Options, order: Iterable[Label] | None = None, like: Solver | None = None
@@ -78,7 +81,13 @@ def _route_for(
         return reducer.run
     chains = cache(lambda: GraphSolver(_chains(net, options), options, has_families=True))
     engine = cache(lambda: Engine(chains().numbered, options, None, runners))
-    return SharedTree(reducer, engine, lambda cases: chains().adopt(cases)).run
+    shared = SharedTree(reducer, engine, lambda cases: chains().adopt(cases))
+
+    def run(goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
+        is_same = goal.kind in _SAME_ON_CHAINS and semiring == SUM
+        return (shared if is_same else reducer).run(goal, cases, semiring)
+
+    return run
 
 
 class FamilySolver(Solver):

@@ -83,13 +83,15 @@ class Reducer:
         """Whether it has begun to drop plans, which a repeated question would then make again."""
         return len(self._kept) >= costs.KEPT_PLANS
 
-    def crowded_groups(self, goal: Goal, cases: Cases) -> list[list[int]]:
-        """The rows of each pattern of a sum; or nothing, while all their plans can be kept."""
+    def crowded_groups(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> list[list[int]]:
+        """The rows of each pattern; or nothing, while all their plans can be kept."""
         rows, room = len(cases.states), costs.KEPT_PLANS - len(self._kept)
         if rows <= room or self._options.strategy.simplify:
             return []
-        asked = partial(_asked, self._graph, goal, cases, SUM)
-        groups = self._for_sums.groups(cases, asked()) if rows > 1 else [[0]]
+        if rows == 1:
+            return [[0]]
+        asked = _asked(self._graph, goal, cases, semiring)
+        groups = self._network(goal, semiring).groups(cases, asked)
         return groups if len(groups) > room else []
 
     def hides_gates(self) -> bool:
@@ -106,8 +108,7 @@ class Reducer:
         return any(len(scope) > costs.MANY_PARENTS for scope, _ in self._for_sums.families.values())
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
-        keeps_tables = semiring != SUM or goal.kind in (*BY_FACTOR, Kind.SAMPLE)
-        network = self.declared if keeps_tables else self._for_sums
+        network = self._network(goal, semiring)
         asked = _asked(self._graph, goal, cases, semiring)
         run: Callable[..., Result] = partial(self._run, network, semiring=semiring)
         if goal.kind is Kind.MARGINALS and semiring == SUM:
@@ -120,6 +121,10 @@ class Reducer:
             rows += own_rows
             results.append(run(pattern, goal, group))
         return results[0] if len(results) == 1 else in_order(Result.stacked(results), rows)
+
+    def _network(self, goal: Goal, semiring: str | Semiring) -> Network:
+        keeps_tables = semiring != SUM or goal.kind in (*BY_FACTOR, Kind.SAMPLE)
+        return self.declared if keeps_tables else self._for_sums
 
     def _sample(self, pattern: Pattern, goal: Goal, cases: Cases) -> Result:
         """The draws only seed a generator, since the plan says how many numbers are needed."""

@@ -19,13 +19,10 @@ from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
-from jtree.runtime.engine import SUM, Engine
+from jtree.runtime.engine import Engine
 from jtree.runtime.ordering import greedy_entries, narrow_entries
 from jtree.runtime.reducing import Reducer, in_order
 from jtree.structure.budget import worthwhile_seconds
-
-_KINDS = (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
-"""Their answers are the same on any graph of the same weight."""
 
 
 class SharedTree:
@@ -45,39 +42,45 @@ class SharedTree:
         """How many it has been offered."""
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
-        is_sum = goal.kind in _KINDS and semiring == SUM
-        groups = self._reducer.crowded_groups(goal, cases) if is_sum else []
-        if not (shared := self._shared_rows(goal, cases, groups)):
+        """Not for samples, which must not depend on earlier questions."""
+        if not (shared := self._shared_rows(goal, cases, semiring)):
             return self._reducer.run(goal, cases, semiring)
         own = np.delete(np.arange(len(cases.states)), shared).tolist()
         if goal.kind is Kind.MARGINALS and cases.wanted is None:
             cases = replace(cases, wanted=np.arange(cases.states.shape[1]))
-        result = self._whole().run(goal, self._adopt(_rows(cases, shared)))
+        result = self._whole().run(goal, self._adopt(_rows(cases, shared)), semiring)
         if not own:
             return result
-        rest = self._reducer.run(goal, _rows(cases, own))
+        rest = self._reducer.run(goal, _rows(cases, own), semiring)
         return in_order(Result.stacked([result, rest]), shared + own)
 
-    def _shared_rows(self, goal: Goal, cases: Cases, groups: list[list[int]]) -> list[int]:
+    def _shared_rows(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> list[int]:
         """Those of the groups for which, with all their rows, the whole tree is narrow."""
+        if not (groups := self._reducer.crowded_groups(goal, cases, semiring)):
+            return []
         self._patterns += len(groups)
-        if not (groups and self._is_worthwhile(goal)):
+        # At worst, the variables of a joint or of a marginal MAP join every clique.
+        growth = prod([self._whole().graph.sizes[variable] for variable in goal.variables])
+        if growth > self._narrow_entries or not self._is_worthwhile(growth):
             return []
         unobserved = cases.states[[rows[0] for rows in groups]] < 0
         logs, count = self._large_cliques, cases.states.shape[1]
         left = np.exp(unobserved @ logs[:count] + logs[count:].sum(axis=0)).sum(axis=1)
-        is_narrow = left * list(map(len, groups)) <= self._narrow_entries
+        is_narrow = growth * left * list(map(len, groups)) <= self._narrow_entries
+        if not (is_narrow.any() and self._is_modest(goal, semiring)):
+            return []
         return sorted(row for group in np.flatnonzero(is_narrow).tolist() for row in groups[group])
 
-    def _is_worthwhile(self, goal: Goal) -> bool:
-        """Whether the patterns would repay the search for the tree, and its plan is modest."""
-        if self._greedy_entries > costs.SIMPLIFY_ENTRIES:
-            return False
+    def _is_worthwhile(self, growth: int) -> bool:
+        """Whether the patterns so far would repay the search for the tree."""
+        entries = growth * self._greedy_entries
         saved = self._patterns * self._narrow_entries * costs.SECONDS_PER_ENTRY
-        if worthwhile_seconds(int(self._greedy_entries)) <= saved:
-            with suppress(TooLargeError):
-                plan = self._whole().plan(goal)
-                return plan.seconds <= costs.COSTLY_SECONDS and not plan.program.fixed
+        return entries <= costs.SIMPLIFY_ENTRIES and worthwhile_seconds(int(entries)) <= saved
+
+    def _is_modest(self, goal: Goal, semiring: str | Semiring) -> bool:
+        with suppress(TooLargeError):
+            plan = self._whole().plan(goal, semiring)
+            return plan.seconds <= costs.COSTLY_SECONDS and not plan.program.fixed
         return False
 
     @cached_property
@@ -102,4 +105,4 @@ class SharedTree:
 
 def _rows(cases: Cases, rows: list[int]) -> Cases:
     weights = None if cases.log_weights is None else cases.log_weights[rows]
-    return Cases(cases.states[rows], weights, cases.wanted)
+    return Cases(cases.states[rows], weights, cases.wanted, cases.draws)

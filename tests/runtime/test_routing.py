@@ -82,3 +82,8 @@ def test_rows_with_empty_cells_share_the_whole_tree(monkeypatch, as_tables):
         given = row.dropna().to_dict(), {"d0": [1, 50]}
         found = compiled.marginals(None, *given).to_numpy()
         np.testing.assert_allclose(found, reference.marginals(None, *given).to_numpy())
+
+    assert compiled.predict(rows, asked).equals(reference.predict(rows, asked))
+    assert compiled.predict(rows).equals(reference.predict(rows))
+    check_ranking(compiled.top_k(5, *given), reference.top_k(5, *given))
+    assert compiled.entropy(*given) == pytest.approx(reference.entropy(*given))
