@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import jtree
 from benchmarks import common
-from jtree.runtime.solver import MARGINALS
+from jtree.runtime.solvers.solver import MARGINALS
 
 SLOWEST = ["munin1", "link", "barley", "munin4", "diabetes"]
 

@@ -221,7 +221,7 @@ def executor_at(scheduler: str | None) -> Iterator[Any]:
     if scheduler is None:
         yield None
         return
-    from jtree.runtime.cluster import connect
+    from jtree.runtime.workers import connect
 
     with connect(scheduler) as client:
         yield client

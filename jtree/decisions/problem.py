@@ -15,7 +15,7 @@ from jtree.program.passing import axes
 from jtree.program.steps import Scope
 from jtree.runtime.options import Options
 from jtree.runtime.precision import HUGE, too_imprecise
-from jtree.runtime.solver import GraphSolver
+from jtree.runtime.solvers.solver import GraphSolver
 
 
 class Problem:

@@ -29,3 +29,8 @@ class Cases:
         for start in range(0, len(self.states), rows):
             weights = None if self.log_weights is None else self.log_weights[start : start + rows]
             yield Cases(self.states[start : start + rows], weights, self.wanted, self.draws)
+
+
+def fingerprint(case: Cases) -> bytes:
+    """Equal for equal evidence."""
+    return case.states.tobytes() + (b"" if case.log_weights is None else case.log_weights.tobytes())

@@ -10,7 +10,7 @@ from jtree.plugin.backends import Backend, TableBackend
 from jtree.plugin.programs import program_for
 from jtree.program import Kind, Op, Output, Program, Step
 from jtree.program.looping import Loop, Slice, Template, lower_loop, strides
-from jtree.runtime.tables import Axes, TableRunner
+from jtree.runtime.runners.tables import Axes, TableRunner
 
 __all__ = [
     "CONTRACT",

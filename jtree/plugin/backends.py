@@ -8,8 +8,8 @@ from jtree.contract import BaseBackend, LoopRunner, Resources, Runner, Semiring
 from jtree.models import Factor
 from jtree.program import Program
 from jtree.program.looping import Loop
-from jtree.runtime.stepping import SteppedRunner
-from jtree.runtime.tables import T, TableOperations, TableRunner
+from jtree.runtime.runners.stepping import SteppedRunner
+from jtree.runtime.runners.tables import T, TableOperations, TableRunner
 
 
 class Backend(BaseBackend):

@@ -14,11 +14,11 @@ from jtree.models import BayesNet, Factor, FactorGraph, Model
 from jtree.models.checks import read_only
 from jtree.query.cliques import checked_model
 from jtree.query.maxima import Maxima
-from jtree.runtime.families import solver_for
 from jtree.runtime.graph import Family
 from jtree.runtime.options import Options
-from jtree.runtime.revising import RevisedSolver
-from jtree.runtime.solver import GraphSolver, Solver
+from jtree.runtime.solvers.families import solver_for
+from jtree.runtime.solvers.revising import RevisedSolver
+from jtree.runtime.solvers.solver import GraphSolver, Solver
 
 Interventions = Mapping[Any, Any] | None
 

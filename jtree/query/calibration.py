@@ -16,7 +16,7 @@ from jtree.program import Goal, Kind
 from jtree.query.base import Interventions, Queries
 from jtree.query.cliques import CliqueTree
 from jtree.query.posteriors import starts
-from jtree.runtime.solver import GraphSolver
+from jtree.runtime.solvers.solver import GraphSolver
 from jtree.table import Table
 
 CALIBRATION = Goal(Kind.CALIBRATION, log=True)

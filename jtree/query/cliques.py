@@ -14,8 +14,8 @@ from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import ModelError
 from jtree.models import BayesNet, FactorGraph, Model
-from jtree.runtime.families import check_whole
-from jtree.runtime.trees import tree_for
+from jtree.runtime.solvers.families import check_whole
+from jtree.runtime.solvers.trees import tree_for
 from jtree.structure import Effort, Tree
 
 if TYPE_CHECKING:

@@ -28,7 +28,7 @@ from jtree.query.sampling import SamplingQueries
 from jtree.query.sensitivity import SensitivityQueries
 from jtree.query.tables import TableQueries
 from jtree.runtime.options import Options
-from jtree.runtime.solver import MARGINALS
+from jtree.runtime.solvers.solver import MARGINALS
 
 _SAVED_OPTIONS = ("backend", "effort", "max_memory", "max_seconds", "threads")
 

@@ -20,7 +20,7 @@ from jtree.models import FactorGraph, Model
 from jtree.query.cliques import factor_graph
 from jtree.query.posteriors import joint
 from jtree.runtime.options import Options
-from jtree.runtime.solver import GraphSolver
+from jtree.runtime.solvers.solver import GraphSolver
 from jtree.structure import find_order
 from jtree.structure.tree import eliminations
 from jtree.table import Table

@@ -17,7 +17,7 @@ from jtree.models import Factor
 from jtree.models.factor import flattened
 from jtree.program import Goal, Kind
 from jtree.query.posteriors import starts
-from jtree.runtime.solver import Solver
+from jtree.runtime.solvers.solver import Solver
 
 GRADIENTS = Goal(Kind.GRADIENTS, log=True)
 

@@ -24,7 +24,7 @@ from jtree.query.posteriors import joint
 from jtree.query.results import FactorTables
 from jtree.runtime.graph import spans
 from jtree.runtime.precision import log_ratio
-from jtree.runtime.solver import FACTOR_BELIEFS, MARGINALS
+from jtree.runtime.solvers.solver import FACTOR_BELIEFS, MARGINALS
 from jtree.table import Table
 
 

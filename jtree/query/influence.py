@@ -22,7 +22,7 @@ from jtree.domain.legend import Legend
 from jtree.program import Goal, Kind
 from jtree.query.base import Interventions, Queries
 from jtree.runtime.precision import log_ratio
-from jtree.runtime.solver import Solver
+from jtree.runtime.solvers.solver import Solver
 
 
 class Influence(NamedTuple):

@@ -14,7 +14,7 @@ from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
 from jtree.program import Goal, Kind
 from jtree.runtime.engine import MAX, SUM
-from jtree.runtime.solver import BEST, LOG_MARGINALS, GraphSolver, Solver
+from jtree.runtime.solvers.solver import BEST, LOG_MARGINALS, GraphSolver, Solver
 
 MAX_RANKED_CELLS = 2**26
 

@@ -24,7 +24,7 @@ from jtree.query.base import Interventions, Queries
 from jtree.query.editing import FactorIndex
 from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.graph import NumberedGraph
-from jtree.runtime.solver import GraphSolver
+from jtree.runtime.solvers.solver import GraphSolver
 from jtree.structure import Tree
 from jtree.table import Table
 

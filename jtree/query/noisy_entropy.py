@@ -14,7 +14,7 @@ import numpy as np
 from jtree.domain.cases import Cases
 from jtree.floats import standard_arithmetic
 from jtree.runtime.graph import Family, spans
-from jtree.runtime.solver import MARGINALS, TOTAL, Solver
+from jtree.runtime.solvers.solver import MARGINALS, TOTAL, Solver
 
 _NEGLIGIBLE_LOG = 40.0
 

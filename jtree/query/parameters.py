@@ -17,9 +17,9 @@ from jtree.domain.labels import Auxiliary, Label, unused
 from jtree.domain.variables import Domain
 from jtree.models import BayesNet, Factor, NoisyMax
 from jtree.query.entries import GRADIENTS, Entries
-from jtree.runtime.families import FamilySolver, solver_for
 from jtree.runtime.graph import spans
-from jtree.runtime.solver import LOG_MARGINALS, Solver
+from jtree.runtime.solvers.families import FamilySolver, solver_for
+from jtree.runtime.solvers.solver import LOG_MARGINALS, Solver
 
 
 class NoisyEntries(Entries):

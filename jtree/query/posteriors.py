@@ -21,9 +21,9 @@ from jtree.program import Goal, Kind
 from jtree.query.base import Interventions, Queries
 from jtree.query.results import Marginals
 from jtree.runtime.engine import as_semiring
-from jtree.runtime.normalising import normalise
 from jtree.runtime.precision import log_ratio
-from jtree.runtime.solver import MARGINALS, Solver
+from jtree.runtime.runners.normalising import normalise
+from jtree.runtime.solvers.solver import MARGINALS, Solver
 from jtree.table import Table
 
 

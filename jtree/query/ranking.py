@@ -17,7 +17,7 @@ from jtree.errors import EvidenceError
 from jtree.query.base import Interventions, Queries
 from jtree.query.posteriors import joint
 from jtree.runtime.costs import BLOCK_CELLS
-from jtree.runtime.solver import MARGINALS, Solver
+from jtree.runtime.solvers.solver import MARGINALS, Solver
 
 
 class RankingQueries(Queries):

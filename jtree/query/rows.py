@@ -14,9 +14,9 @@ from jtree.data.questions import Answers, Ask, Question, Scorer
 from jtree.domain.cases import Cases
 from jtree.query.maxima import Maxima
 from jtree.runtime import costs
-from jtree.runtime.cluster import capacity, check_executor, stream
 from jtree.runtime.precision import log_ratio
-from jtree.runtime.solver import MARGINALS, TOTAL, Solver
+from jtree.runtime.solvers.solver import MARGINALS, TOTAL, Solver
+from jtree.runtime.workers import capacity, check_executor, stream
 
 _PARTS_PER_THREAD = 8
 """Enough that workers finish together, and that one which dies loses little."""

@@ -32,9 +32,9 @@ from jtree.runtime.engine import MAX, SUM, as_semiring
 from jtree.runtime.options import SMALL_BYTES, Options, check_fits
 from jtree.runtime.planning import describe_overrun
 from jtree.runtime.precision import HUGE, Extremes, extremes_of, measure, too_imprecise
+from jtree.runtime.runners.stepping import SteppedRunner
 from jtree.runtime.selection import attempt, choose_backend
 from jtree.runtime.starting import stand_in_for_loop, start_runner
-from jtree.runtime.stepping import SteppedRunner
 
 T = TypeVar("T")
 

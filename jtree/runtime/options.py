@@ -70,7 +70,7 @@ class Options:
         if not (seconds is None or (isinstance(seconds, Real) and seconds > 0)):
             raise ModelError(f"max_seconds must be a positive number, not {seconds!r}")
         if self.executor is not None:
-            from jtree.runtime.cluster import check_executor
+            from jtree.runtime.workers import check_executor
 
             check_executor(self.executor)
 

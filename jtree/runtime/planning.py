@@ -63,7 +63,7 @@ class Planner:
         self.graph, self.options = graph, options
         self.workers, self.worker_bytes = 1, inf
         if options.executor is not None:
-            from jtree.runtime.cluster import capacity
+            from jtree.runtime.workers import capacity
 
             self.workers, self.worker_bytes = capacity(options.executor)
 

@@ -13,15 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.contract import BaseBackend, Resources, Result, Runner, Semiring
-from jtree.domain.cases import Cases
+from jtree.domain.cases import Cases, fingerprint
 from jtree.models import Factor
 from jtree.program import Op, Program
 from jtree.progress import progress_bar
-from jtree.runtime.cluster import capacity, stream
-from jtree.runtime.normalising import normalise
 from jtree.runtime.options import SAFE_SHARE
 from jtree.runtime.planning import Plan
-from jtree.runtime.simplifying import fingerprint
+from jtree.runtime.runners.normalising import normalise
+from jtree.runtime.workers import capacity, stream
 
 PARTS_PER_WORKER = 4
 """More parts even out the workers' loads, and each costs one preparation of the program."""

@@ -17,7 +17,7 @@ from jtree.errors import ImpossibleEvidenceError
 from jtree.program import Kind
 from jtree.query import CompiledModel, compile
 from jtree.runtime.selection import DeclinedError
-from jtree.runtime.solver import MARGINALS
+from jtree.runtime.solvers.solver import MARGINALS
 from jtree.testing.loops import check_loop
 from jtree.testing.models import Problem, random_evidence, random_problem
 from jtree.testing.oracle import Oracle

@@ -9,7 +9,7 @@ import jtree
 from jtree.floats import log_of
 from jtree.plugin import Cases, Resources
 from jtree.program import Goal, Kind
-from jtree.runtime.solver import MARGINALS
+from jtree.runtime.solvers.solver import MARGINALS
 from jtree_plugins.native import algebra
 from jtree_plugins.native.code import EMPTY_BATCH, encode
 from jtree_plugins.native.constants import convert

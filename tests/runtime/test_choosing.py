@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from jtree.runtime.choosing import draw, ranked
+from jtree.runtime.runners.choosing import draw, ranked
 
 
 def test_a_draw_never_takes_an_option_of_no_weight():

@@ -9,7 +9,7 @@ import pytest
 
 import jtree
 from benchmarks.diagnosis_models import case, diagnosis_net, fault_tree, recursion
-from jtree.runtime import reducing
+from jtree.runtime.reduction import reducing
 from jtree.testing import Oracle
 from jtree.testing.models import Problem
 from tests.query.noisy_models import findings, small_net

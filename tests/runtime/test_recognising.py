@@ -9,7 +9,7 @@ import pytest
 import jtree
 from jtree.models import Gate, NoisyMax
 from jtree.runtime.graph import NumberedGraph
-from jtree.runtime.recognising import recognise
+from jtree.runtime.reduction.recognising import recognise
 
 DATA = Path(os.environ.get("JTREE_DATA", "absent"))
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jtree
-from jtree.runtime.revising import RevisedSolver
+from jtree.runtime.solvers.revising import RevisedSolver
 from tests.plugins.models import grid
 
 PARENTS = {"a": [], "b": ["a"], "c": ["a"], "d": ["b", "c"], "e": ["d"]}

@@ -7,8 +7,9 @@ import pytest
 
 import jtree
 from benchmarks.diagnosis_models import diagnosis_net
-from jtree.runtime import costs, reducing
-from jtree.runtime.solver import GraphSolver
+from jtree.runtime import costs
+from jtree.runtime.reduction import reducing
+from jtree.runtime.solvers.solver import GraphSolver
 
 EVIDENCE = dict.fromkeys(range(0, 121, 3), 0)
 

@@ -12,7 +12,7 @@ from jtree.domain.cases import Cases
 from jtree.program import Goal, Kind
 from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
-from jtree.runtime.simplifying import simplify
+from jtree.runtime.reduction.simplifying import simplify
 from jtree.testing import Oracle, random_problem
 from jtree.testing.models import Problem, random_evidence
 from tests.query.wide_models import check_queries, complete, grid

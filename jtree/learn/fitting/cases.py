@@ -15,7 +15,7 @@ from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, ImpossibleEvidenceError
 from jtree.limits import MAX_COUNT
-from jtree.runtime.conflict import describe
+from jtree.runtime.solvers.conflict import describe
 
 
 class TrainingCases:

@@ -13,9 +13,9 @@ from jtree.data.encoding import Findings
 from jtree.domain.cases import Cases
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.layout import Layout, Solvers
-from jtree.runtime.cluster import capacity, spread
 from jtree.runtime.options import Options
-from jtree.runtime.solver import FACTOR_BELIEFS
+from jtree.runtime.solvers.solver import FACTOR_BELIEFS
+from jtree.runtime.workers import capacity, spread
 
 BLOCK_CELLS = 2**21
 """The beliefs that are held at once, unless eight rows have more."""

@@ -11,7 +11,7 @@ import numpy as np
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
 from jtree.runtime.options import Options
-from jtree.runtime.solver import GraphSolver, Solver
+from jtree.runtime.solvers.solver import GraphSolver, Solver
 
 MAX_FITTED_ENTRIES = 2**26
 """Entries in all the tables of a model that is fitted, with sparse ones counted in full."""

@@ -27,7 +27,7 @@ from jtree.models import FactorGraph
 from jtree.models.factor import LOG_RANGE, flattened
 from jtree.query.editing import FactorIndex
 from jtree.runtime.options import Options, seeded
-from jtree.runtime.solver import FACTOR_BELIEFS
+from jtree.runtime.solvers.solver import FACTOR_BELIEFS
 
 _LEAST_SHARE = 1e-4
 """In scaling the steps, an entry counts as used by at least this share of the cases."""

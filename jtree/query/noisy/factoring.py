@@ -18,8 +18,8 @@ from jtree.domain.cases import Cases
 from jtree.models.combination import Combination
 from jtree.program.steps import Scope
 from jtree.query.noisy.allowance import Allowance
-from jtree.runtime.chaining import is_small
-from jtree.runtime.pruning import Network
+from jtree.runtime.reduction.chaining import is_small
+from jtree.runtime.reduction.pruning import Network
 
 
 class Tables(dict[Scope, np.ndarray]):

@@ -16,9 +16,9 @@ from jtree.models import BayesNet, Model
 from jtree.program.steps import Scope
 from jtree.query.maxima import LOG_MARGINALS, Maxima, Ranked
 from jtree.runtime import costs
-from jtree.runtime.families import FamilySolver
-from jtree.runtime.pruning import Network
-from jtree.runtime.solver import TOTAL, GraphSolver, Solver
+from jtree.runtime.reduction.pruning import Network
+from jtree.runtime.solvers.families import FamilySolver
+from jtree.runtime.solvers.solver import TOTAL, GraphSolver, Solver
 from jtree.structure import find_tree
 
 

@@ -23,7 +23,7 @@ from jtree.query.noisy.factoring import Factoring, Tables
 from jtree.query.noisy.problem import Problem, Step
 from jtree.runtime import costs
 from jtree.runtime.options import Options
-from jtree.runtime.pruning import Network
+from jtree.runtime.reduction.pruning import Network
 
 RELAXATIONS, _FIRST_RELAXATIONS = 64, 24
 """The relaxations behind each bound: in later passes, and in the first."""

@@ -18,7 +18,7 @@ from jtree.floats import tie_margin
 from jtree.models import Factor
 from jtree.program import Op, Output, Program, Step
 from jtree.program.steps import Scope
-from jtree.runtime.choosing import draw, ranked
+from jtree.runtime.runners.choosing import draw, ranked
 
 T = TypeVar("T")
 

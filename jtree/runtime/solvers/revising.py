@@ -16,7 +16,7 @@ from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
 from jtree.runtime.planning import Plan
 from jtree.runtime.precision import extremes_of
-from jtree.runtime.solver import GraphSolver, Solver
+from jtree.runtime.solvers.solver import GraphSolver, Solver
 
 
 class RevisedSolver(Solver):

@@ -7,8 +7,8 @@ import time
 import pytest
 
 import jtree
-from jtree.runtime import cluster as dask_support
-from jtree.runtime.cluster import connect, spread
+from jtree.runtime import workers as dask_support
+from jtree.runtime.workers import connect, spread
 
 
 def test_without_an_executor_parts_run_here():

@@ -18,7 +18,7 @@ from jtree.program.steps import Scope
 from jtree.runtime import costs
 from jtree.runtime.graph import NumberedGraph, spans
 from jtree.runtime.options import Options
-from jtree.runtime.pruning import Network, Pattern, Pruned
+from jtree.runtime.reduction.pruning import Network, Pattern, Pruned
 from jtree.structure.bracketing import Shape, bracket
 
 

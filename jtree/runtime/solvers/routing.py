@@ -13,16 +13,16 @@ from math import prod
 import numpy as np
 
 from jtree.contract import Result, Semiring
-from jtree.domain.cases import Cases
+from jtree.domain.cases import Cases, fingerprint
 from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
-from jtree.runtime.ordering import greedy_entries, narrow_entries
-from jtree.runtime.reducing import SEED_NUMBERS, Reducer, is_simplifiable
-from jtree.runtime.sharing import SharedTree
-from jtree.runtime.simplifying import Simplified, fingerprint, simplify
+from jtree.runtime.reduction.ordering import greedy_entries, narrow_entries
+from jtree.runtime.reduction.reducing import SEED_NUMBERS, Reducer, is_simplifiable
+from jtree.runtime.reduction.sharing import SharedTree
+from jtree.runtime.reduction.simplifying import Simplified, simplify
 from jtree.structure import find_tree
 from jtree.structure.budget import HOPELESS_ENTRIES, worthwhile_seconds
 

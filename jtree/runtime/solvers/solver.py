@@ -23,13 +23,13 @@ from jtree.errors import ImpossibleEvidenceError, TooLargeError
 from jtree.models import Factor, FactorGraph, Model
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
-from jtree.runtime.conflict import diagnose
 from jtree.runtime.engine import MAX, SUM, Engine, as_semiring
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
 from jtree.runtime.precision import HUGE, extremes_of, too_imprecise
-from jtree.runtime.routing import Router
-from jtree.runtime.trees import tree_for
+from jtree.runtime.solvers.conflict import diagnose
+from jtree.runtime.solvers.routing import Router
+from jtree.runtime.solvers.trees import tree_for
 
 TOTAL, MARGINALS, BEST = Goal(Kind.TOTAL), Goal(Kind.MARGINALS), Goal(Kind.BEST)
 FACTOR_BELIEFS, LOG_MARGINALS = Goal(Kind.FACTOR_BELIEFS), Goal(Kind.MARGINALS, log=True)

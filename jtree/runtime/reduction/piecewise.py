@@ -23,8 +23,8 @@ from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.graph import Family, spans
 from jtree.runtime.options import Options
-from jtree.runtime.ordering import Candidate
-from jtree.runtime.pruning import Network, Pattern, Pruned
+from jtree.runtime.reduction.ordering import Candidate
+from jtree.runtime.reduction.pruning import Network, Pattern, Pruned
 
 LEAST_COMPLEMENT = 1e-4
 """A smaller probability would lose too many digits if it were taken as one less another."""

@@ -19,10 +19,10 @@ from jtree.runtime.cache import RunnerCache
 from jtree.runtime.engine import SUM, Engine
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
-from jtree.runtime.reducing import SEED_NUMBERS, Reducer
-from jtree.runtime.routing import is_reducible, most_choices
-from jtree.runtime.sharing import SharedTree
-from jtree.runtime.solver import GraphSolver, Solver
+from jtree.runtime.reduction.reducing import SEED_NUMBERS, Reducer
+from jtree.runtime.reduction.sharing import SharedTree
+from jtree.runtime.solvers.routing import is_reducible, most_choices
+from jtree.runtime.solvers.solver import GraphSolver, Solver
 from jtree.structure import find_tree
 from jtree.structure.bracketing import Shape, incidence
 from jtree.structure.budget import UNREACHABLE_ENTRIES

@@ -15,21 +15,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jtree.contract import Result, Semiring
-from jtree.domain.cases import Cases
+from jtree.domain.cases import Cases, fingerprint
 from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.cache import RunnerCache
-from jtree.runtime.chaining import Chained
 from jtree.runtime.engine import MAX, SUM, Engine
-from jtree.runtime.forward import sample_forward
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
-from jtree.runtime.ordering import Candidate
-from jtree.runtime.piecewise import Piecewise
-from jtree.runtime.pruning import Network, Pattern
-from jtree.runtime.recognising import recognise
-from jtree.runtime.simplifying import fingerprint, simplify
+from jtree.runtime.reduction.chaining import Chained
+from jtree.runtime.reduction.forward import sample_forward
+from jtree.runtime.reduction.ordering import Candidate
+from jtree.runtime.reduction.piecewise import Piecewise
+from jtree.runtime.reduction.pruning import Network, Pattern
+from jtree.runtime.reduction.recognising import recognise
+from jtree.runtime.reduction.simplifying import simplify
 from jtree.structure.tree import positions
 
 T = TypeVar("T")

@@ -20,8 +20,8 @@ from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.engine import Engine
-from jtree.runtime.ordering import greedy_entries, narrow_entries
-from jtree.runtime.reducing import Reducer, in_order
+from jtree.runtime.reduction.ordering import greedy_entries, narrow_entries
+from jtree.runtime.reduction.reducing import Reducer, in_order
 from jtree.structure.budget import worthwhile_seconds
 
 

@@ -7,7 +7,7 @@ from collections.abc import Container
 import numpy as np
 
 from jtree.floats import standard_arithmetic
-from jtree.runtime.pruning import Network
+from jtree.runtime.reduction.pruning import Network
 
 
 @standard_arithmetic()

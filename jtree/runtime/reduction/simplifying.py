@@ -32,11 +32,6 @@ ROUNDING = 4e-15
 LogTable = tuple[Scope, np.ndarray]
 
 
-def fingerprint(case: Cases) -> bytes:
-    """Equal for equal evidence."""
-    return case.states.tobytes() + (b"" if case.log_weights is None else case.log_weights.tobytes())
-
-
 class Simplified:
     """A smaller graph of the same weight, and the way back from its answers.
 
