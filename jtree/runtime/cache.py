@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from jtree.contract import Resources, Runner
@@ -24,8 +25,16 @@ class Kept(NamedTuple):
 class RunnerCache:
     """Engines that share one also share its budget. Threads may too: `kept` is replaced whole."""
 
-    def __init__(self, options: Options, capacity: int = costs.KEPT_PLANS) -> None:
-        self._options, self._capacity = options, capacity
+    def __init__(
+        self, options: Options, capacity: int = costs.KEPT_PLANS, kept_bytes: float | None = None
+    ) -> None:
+        """Without a `max_memory`, `kept_bytes` bounds what is kept, not what one run may use."""
+        self._given, self._capacity = options, capacity
+        self._options = (
+            replace(options, max_memory=kept_bytes)
+            if kept_bytes and not options.max_memory
+            else options
+        )
         self.kept: dict[Hashable, Kept] = {}
         self._reusable: dict[int, Kept] | None = None
         """By the identity of a plan, a runner of it that can take other factors."""
@@ -56,6 +65,8 @@ class RunnerCache:
             # A backend may keep its spare memory, so some is saved for the next question.
             spare = spare if plan.program.sparse else spare / 2
             held += min(spare, costs.BYTES_PER_PRODUCT * plan.program.operations)
+        if options is not self._given and not plan.backend.keeps_spare_bytes:
+            spare = self._given.memory_limit(SMALL_BYTES)
         resources = Resources(options.thread_count, spare)
         runner: Runner
         earlier: Any = self._reusable and self._reusable.get(id(plan))

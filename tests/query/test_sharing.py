@@ -1,5 +1,6 @@
 """One compiled model, used from many places."""
 
+import gc
 import multiprocessing
 import pickle
 import tracemalloc
@@ -83,6 +84,7 @@ def test_changing_questions_do_not_grow_memory():
             compiled.joint([a, b], {c: 1})
             for _ in range(20):
                 compiled.marginals([a], {b: 0}, {c: generator.random(2)})
+        gc.collect()  # It also empties Python's free lists, which fill up to a bound.
         return tracemalloc.get_traced_memory()[0]
 
     ask(1)

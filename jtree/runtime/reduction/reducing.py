@@ -60,7 +60,9 @@ class Reducer:
     ) -> None:
         self._graph, self._families, self._options = graph, families, options
         self._modest = replace(options, max_memory=options.max_memory or costs.MODEST_BYTES)
-        self._cache = cache if options.max_memory else RunnerCache(self._modest)
+        self._cache = (
+            cache if options.max_memory else RunnerCache(options, kept_bytes=costs.MODEST_BYTES)
+        )
         """Plans for one pattern are seldom used again, so by default few large ones are kept."""
         self._kept: dict[Hashable, Any] = {}
         self.order: Sequence[int] | None = None
