@@ -58,6 +58,14 @@ def test_every_further_parent_is_scored_as_by_plain_counting():
             assert scores.gains(child, parents)[other] == pytest.approx(gain, abs=1e-7)
 
 
+def test_a_table_that_outgrows_the_cache_is_counted_alike():
+    codes = np.random.default_rng(0).integers(4, size=(100, 60_000), dtype=np.int8)
+    sums = Scores(codes, [4] * 100, np.ones(60_000)).rows.n_log_n_with_each((3, 7))
+    for column, found in zip(codes, sums, strict=True):
+        counts = np.bincount(16 * codes[3] + 4 * codes[7] + column)
+        assert found == pytest.approx(counts @ np.log(counts.clip(1)), rel=1e-12)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_small_search_finds_the_best_of_all_graphs(seed):
     df = sampled(seed, 4)

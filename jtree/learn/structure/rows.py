@@ -22,6 +22,9 @@ Variables = tuple[int, ...]
 _SAMPLED_ROWS = 2**11
 """To find the commonest states. A mistake there costs only time."""
 
+_CACHE_CELLS, _LINE_CELLS, _FETCHED_ROWS = 2**22, 32, 64
+"""The cells that fit the processor's cache and one line of it, and the rows fetched at once."""
+
 _TABULATED = 2**12
 _N_LOG_N = np.arange(_TABULATED) * np.log(np.arange(_TABULATED).clip(1))
 
@@ -174,16 +177,24 @@ def _add_sums(
     starts: np.ndarray,
     counts: np.ndarray,
     sums: np.ndarray,
-) -> None:
-    """The setting with the most rows is not visited: its counts are what the others leave."""
+) -> float:
+    """The setting with the most rows is not visited: its counts are what the others leave.
+
+    The result means nothing. It keeps the compiler from dropping the reads of `_fetch`.
+    """
     first_state, rare_states, first_rare, totals = cells
     largest, found, left = 0, np.zeros(len(totals)), np.zeros(len(totals))
+    fetched, read = 0 if len(rare_states) > _CACHE_CELLS else len(order), 0.0
     for setting in range(len(counts)):
         if counts[setting] > counts[largest]:
             largest = setting
     for setting in range(len(counts)):
         if setting != largest and counts[setting]:
-            for row in order[starts[setting] : starts[setting + 1]]:
+            for place in range(starts[setting], starts[setting + 1]):
+                if place >= fetched:
+                    fetched = place + _FETCHED_ROWS
+                    read += _fetch(cells, weights, order[place:fetched])
+                row = order[place]
                 weight = weights[row]
                 for cell in range(first_rare[row], first_rare[row + 1]):
                     found[rare_states[cell]] += weight
@@ -193,6 +204,25 @@ def _add_sums(
     for state in range(len(left)):
         left[state] += totals[state]
     _drain(first_state, left, counts[largest], sums)
+    return read
+
+
+@kernel(inline="always")
+def _fetch(cells: _Cells, weights: np.ndarray, rows: np.ndarray) -> float:
+    """Bring scattered rows into the cache, with reads that the processor can overlap.
+
+    Counting waits for memory at each row in turn, which takes five times as long.
+    """
+    total, weight = 0, 0.0
+    for row in rows:
+        total += np.int64(cells.first_rare[row + 1])
+        weight += weights[row]
+    for row in rows:
+        end = cells.first_rare[row + 1]
+        for cell in range(cells.first_rare[row], end, np.uint64(_LINE_CELLS)):
+            total += cells.rare_states[cell]
+        total += cells.rare_states[end]
+    return total + weight
 
 
 @kernel
