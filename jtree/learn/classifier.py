@@ -100,6 +100,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_, classes = np.unique(y, return_inverse=True)
         labels = list(map(state_label, self.classes_))
+        if len(set(labels)) < len(labels):
+            alike = [c for c in self.classes_.tolist() if labels.count(state_label(c)) > 1]
+            raise EvidenceError(f"y has classes that look the same, {alike!r:.100}; merge them")
         self.target_ = self._target(table, name)
         table[self.target_] = pd.Categorical.from_codes(classes, labels)
         with standard_arithmetic():
@@ -189,7 +192,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             for name in list(net.variables)[:label]:
                 net.add_cpt(name, parents=[self.target_])
             return net
-        learner = Learner(net, table[list(net.variables)], None, self.random_state)
+        learner = Learner(net, table, None, self.random_state)
         if self.structure == "tan":
             return learner.net(learner.augmented_tree(label))
         check_effort(self.effort)

@@ -68,3 +68,18 @@ def test_new_values():
     with pytest.warns(UserWarning, match="such as 'green'"):
         found = classifier.predict_proba(pd.DataFrame({"colour": ["green"], "size": [1e9]}))
     np.testing.assert_allclose(found, [[0.8, 0.2]])
+
+
+def test_counts_weigh_the_arcs_as_well_as_the_tables():
+    counts = np.where(THIRDS.iloc[:, 0] == THIRDS.iloc[:, 3], 30, 1)
+    rows = THIRDS.index.repeat(counts)
+    counted = jtree.Classifier().fit(THIRDS.assign(NumCases=counts), KIND)
+    repeated = jtree.Classifier().fit(THIRDS.loc[rows], KIND[rows])
+    np.testing.assert_allclose(
+        counted.predict_proba(THIRDS.assign(NumCases=1)), repeated.predict_proba(THIRDS)
+    )
+
+
+def test_classes_that_differ_only_in_spaces_are_refused():
+    with pytest.raises(jtree.EvidenceError, match=r"look the same, \['a', 'a '\]"):
+        jtree.Classifier().fit([[0], [1], [1]], ["a", "a ", "b"])

@@ -1,7 +1,7 @@
 """Learnt arcs, against plain counting, networkx and the enumeration of all graphs."""
 
 from functools import cache
-from itertools import combinations, permutations, product
+from itertools import combinations, count, permutations, product
 
 import networkx as nx
 import numpy as np
@@ -131,6 +131,9 @@ def test_counts_stand_for_repeated_rows():
     df = sampled(3, 4)
     counted = df.value_counts().rename("NumCases").reset_index()
     assert jtree.learn_structure(counted).bic == pytest.approx(jtree.learn_structure(df).bic)
+    for name in "n", 7:
+        named = jtree.learn_structure(counted.rename(columns={"NumCases": name}), weights=name)
+        assert named.bic == jtree.learn_structure(counted).bic
 
 
 def test_rows_with_gaps_are_used():
@@ -163,6 +166,31 @@ def test_ctrl_c_keeps_the_best_net_so_far(monkeypatch):
     assert not result.converged
     assert result.bic == pytest.approx(bic(df, arcs_of(result)))
     assert result.bic > jtree.learn_structure(df, 1).bic
+
+
+@pytest.mark.filterwarnings("ignore:the search was interrupted")
+def test_ctrl_c_in_the_first_climb_keeps_its_arcs(monkeypatch):
+    calls = count()
+
+    def interrupt_the_fourth(search, child, parents):
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+        return parents
+
+    monkeypatch.setattr(Search, "_pruned", interrupt_the_fourth)
+    df = sampled(4, 8)
+    result = jtree.learn_structure(df, forbidden=[("v0", "v1")])
+    assert len(arcs_of(result)) == 3
+    assert not result.converged
+    assert result.bic == pytest.approx(bic(df, arcs_of(result)))
+
+
+def test_a_round_with_no_time_left_keeps_the_net_of_the_one_before(monkeypatch):
+    clock = count(step=1000)
+    monkeypatch.setattr("jtree.learn.structure.learner.perf_counter", lambda: next(clock))
+    df = sampled(4, 8)
+    df = df.mask(np.random.default_rng(0).random(df.shape) < 0.02)
+    assert len(arcs_of(jtree.learn_structure(df, effort=100, forbidden=[("v0", "v1")]))) > 7
 
 
 def test_tables_with_nothing_to_learn():

@@ -90,18 +90,21 @@ class Learner:
         if limits.width == 0:
             yield limits.required, self.scores.total(limits.required)
             return
-        seconds = inf if effort == "auto" else float(effort)
+        seconds, best = inf if effort == "auto" else float(effort), limits.required
         layout = "Learning arcs {percentage:3.0f}%|{bar}| {desc}"
-        with progress_bar("", total=1, bar_format=layout) as bar:
-            for _ in range(_ROUNDS if self.rows_with_gaps else 0):
-                search, began = Search(self.scores, limits, self._random, seconds), perf_counter()
-                yield (parents := search.greedy()), self.scores.total(parents)
-                seconds = max(0.0, seconds - (perf_counter() - began))
-                self._refill(parents)
-            search = Search(self.scores, limits, self._random, seconds)
-            for parents, score in search.improvements(effort, bar):
-                bar.set_description_str(f"BIC {score:,.0f}", refresh=False)
-                yield parents, score
+        with progress_bar("", total=1, miniters=0, bar_format=layout) as bar:
+            for rounds_left in range(_ROUNDS if self.rows_with_gaps else 0, -1, -1):
+                search = Search(self.scores, limits, self._random, seconds, bar)
+                # Each round starts afresh, and may be cut short before it matches the last.
+                began, least = perf_counter(), self.scores.total(best) - self.scores.rounding
+                nets = search.greedy() if rounds_left else search.improvements(effort)
+                for parents, score in nets:
+                    if score >= least:
+                        bar.set_description_str(f"BIC {score:,.0f}", refresh=False)
+                        yield (best := parents), score
+                if rounds_left:
+                    self._refill(best)
+                    seconds = max(0.0, seconds - (perf_counter() - began))
 
     def _refill(self, parents: Parents) -> None:
         for _ in range(_SWEEPS):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from jtree.domain.frames import as_frame
 from jtree.floats import standard_arithmetic
 from jtree.learn.fitting import Fit
 from jtree.learn.fitting.bayes import NetProblem
@@ -48,7 +49,7 @@ def learn_structure(
         bins: As in `BayesNet.from_data`.
         seed: Draws the moves of the search.
         prior: The pseudo-count of each entry of the fitted CPTs.
-        weights: A number for each row. By default, a column `NumCases`.
+        weights: A number for each row, or the name of their column; by default `NumCases`.
 
     >>> import pandas as pd
     >>> df = pd.DataFrame({"rain": [0, 0, 1, 1] * 9, "wet": [0, 0, 1, 1] * 9, "odd": [0, 1] * 18})
@@ -57,7 +58,10 @@ def learn_structure(
     """
     check_effort(effort)
     settings = Settings(prior, tol=_TOL)
-    net = BayesNet.from_data(df, bins=bins)
+    frame = as_frame(df)
+    is_column = isinstance(weights, str | int) and weights in frame.columns
+    variables = frame.drop([weights]) if is_column else frame
+    net = BayesNet.from_data(variables, bins=bins)
     with standard_arithmetic():
         learner = Learner(net, df, weights, seed)
         limits = learner.limits(max_width, required, forbidden)

@@ -75,7 +75,7 @@ class Rows:
         cells, sums = self._cells, np.zeros(len(self._sizes))
         visited = int(np.count_nonzero(counts)) * len(cells.totals)
         self.seconds += costs.pass_seconds(len(settings), len(cells.rare_states), visited)
-        _add_sums(cells, self._weights, *_sorted(settings, len(counts)), counts, sums)
+        _add_sums(cells, self._weights, settings, counts, sums)
         return sums
 
     def _counted(self, variables: Variables) -> tuple[np.ndarray, np.ndarray]:
@@ -171,18 +171,15 @@ def _sorted(settings: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _add_sums(
-    cells: _Cells,
-    weights: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray,
-    sums: np.ndarray,
+    cells: _Cells, weights: np.ndarray, settings: np.ndarray, counts: np.ndarray, sums: np.ndarray
 ) -> float:
     """The setting with the most rows is not visited: its counts are what the others leave.
 
     The result means nothing. It keeps the compiler from dropping the reads of `_fetch`.
     """
     first_state, rare_states, first_rare, totals = cells
+    # Sorted in here: numba turns Ctrl-C into a SystemError while it returns arrays to Python.
+    order, starts = _sorted(settings, len(counts))
     largest, found, left = 0, np.zeros(len(totals)), np.zeros(len(totals))
     fetched, read = 0 if len(rare_states) > _CACHE_CELLS else len(order), 0.0
     for setting in range(len(counts)):

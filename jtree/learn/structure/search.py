@@ -50,8 +50,10 @@ well as its parents. That is rarer in proportion for one with more children than
 class Search:
     """`seconds` limits the clock from now on, whatever the effort."""
 
-    def __init__(self, scores: Scores, limits: Limits, random: Random, seconds: float) -> None:
-        self._scores, self._limits, self._random = scores, limits, random
+    def __init__(
+        self, scores: Scores, limits: Limits, random: Random, seconds: float, bar: Any
+    ) -> None:
+        self._scores, self._limits, self._random, self._bar = scores, limits, random, bar
         is_free = not any(limits.required) and not any(limits.forbidden)
         self.start = (
             best_forest(scores, limits) if is_free or limits.width == 1 else limits.required
@@ -60,26 +62,29 @@ class Search:
         self._graph.is_narrow()  # The clock does not count the wait for the compiler.
         self._seconds, self._deadline = seconds, perf_counter() + seconds
 
-    def greedy(self) -> Parents:
-        """The net in which no further arc gains."""
+    def greedy(self) -> Iterator[tuple[Parents, float]]:
+        """The start, and then the net in which no further arc gains, each with its BIC."""
+        yield self.start, self._scores.total(self.start)
         if self._limits.width not in (0, 1):
-            self._climb(range(len(self.start)), bias=0.0)
-        return tuple(self._graph.parents)
+            try:
+                self._climb(range(len(self.start)), bias=0.0)
+            finally:  # Ctrl-C keeps the arcs so far, and is raised after them.
+                yield tuple(self._graph.parents), self._scores.total(self._graph.parents)
 
-    def improvements(self, effort: Effort, bar: Any) -> Iterator[tuple[Parents, float]]:
+    def improvements(self, effort: Effort) -> Iterator[tuple[Parents, float]]:
         """Ever better nets, each with its BIC."""
-        graph, scores = self._graph, self._scores
-        yield self.start, scores.total(self.start)
+        graph, scores, bar = self._graph, self._scores, self._bar
+        yield from self.greedy()
         if self._limits.width in (0, 1):
             return
-        yield self.greedy(), (best := scores.total(graph.parents))
+        best = scores.total(graph.parents)
         first, score, variables = self._spent(), best, self._in_turn()
         if effort == "auto":
             factor = _AUTO_FACTOR_BOUNDED if self._limits.width else _AUTO_FACTOR
             nominal, heat = min((factor - 1) * first + _AUTO_SECONDS, _AUTO_MOST_SECONDS), 0.0
         else:
             nominal, heat = float(effort), _HEAT * self._typical_worth()
-        for moves in count() if nominal else ():
+        for moves in count() if self._seconds else ():
             done = max(
                 (self._spent() - first) / nominal,
                 moves / (_MOVES_PER_PAIR * len(graph.parents) ** 2),
@@ -142,6 +147,7 @@ class Search:
         offers: list[tuple[float, int, int]] = []
 
         def offer(child: int, rank: int) -> None:
+            self._bar.update(0)  # On many rows, one climb is long enough to need the bar.
             gains = additions(child, graph.parents[child]).gains
             if rank < len(gains):
                 heappush(offers, (-gains[rank] * factors[child], child, rank))
