@@ -210,7 +210,7 @@ def _fetch(cells: _Cells, weights: np.ndarray, rows: np.ndarray) -> float:
 
     Counting waits for memory at each row in turn, which takes five times as long.
     """
-    total, weight = 0, 0.0
+    total, weight = np.int64(0), 0.0
     for row in rows:
         total += np.int64(cells.first_rare[row + 1])
         weight += weights[row]
