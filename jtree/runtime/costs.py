@@ -29,6 +29,9 @@ SECONDS_PER_ENTRY = 2e-9
 SECONDS_PER_PLANNED_FACTOR = 5e-5
 """Pruning, ordering, lowering and preparing, for one factor of a query's own graph."""
 
+SECONDS_PER_REDUCED_RUN = 3e-4
+"""Finding a question's pattern and restating it for the pattern's graph, even if that is kept."""
+
 ENTRIES_PER_ORDERED_FACTOR, ENTRIES_PER_SIMPLIFIED_ENTRY = 3000, 30
 """The entries that run in the time of a greedy pass over a factor, or of simplifying an entry."""
 
@@ -71,6 +74,9 @@ DEFERRED_ENTRIES = 3 * 10**7
 
 WIDE_TREE_ENTRIES = 10**6
 """The same, for a single question, and for a model with zeros or noisy families to simplify."""
+
+CHEAP_TREE_ENTRIES = 4 * 10**6
+"""Such a tree runs in about the time that planning for one new pattern of noisy families takes."""
 
 NARROW_GROWTH = 3
 """A tree is not wide either if it runs in so many times the time that ordering its graph takes."""

@@ -1,5 +1,6 @@
 """Under default settings, answers do not depend on the route that a wide model's query takes."""
 
+import pickle
 from itertools import pairwise
 
 import numpy as np
@@ -88,3 +89,50 @@ def test_rows_with_empty_cells_share_the_whole_tree(monkeypatch, as_tables):
     assert compiled.predict(rows).equals(reference.predict(rows))
     check_ranking(compiled.top_k(5, *given), reference.top_k(5, *given))
     assert compiled.entropy(*given) == pytest.approx(reference.entropy(*given))
+
+
+@pytest.fixture(scope="module", params=["declared", "tables"])
+def cheap(request):
+    """A model that its families defer though its tree is cheap, and that tree's answers."""
+    net = diagnosis_net(23, 24, (7, 9))
+    tables = net.to_factor_graph(full_tables=True)
+    model = net if request.param == "declared" else tables
+    assert jtree.compile(model).solver.deferred
+    return model, jtree.compile(tables, order=[*net.variables][::-1])
+
+
+def findings(seed):
+    """They include most diseases, so that little of the tree is left."""
+    random = np.random.default_rng(seed)
+    names = [f"d{i}" for i in range(6, 23)] + [f"f{i}" for i in range(24)]
+    return {name: int(random.random() < 0.3) for name in names if random.random() < 0.8}
+
+
+def test_a_cheap_tree_ends_planning_after_a_few_questions(cheap, monkeypatch):
+    model, reference = cheap
+    compiled, plans, chained = jtree.compile(model), [], reducing.Chained
+    monkeypatch.setattr(reducing, "Chained", lambda *given: plans.append(0) or chained(*given))
+    for given in map(findings, range(20)):
+        found = compiled.marginals(["d0", "d1"], given).to_numpy()
+        np.testing.assert_allclose(found, reference.marginals(["d0", "d1"], given).to_numpy())
+        found = compiled.factor_marginals(given)[2].values
+        np.testing.assert_allclose(found, reference.factor_marginals(given)[2].values)
+    assert 0 < len(plans) < 10
+
+
+def test_rankings_agree_before_and_after_the_move_to_a_cheap_tree(cheap):
+    model, reference = cheap
+    compiled = jtree.compile(model)
+    for given in map(findings, range(8)):
+        check_ranking(compiled.top_k(6, given), reference.top_k(6, given))
+
+
+def test_samples_on_a_cheap_tree_depend_on_the_seed_alone(cheap):
+    (model, reference), given = cheap, findings(0)
+    first, used = jtree.compile(model).sample(4000, 0, given), jtree.compile(model)
+    for other in map(findings, range(12)):
+        used.marginals("d0", other)
+    assert used.sample(4000, 0, given).equals(first)
+    assert pickle.loads(pickle.dumps(used)).sample(4000, 0, given).equals(first)
+    expected = [table[1] for table in reference.marginals(list(first), given).values()]
+    np.testing.assert_allclose((first == 1).mean(), expected, atol=0.04)

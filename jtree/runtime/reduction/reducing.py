@@ -69,6 +69,8 @@ class Reducer:
         """The whole graph's order, once it has one. It then takes the place of any search."""
         self.search_seconds = 0.0
         """The nominal time of all its searches so far."""
+        self.planning_seconds = 0.0
+        """That of making its plans, and of finding them again."""
 
     @cached_property
     def declared(self) -> Network:
@@ -85,9 +87,11 @@ class Reducer:
         """Whether it has begun to drop plans, which a repeated question would then make again."""
         return len(self._kept) >= costs.KEPT_PLANS
 
-    def crowded_groups(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> list[list[int]]:
-        """The rows of each pattern; or nothing, while all their plans can be kept."""
-        rows, room = len(cases.states), costs.KEPT_PLANS - len(self._kept)
+    def crowded_groups(
+        self, goal: Goal, cases: Cases, semiring: str | Semiring, most: int
+    ) -> list[list[int]]:
+        """The rows of each pattern; or nothing, while it would hold at `most` so many plans."""
+        rows, room = len(cases.states), max(0, most - len(self._kept))
         if rows <= room or self._options.strategy.simplify:
             return []
         if rows == 1:
@@ -120,6 +124,7 @@ class Reducer:
             run = self._sample
         rows, results = [], []
         for own_rows, pattern, group in network.patterns(cases, asked):
+            self.planning_seconds += costs.SECONDS_PER_REDUCED_RUN
             rows += own_rows
             results.append(run(pattern, goal, group))
         return results[0] if len(results) == 1 else in_order(Result.stacked(results), rows)
@@ -167,6 +172,7 @@ class Reducer:
         def reduce() -> tuple[Chained, Candidate]:
             pruned = network.prune(pattern, merge)
             chained = Chained(network, pattern, pruned, self._options)
+            self.planning_seconds += costs.SECONDS_PER_PLANNED_FACTOR * len(chained.graph.scopes)
             order = chained.order
             if order is None and self.order is not None:
                 steps = positions(self.order)

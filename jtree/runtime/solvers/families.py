@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -28,9 +29,6 @@ from jtree.structure.bracketing import Shape, incidence
 from jtree.structure.budget import UNREACHABLE_ENTRIES
 
 _NO_TABLE = Factor((), np.ones(()))
-
-_SAME_ON_CHAINS = (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
-"""The sums whose answers mention neither a chain's levels nor its factors."""
 
 
 def solver_for(
@@ -71,27 +69,8 @@ def _chains(net: BayesNet, options: Options) -> FactorGraph:
     return net.to_factor_graph(largest=0 if options.strategy.chains else FULL_TABLE_ENTRIES)
 
 
-def _route_for(
-    net: BayesNet, graph: NumberedGraph, families: Mapping[int, Family], options: Options
-) -> Callable[[Goal, Cases, str | Semiring], Result]:
-    """Plans for the evidence; and for crowds of patterns, the chains of a net that is not large."""
-    runners = RunnerCache(options)
-    reducer = Reducer(graph, families, options, runners)
-    if sum([len(scope) - 1 for scope, _ in families.values()]) > costs.MANY_LINKS:
-        return reducer.run
-    chains = cache(lambda: GraphSolver(_chains(net, options), options, has_families=True))
-    engine = cache(lambda: Engine(chains().numbered, options, None, runners))
-    shared = SharedTree(reducer, engine, lambda cases: chains().adopt(cases))
-
-    def run(goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
-        is_same = goal.kind in _SAME_ON_CHAINS and semiring == SUM
-        return (shared if is_same else reducer).run(goal, cases, semiring)
-
-    return run
-
-
 class FamilySolver(Solver):
-    """It plans every query for its evidence. A factor over nothing holds each family's place."""
+    """It plans queries for their evidence. A factor over nothing holds each family's place."""
 
     deferred, log_normaliser = True, 0.0
 
@@ -112,7 +91,14 @@ class FamilySolver(Solver):
                 self.families[index] = Family(tuple(map(number, cpt.variables)), cpt.combination())
         self._hold(factors)
         self.numbered = NumberedGraph(self.domain.sizes, self.scopes, factors, 0, self.domain.names)
-        self._run = _route_for(self._net, self.numbered, self.families, options)
+        runners, net = RunnerCache(options), self._net
+        self._reducer = Reducer(self.numbered, self.families, options, runners)
+        chains = cache(lambda: GraphSolver(_chains(net, options), options, has_families=True))
+        self._adopt = lambda cases: chains().adopt(cases)
+        self._engine = cache(lambda: Engine(chains().numbered, options, None, runners))
+        """That of the whole net, with its families as chains. A large net never makes it."""
+        self._shared = SharedTree(self._reducer, self._engine, options, self._adopt)
+        self._is_large = _links(self._cpts) > costs.MANY_LINKS
 
     def may_be_narrow(self, entries: float = 0) -> bool:
         """False if no chains could make the whole net narrow, or give it a tree of `entries`.
@@ -131,13 +117,31 @@ class FamilySolver(Solver):
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
         if goal.kind is Kind.SAMPLE:
-            return SEED_NUMBERS
+            return len(self._engine().graph.sizes) + 1 if self._samples_whole else SEED_NUMBERS
         return most_choices(self.numbered, sum(len(s) for s, _ in self.families.values()))
 
     def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
-        if is_reducible(goal, cases):
-            return self._run(goal, cases, semiring)
-        return self.whole.run(goal, self.whole.adopt(cases), semiring)
+        if not is_reducible(goal, cases):
+            return self.whole.run(goal, self.whole.adopt(cases), semiring)
+        if goal.kind is Kind.SAMPLE and self._samples_whole:
+            result = self._engine().run(goal, self._adopt(cases), semiring)
+            assert result.states is not None
+            return replace(result, states=result.states[..., : len(self.domain.sizes)], gaps=None)
+        is_shared = not self._is_large and semiring == SUM and self._is_same_on_chains(goal, cases)
+        return (self._shared if is_shared else self._reducer).run(goal, cases, semiring)
+
+    def _is_same_on_chains(self, goal: Goal, cases: Cases) -> bool:
+        """Whether the answer mentions neither a chain's levels nor its factors."""
+        if goal.kind is Kind.FACTOR_BELIEFS and cases.wanted is not None:
+            return self.families.keys().isdisjoint(cases.wanted.tolist())
+        return goal.kind in (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
+
+    @cached_property
+    def _samples_whole(self) -> bool:
+        """It depends on the net alone: a seed gives the same samples whatever was asked before."""
+        shared = self._shared
+        is_cheap = not self._is_large and shared.is_reused and shared.is_cheap
+        return is_cheap and shared.is_modest(Goal(Kind.SAMPLE), SUM)
 
     def _with_options(self, options: Options) -> Solver:
         return FamilySolver(self._net, options)

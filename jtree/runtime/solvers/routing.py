@@ -45,16 +45,18 @@ class Router:
     def __init__(self, engine: Engine, has_families: bool, like: Router | None) -> None:
         self.engine, self._options, graph = engine, engine.options, engine.graph
         self._reducer = Reducer(graph, {}, engine.options, engine.cache)
-        self._shared = SharedTree(self._reducer, lambda: engine)
+        self._shared = SharedTree(self._reducer, lambda: engine, engine.options)
         self._simplified: tuple[Simplified, Engine] | None = None
         self._first: bytes | None = None
-        self._hides_families = False
+        self._hides_families: bool = False
         if like is not None:
             self._reducer.search_seconds = like.spent_seconds
+            if like.deferred and like._hides_families and not self._options.once:
+                self._shared.is_cheap = False  # The same scopes need no second search.
         self.began_deferred = not (
             engine.has_tree or graph.sparse or self._orders_at_once(has_families)
         )
-        self.deferred = self.began_deferred
+        self.deferred: bool = self.began_deferred
         """Whether the whole graph has yet to be ordered."""
 
     def _orders_at_once(self, has_families: bool) -> bool:
@@ -92,7 +94,10 @@ class Router:
         return self._reducer.search_seconds
 
     def choices(self, goal: Goal, semiring: str | Semiring) -> int:
-        if not (self.began_deferred or self._may_reduce(self.engine, goal, semiring)):
+        is_settled = not self.began_deferred or (
+            goal.kind is Kind.SAMPLE and self._samples_whole() and not self._simplified
+        )
+        if is_settled and not self._may_reduce(self.engine, goal, semiring):
             return self.engine.plan(goal, semiring).program.choices
         if goal.kind is Kind.SAMPLE:  # Enough draws for the whole graph, or to seed a smaller one.
             return len(self.engine.graph.sizes) + SEED_NUMBERS
@@ -102,12 +107,13 @@ class Router:
         if not is_reducible(goal, cases):
             return self.engine.run(goal, cases, semiring)
         if self.began_deferred and goal.kind is Kind.SAMPLE:
-            # A seed must give the same samples whatever was asked before.
-            is_whole = not self._options.once and self.order_if_cheaper(0)
+            is_whole = self._samples_whole()
         elif cases.draws is not None and cases.draws.any():
             is_whole = not self.deferred  # Ranks refer to the plan of the run before.
         else:
-            is_whole = not self.deferred or (self._is_another(cases) and self.order_if_cheaper())
+            is_whole = not self.deferred or (self._is_reused(cases) and self.order_if_cheaper())
+        if is_whole and self._hides_families and (len(cases.states) > 1 or goal.variables):
+            is_whole = self._is_narrow  # Many rows, or a joint, multiply the cost of a cheap tree.
         engine, run = self.engine, partial(self.engine.run, semiring=semiring)
         if self._simplified and is_simplifiable(goal, semiring):
             simplified, engine = self._simplified
@@ -127,21 +133,46 @@ class Router:
         """It never takes the whole's order, which earlier questions may or may not have found."""
         return Reducer(self.engine.graph, {}, self._options, self.engine.cache)
 
-    def _is_another(self, cases: Cases) -> bool:
-        """Whether there is more evidence to plan for than the first question's, or than is kept."""
-        observed, mark = cases.states >= 0, fingerprint(next(cases.blocks(1)))
+    def _samples_whole(self) -> bool:
+        """It ignores the time spent: a seed gives the same samples whatever was asked before."""
+        return not self._options.once and self.order_if_cheaper(0)
+
+    def _is_reused(self, cases: Cases) -> bool:
+        """Whether the model is asked enough to consider a tree for the whole.
+
+        Rows that observe different variables always are enough. Otherwise a model with noisy
+        families waits until planning has cost as much as the search. Any other waits for evidence
+        that differs from the first question's, or for more plans than can be kept.
+        """
+        observed = cases.states >= 0
+        if (observed != observed[0]).any():
+            return True
+        if self._options.once:
+            return False
+        if self._hides_families:
+            return self._shared.is_repaid()
+        mark = fingerprint(next(cases.blocks(1)))
         self._first = self._first or mark
-        is_new = mark != self._first or self._reducer.is_full
-        return (is_new and not self._options.once) or (observed != observed[0]).any()
+        return mark != self._first or self._reducer.is_full
+
+    @cached_property
+    def _is_narrow(self) -> bool:
+        """Whether even the greedy tree is."""
+        return self._shared.greedy_entries < self._ceiling(costs.WIDE_TREE_ENTRIES)
 
     def order_if_cheaper(self, spent: float | None = None) -> bool:
-        """Order the whole, if that takes little longer than the searches it would have saved."""
+        """Order the whole, if that takes little longer than the searches it would have saved.
+
+        A model with noisy families has quick plans, and gives them up only for a cheap tree.
+        """
         if self._options.strategy.simplify:
             return False
+        if self._hides_families:
+            self.deferred = not (self._is_narrow or self._shared.is_cheap)
+            return not self.deferred
         simplified, entries = self._whole
-        limit = self._ceiling(costs.WIDE_TREE_ENTRIES) if self._hides_families else HOPELESS_ENTRIES
         allowed = costs.READY_SEARCH_SECONDS + (self.spent_seconds if spent is None else spent)
-        if entries >= limit or worthwhile_seconds(int(entries)) > allowed:
+        if entries >= HOPELESS_ENTRIES or worthwhile_seconds(int(entries)) > allowed:
             return False
         if simplified and not self._simplified:
             self._simplified = (
@@ -159,7 +190,7 @@ class Router:
         """
         graph = self.engine.graph
         entries = greedy_entries(graph)
-        if graph.has_zeros and not self._hides_families:
+        if graph.has_zeros:
             unobserved = Cases(np.full((1, len(graph.sizes)), -1, np.int32))
             simplified = simplify(graph, unobserved, range(len(graph.sizes)))
             fewer = greedy_entries(simplified.graph)
@@ -177,7 +208,11 @@ class Router:
     def _is_costly(
         self, engine: Engine, goal: Goal, cases: Cases, semiring: str | Semiring
     ) -> bool:
-        """Whether the cases leave so much of the whole tree that a plan of their own is cheap."""
+        """Whether the whole tree is too slow for these cases, which then get their own plan.
+
+        It is if the goal passes the limits on it, or if the goal's plan is long and the cliques are
+        still large without the variables that every row observes.
+        """
         if engine is not self.engine:  # Its variables are not the goal's.
             goal = Goal(Kind.TOTAL)
         if not self._may_reduce(engine, goal, semiring):

@@ -210,7 +210,7 @@ class GraphSolver(Solver):
             if not twin.deferred or (not options.once and twin.order_if_cheaper()):
                 self.engine = like.engine.like(self.numbered)
         self.router: Router = Router(self.engine, has_families, twin)
-        needs_care = self._extremes or options.strategy.simplify or self.deferred
+        needs_care = self._extremes or options.strategy.simplify
         self._direct_seconds = -inf if needs_care else costs.COSTLY_SECONDS
 
     @property
@@ -227,7 +227,7 @@ class GraphSolver(Solver):
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
         engine = self.engine
         kept = engine.cache.kept.get((engine.key, goal, semiring))
-        if kept is not None and kept.seconds <= self._direct_seconds:
+        if kept and kept.seconds <= self._direct_seconds and not self.router.began_deferred:
             return engine.plan(goal, semiring).program.choices
         return self.router.choices(goal, semiring)
 
@@ -235,7 +235,12 @@ class GraphSolver(Solver):
         engine = self.engine
         kept = engine.cache.kept.get((engine.key, goal, semiring))
         if kept is not None and kept.seconds <= self._direct_seconds:
-            return kept.runner.run(cases)
+            router = self.router
+            # Draws made for a model that began deferred may hold more numbers than a runner takes.
+            if not router.began_deferred or (
+                not router.deferred and cases.draws is None and len(cases.states) == 1
+            ):
+                return kept.runner.run(cases)
         return super().run(goal, cases, semiring)
 
     def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
