@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jtree
-from tests.published import data_files
+from tests.published import DATA, data_files, needs_data
 
 BACKENDS = ["native", "dense", "log"]
 
@@ -60,3 +60,13 @@ def test_counting(path):
     assert type(count) is int
     expected = float(path.with_suffix(".uai.PR").read_text().split()[1])
     assert np.log10(float(count)) == pytest.approx(expected, abs=1e-8)
+
+
+@needs_data
+def test_a_pedigree_that_only_a_search_after_simplifying_brings_within_reach():
+    """Its greedy trees have over 1e12 entries, and a few of its tables look like gates."""
+    path = DATA / "uai2014" / "linkage_11.uai.MAR"
+    model = jtree.load(path.with_name("linkage_11.uai"))
+    _, _, size, *published = path.read_text().split()
+    first = jtree.compile(model, max_seconds=60).marginals()[0].values
+    np.testing.assert_allclose(first, np.array(published[: int(size)], float), atol=1e-5)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -63,9 +63,12 @@ class Chained:
             shapes.append(Shape([*parents, *leaks], child, len(combination.leak)))
             sizes += [1] * len(leaks)
         self.order: list[int] | None = None
-        """The elimination order that the chains were made for, if there are any."""
+        """The elimination order that the chains were made for, if they shape the graph."""
         if chains:
-            sizes, links, self.order = _bracket(sizes, scopes, shapes, options)
+            # A few short chains in a large graph are not worth a search before it is simplified.
+            are_few = 4 * sum(len(shape.inputs) for shape in shapes) < len(scopes)
+            sizes, links, order = _bracket(sizes, scopes, shapes, options, are_few)
+            self.order = None if are_few else order
             for (scope, merged, combination), own in zip(chains, links, strict=True):
                 factors += _links(combination, [*merged.effects, *merged.leaks], own, scope[-1])
                 scopes += own
@@ -109,10 +112,12 @@ def is_small(sizes: Sequence[int], scope: Scope, options: Options) -> bool:
 
 
 def _bracket(
-    sizes: list[int], scopes: list[Scope], shapes: list[Shape], options: Options
+    sizes: list[int], scopes: list[Scope], shapes: list[Shape], options: Options, are_few: bool
 ) -> tuple[list[int], list[list[Scope]], list[int]]:
     ceiling = max(costs.WIDEST_PLAN_ENTRIES, options.time_limit / costs.SECONDS_PER_OPERATION)
     try:
+        if are_few:
+            return bracket(sizes, scopes, shapes, 0, inf)
         return bracket(sizes, scopes, shapes, options.effort, ceiling)
     except TooLargeError:
         raise TooLargeError(

@@ -14,21 +14,26 @@ from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
 from jtree.structure import Tree, build_tree, find_tree
-from jtree.structure.budget import HOPELESS_ENTRIES, worthwhile_seconds
+from jtree.structure.budget import HOPELESS_ENTRIES, UNREACHABLE_ENTRIES, worthwhile_seconds
 
 
 class Candidate:
-    """A graph with the better of a suggested order and a greedy one."""
+    """A graph with the better of a suggested order and a greedy one.
 
-    def __init__(self, graph: NumberedGraph, order: Sequence[int] | None) -> None:
+    If the order `is_good`, as one made with the graph's chains is, a far worse greedy one is given
+    up, and no search starts from it.
+    """
+
+    def __init__(self, graph: NumberedGraph, order: Sequence[int] | None, is_good: bool) -> None:
         self.graph, self.tree, self._greedy = graph, None, None
+        self.is_good = is_good
         self._engine: Engine | None = None
         self._ordering_entries = ordering_entries(graph)
         with suppress(TooLargeError):
             self.tree = None if order is None else build_tree(graph.sizes, graph.scopes, order)
         if not self.is_cheap():
-            # A search starts from the greedy tree, and will not catch up from far behind.
             ceiling = min(costs.SEARCH_GAIN * self.entries, costs.WIDEST_PLAN_ENTRIES)
+            ceiling = ceiling if is_good else UNREACHABLE_ENTRIES
             self._greedy = find_tree(graph.sizes, graph.scopes, 0, ceiling=ceiling)
             self.tree = _smaller(self.tree, self._greedy)
 

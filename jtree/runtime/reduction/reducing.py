@@ -178,7 +178,7 @@ class Reducer:
                 steps = positions(self.order)
                 turns = [-1 if v in pattern.observed else steps[v] for v in chained.sources]
                 order = sorted(range(len(turns)), key=turns.__getitem__)
-            return chained, Candidate(chained.graph, order)
+            return chained, Candidate(chained.graph, order, is_good=order is not None)
 
         return self._keep((network, pattern, merge), reduce)
 
@@ -189,7 +189,9 @@ class Reducer:
 
         def reduce() -> tuple[Any, Candidate]:
             simplified = simplify(wide.graph, case, asked)
-            return simplified, Candidate(simplified.graph, wide.tree.order if wide.tree else None)
+            return simplified, Candidate(
+                simplified.graph, wide.tree.order if wide.tree else None, wide.is_good
+            )
 
         simplified, candidate = self._keep((wide, fingerprint(case), asked), reduce)
         run = partial(self._engine(candidate, goal, 1).run, semiring=semiring)
