@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import accumulate
-from math import inf
-from typing import Any
+from math import inf, log2
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,9 +22,11 @@ from jtree.query.entries import Entries
 from jtree.query.noisy_entropy import mean_log_probability
 from jtree.query.posteriors import joint
 from jtree.query.results import FactorTables
+from jtree.runtime import costs
 from jtree.runtime.graph import spans
 from jtree.runtime.precision import log_ratio
 from jtree.runtime.solvers.solver import FACTOR_BELIEFS, MARGINALS
+from jtree.structure import find_tree
 from jtree.table import Table
 
 
@@ -58,6 +60,24 @@ class _WithFamilies(FactorTables):
 
 
 class FactorQueries(Queries):
+    @cached_property
+    def _tabled(self) -> Self | None:
+        """The same net with every family as one table, if that leaves its tree small."""
+        net, sizes = self._model, self.domain.sizes[: self.domain.visible]
+        if (
+            not (self._untabled and isinstance(net, BayesNet))
+            or self.solver.options.strategy.chains
+        ):
+            return None
+        number = self.domain.numbers.__getitem__
+        scopes = [tuple(map(number, net.family(name).variables)) for name in net.variables]
+        if max(map(len, scopes)) > log2(costs.WIDE_TREE_ENTRIES):
+            return None
+        tree = find_tree(sizes, scopes, 0, ceiling=costs.WIDE_TREE_ENTRIES)
+        if tree is None or tree.table_entries > costs.WIDE_TREE_ENTRIES:
+            return None
+        return type(self)(net.to_factor_graph(full_tables=True), self.solver.options)
+
     @cached_property
     def _entries(self) -> Entries:
         """Those of the factors that the solver holds as whole tables."""
@@ -103,6 +123,7 @@ class FactorQueries(Queries):
         0.363
         """
         this = self.do(do) if do else self
+        this = this._tabled or this
         is_direct = isinstance(this._model, BayesNet) and not this.solver.is_sparse
         solver = this.solver if is_direct else this._unchained
         case = solver.encoder.encode(evidence, likelihood)
