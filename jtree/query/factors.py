@@ -61,7 +61,7 @@ class _WithFamilies(FactorTables):
 
 class FactorQueries(Queries):
     @cached_property
-    def _tabled(self) -> Self | None:
+    def _in_full(self) -> Self | None:
         """The same net with every family as one table, if that leaves its tree small."""
         net, sizes = self._model, self.domain.sizes[: self.domain.visible]
         if (
@@ -123,7 +123,7 @@ class FactorQueries(Queries):
         0.363
         """
         this = self.do(do) if do else self
-        this = this._tabled or this
+        this = this._in_full or this
         is_direct = isinstance(this._model, BayesNet) and not this.solver.is_sparse
         solver = this.solver if is_direct else this._unchained
         case = solver.encoder.encode(evidence, likelihood)
