@@ -3,12 +3,12 @@
 import numpy as np
 
 import jtree
-from jtree_plugins.native import NativeBackend, Strategy
+from jtree_plugins.native import NativeBackend, Overrides
 
 
 def native(**choices):
     """The native backend with some of its choices fixed."""
-    backend = NativeBackend(Strategy(**choices))
+    backend = NativeBackend(Overrides(**choices))
     backend.name = f"native with {choices}"
     return backend
 

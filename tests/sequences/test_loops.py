@@ -10,7 +10,7 @@ import jtree
 from jtree.floats import log_of
 from jtree.plugin import Backend, Feed, Kind, Resources, Sequences, Template
 from jtree.program.looping import lower_loop
-from jtree_plugins.native import NativeBackend, Strategy
+from jtree_plugins.native import NativeBackend, Overrides
 
 KINDS = [Kind.TOTAL, Kind.MARGINALS, Kind.FACTOR_BELIEFS, Kind.BEST]
 
@@ -155,7 +155,7 @@ def test_spans_and_threads_change_nothing(kind):
     templates = chain(15)
     given = templates, kind, *random_numbers(rng, templates, [50, 0, 49, 1, 64, 0], 8)
     whole = run("native", *given)
-    cut_up = NativeBackend(Strategy(span=7, sequence_block_ns=1))
+    cut_up = NativeBackend(Overrides(span=7, sequence_block_ns=1))
     assert_same(run(cut_up, *given, threads=3), whole)
 
 

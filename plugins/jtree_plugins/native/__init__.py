@@ -23,7 +23,7 @@ from jtree_plugins.native.costs import (
     OPERATION_NS,
     STEP_NS,
 )
-from jtree_plugins.native.strategy import Strategy
+from jtree_plugins.native.overrides import Overrides
 
 jtree_contract = 1
 
@@ -38,8 +38,8 @@ class NativeBackend(Backend):
     startup_seconds = 1e-9 * LOADING_NS
     """Nothing, from the first time that any instance has loaded its kernels."""
 
-    def __init__(self, strategy: Strategy | None = None) -> None:
-        self._strategy = strategy or Strategy()
+    def __init__(self, overrides: Overrides | None = None) -> None:
+        self._overrides = overrides or Overrides()
 
     def start(self, prepare: Callable[[], T], lost_seconds: float) -> T | None:
         from jtree_plugins.native.warming import when_worthwhile
@@ -75,7 +75,7 @@ class NativeBackend(Backend):
         with _compiling():
             from jtree_plugins.native.runner import NativeRunner
 
-            return NativeRunner(program, semiring, factors, resources, self._strategy)
+            return NativeRunner(program, semiring, factors, resources, self._overrides)
 
     def supports_loop(self, loop: Loop, semiring: Semiring) -> str | None:
         return _without_kernel(semiring)
@@ -92,7 +92,7 @@ class NativeBackend(Backend):
         with _compiling():
             from jtree_plugins.native.looped.runner import NativeLoopRunner
 
-            return NativeLoopRunner(loop, semiring, factors, resources, self._strategy)
+            return NativeLoopRunner(loop, semiring, factors, resources, self._overrides)
 
 
 @contextmanager

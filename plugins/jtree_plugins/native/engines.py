@@ -14,7 +14,7 @@ from jtree_plugins.native.circuit.engine import CircuitEngine
 from jtree_plugins.native.circuit.sums import ROWS
 from jtree_plugins.native.code import Batch, encode
 from jtree_plugins.native.constants import Constants
-from jtree_plugins.native.strategy import Strategy
+from jtree_plugins.native.overrides import Overrides
 from jtree_plugins.native.support import NO_SUPPORT, find_support
 from jtree_plugins.native.threads import share
 from jtree_plugins.native.tiled.engine import TiledEngine
@@ -30,13 +30,13 @@ class Engines:
     """
 
     def __init__(
-        self, program: Program, constants: Constants, resources: Resources, strategy: Strategy
+        self, program: Program, constants: Constants, resources: Resources, overrides: Overrides
     ) -> None:
-        self._program, self._strategy, self._steps = program, strategy, len(program.steps)
+        self._program, self._overrides, self._steps = program, overrides, len(program.steps)
         self.constants, (self._threads, self._spare_bytes) = constants, resources
         self._circuit: CircuitEngine | None = None
         self._tiled: TiledEngine | None = None
-        self._build(constants.are_positive(), with_circuit=strategy.engine != "tiled")
+        self._build(constants.are_positive(), with_circuit=overrides.engine != "tiled")
 
     def with_constants(self, constants: Constants) -> Engines:
         """Engines for other numbers, which share what they can with these."""
@@ -57,7 +57,7 @@ class Engines:
             self._zeros, stored = np.empty(0, np.intp), None
         else:
             self._zeros, stored = np.flatnonzero(~positive), np.flatnonzero(positive)
-        forced = self._strategy.engine == "circuit"
+        forced = self._overrides.engine == "circuit"
         if with_circuit and stored is not None:
             self._circuit = CircuitEngine.attempt(program, constants, stored, spare, forced)
         planning = inf if forced else costs.PLANNED_STEP_NS * self._steps

@@ -8,15 +8,15 @@ from itertools import combinations
 
 import jtree
 from jtree.plugin import Backend
-from jtree_plugins.native.strategy import Strategy
+from jtree_plugins.native.overrides import Overrides
 
 
-def exercise(backend: Callable[[Strategy], Backend], first: str = "") -> None:
+def exercise(backend: Callable[[Overrides], Backend], first: str = "") -> None:
     """Run every engine, starting with the one whose package holds the module `first`."""
     engines = {
-        "circuit": partial(_ask_clique, backend(Strategy(engine="circuit")), 3),
-        "tiled": partial(_ask_clique, backend(Strategy(engine="tiled")), 18),
-        "looped": partial(_ask_chain, backend(Strategy())),
+        "circuit": partial(_ask_clique, backend(Overrides(engine="circuit")), 3),
+        "tiled": partial(_ask_clique, backend(Overrides(engine="tiled")), 18),
+        "looped": partial(_ask_chain, backend(Overrides())),
     }
     for name in sorted(engines, key=lambda name: name not in first.split(".")):
         engines[name]()

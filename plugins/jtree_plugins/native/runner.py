@@ -15,9 +15,9 @@ from jtree_plugins.native.code import NO_GAPS, NO_ROWS, NO_STATES, Batch, encode
 from jtree_plugins.native.compiling import direct
 from jtree_plugins.native.constants import convert
 from jtree_plugins.native.engines import Engines
+from jtree_plugins.native.overrides import Overrides
 from jtree_plugins.native.processor import range_flags
 from jtree_plugins.native.retrying import Backoff
-from jtree_plugins.native.strategy import Strategy
 from jtree_plugins.native.weights import widen
 
 _new = tuple.__new__
@@ -35,15 +35,15 @@ class NativeRunner:
         semiring: Semiring,
         factors: Sequence[Factor],
         resources: Resources,
-        strategy: Strategy,
+        overrides: Overrides,
     ) -> None:
         self._program, self._resources = program, resources
-        self._code, self._strategy = encode(program), strategy
+        self._code, self._overrides = encode(program), overrides
         self._widths = np.diff(self._code.starts[self._code.first_output :]).tolist()
         self._outputs, self._width = np.arange(len(self._widths)), sum(self._widths)
         self._variables, starts = len(program.sizes), self._code.starts
         self._input_entries = int(starts[program.one] - starts[program.inputs.start])
-        self._algebra = PLAIN if strategy.plain and range_flags() else WIDE_SUM
+        self._algebra = PLAIN if overrides.plain and range_flags() else WIDE_SUM
         self._algebra = LOG_MAX if semiring.reduction == "max" else self._algebra
         self._backoff = Backoff()
         direct(widen, _NOTHING, _NOTHING)  # A run may need it, and must find it compiled.
@@ -77,7 +77,7 @@ class NativeRunner:
         constants = convert(self._code, self._factors, algebra, known.constants if known else None)
         if constants is None:
             return None
-        given = self._program, constants, self._resources, self._strategy
+        given = self._program, constants, self._resources, self._overrides
         engines = known.with_constants(constants) if known else Engines(*given)
         self._engines[algebra] = engines
         return engines

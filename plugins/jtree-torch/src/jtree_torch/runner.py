@@ -31,7 +31,7 @@ MOST_FUSED_ENTRIES = 2**30
 """The kernels number the entries of a table with 32 bits."""
 
 
-class Engine(Protocol):
+class Evaluator(Protocol):
     row_bytes: int
 
     def run(self, cases: Cases, logs: bool) -> Result:
@@ -55,7 +55,7 @@ class TorchRunner:
         self._logs = semiring.reduction == "max"
         self._choices, self._ranks = program.choices, any(s.op is Op.BEST for s in program.steps)
         room = min(CPU_BLOCK_BYTES, self._needed + resources.spare_bytes)
-        self._engine: Engine
+        self._engine: Evaluator
         with self._guarded():
             if device.type == "cuda":
                 cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()

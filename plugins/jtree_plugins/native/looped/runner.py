@@ -15,9 +15,9 @@ from jtree_plugins.native.algebra import LOG_MAX, PLAIN, WIDE_SUM
 from jtree_plugins.native.costs import LONG_NS, LOOP_ENTRY_NS, LOOP_STEP_NS
 from jtree_plugins.native.looped.engine import NEVER, Counts, LoopEngine, load_kernels
 from jtree_plugins.native.looped.slots import Constant
+from jtree_plugins.native.overrides import Overrides
 from jtree_plugins.native.processor import range_flags
 from jtree_plugins.native.retrying import Backoff
-from jtree_plugins.native.strategy import Strategy
 from jtree_plugins.native.threads import share
 
 _MAX_BLOCKS = 64
@@ -32,10 +32,10 @@ class NativeLoopRunner:
         semiring: Semiring,
         factors: Sequence[Factor],
         resources: Resources,
-        strategy: Strategy,
+        overrides: Overrides,
     ) -> None:
         load_kernels()
-        self._strategy, self._backoff = strategy, Backoff()
+        self._overrides, self._backoff = overrides, Backoff()
         self._loop, self._factors, self._threads = loop, factors, resources.threads
         shapes = {
             number: piece.program.shape(scope)
@@ -46,7 +46,7 @@ class NativeLoopRunner:
         }
         self._shapes, self._margin = [shapes[n] for n in range(len(factors))], 0.0
         if semiring.reduction == "sum":
-            self._algebra = PLAIN if strategy.plain and range_flags() else WIDE_SUM
+            self._algebra = PLAIN if overrides.plain and range_flags() else WIDE_SUM
         else:
             self._algebra = LOG_MAX
             self._margin = tie_margin(stored_logs(factor)[1] for factor in factors)
@@ -69,7 +69,7 @@ class NativeLoopRunner:
             key += () if feed.weights is None else (number,)
         if key not in self._engines:
             constants = self._constants if algebra == self._algebra else self._constants_in(algebra)
-            given = algebra, frozenset(key[1:]), self._margin, self._strategy.span
+            given = algebra, frozenset(key[1:]), self._margin, self._overrides.span
             self._engines[key] = LoopEngine(self._loop, constants, *given)
         return self._engines[key]
 
@@ -91,7 +91,7 @@ class NativeLoopRunner:
             return standard_arithmetic()(self.run)(sequences)
         sequences.check(self._loop)
         result = LoopResult.blank(self._loop, self._factors, sequences)
-        starts, block_ns = sequences.starts, self._strategy.sequence_block_ns
+        starts, block_ns = sequences.starts, self._overrides.sequence_block_ns
         nanoseconds = self._nanoseconds_per_step * starts.item(-1)
         if nanoseconds < LONG_NS and (nanoseconds < 2 * block_ns or len(starts) <= 2):
             if found := self._run_block(sequences, np.arange(len(starts) - 1), result, NEVER):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from jtree_plugins.native.costs import SEQUENCE_BLOCK_NS
 
 
-class Strategy(NamedTuple):
+class Overrides(NamedTuple):
     """No field changes an answer by more than rounding."""
 
     engine: Literal["circuit", "tiled"] | None = None
