@@ -11,7 +11,7 @@ from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.program import Goal, Kind, Program
 from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.graph import NumberedGraph
-from jtree.runtime.options import Options, Strategy
+from jtree.runtime.options import Forced, Options
 
 
 def program_for(
@@ -40,8 +40,8 @@ def program_for(
     for scope in factors:
         if len({v for v in scope if v in range(len(sizes))}) < len(scope):
             raise ModelError(f"the scope {scope} must list distinct numbers below {len(sizes)}")
-    whole = Strategy(slices=False)
-    options = Options(backend, effort, max_memory, max_seconds=max_seconds, strategy=whole)
+    whole = Forced(slices=False)
+    options = Options(backend, effort, max_memory, max_seconds=max_seconds, forced=whole)
     engine = Engine(NumberedGraph(tuple(sizes), factors), options)
     program = engine.plan(Goal(kind), MAX if kind is Kind.BEST else SUM).program
     if max(program.entries) > MAX_TABLE_ENTRIES:

@@ -64,10 +64,7 @@ class FactorQueries(Queries):
     def _in_full(self) -> Self | None:
         """The same net with every family as one table, if that leaves its tree small."""
         net, sizes = self._model, self.domain.sizes[: self.domain.visible]
-        if (
-            not (self._untabled and isinstance(net, BayesNet))
-            or self.solver.options.strategy.chains
-        ):
+        if not (self._untabled and isinstance(net, BayesNet)) or self.solver.options.forced.chains:
             return None
         number = self.domain.numbers.__getitem__
         scopes = [tuple(map(number, net.family(name).variables)) for name in net.variables]

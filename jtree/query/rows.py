@@ -29,7 +29,7 @@ class Rows:
         self._solver, self._maxima = solver, maxima
 
     def answer(self, question: Question, findings: Findings) -> Answers:
-        block = self._solver.options.strategy.block_rows
+        block = self._solver.options.forced.block_rows
         cells = len(findings) * findings.width
         if block is None and question.ask is Ask.POSTERIORS and 0 < cells <= costs.UNBLOCKED_CELLS:
             return self._answer_block(question, findings)
@@ -70,7 +70,7 @@ class Rows:
     def _is_costly(self, question: Question) -> bool:
         """Whether a row takes far longer to answer than to sort."""
         solver, searches = self._solver, self._maxima.is_costly and question.ask is Ask.BEST
-        if not solver.has_tree or searches or solver.options.strategy.block_rows:
+        if not solver.has_tree or searches or solver.options.forced.block_rows:
             return True
         entries = solver.whole.engine.skeleton.tree.table_entries
         return entries > costs.DISTINCT_ROWS_ENTRIES * len(solver.domain.names)

@@ -25,7 +25,7 @@ SMALL_BYTES = 2**27
 """A job of less than this runs on any machine."""
 
 
-class Strategy(NamedTuple):
+class Forced(NamedTuple):
     """Decisions that are otherwise taken by cost. Tests use it to reach a path on a small model."""
 
     simplify: bool | None = None
@@ -57,7 +57,7 @@ class Options:
     once: bool = False
     executor: Any = None
     max_seconds: float | None = None
-    strategy: Strategy = Strategy()  # noqa: RUF009 (it is immutable)
+    forced: Forced = Forced()  # noqa: RUF009 (it is immutable)
 
     def __post_init__(self) -> None:
         check_effort(self.effort)

@@ -69,7 +69,7 @@ class Planner:
 
     def plan(self) -> Plan:
         """Raises `TooLargeError` if nothing fits."""
-        if write := self.options.strategy.lower:
+        if write := self.options.forced.lower:
             program = write(self.skeleton, self.goal)
             return self._costed(program, self._backend(program))
         if self.skeleton.tree.table_entries > costs.HUGE_TREE_ENTRIES:
@@ -80,7 +80,7 @@ class Planner:
         program = lower(self.skeleton, self.goal)
         best = whole = self._costed(program, self._backend(program))
         limit = self.options.memory_limit(whole.peak_bytes)
-        spread = self.options.strategy.spread
+        spread = self.options.forced.spread
         spreads = self.workers > 1 and (spread or whole.seconds > costs.SPREAD_SECONDS)
         if whole.seconds > self.options.time_limit * self.workers:
             raise self._too_slow(whole.operations, whole.seconds / self.workers)
@@ -162,7 +162,7 @@ class Planner:
         program = lower_slice(self.skeleton, self.goal, frozenset())
         while _slices(program) <= MAX_SLICES:
             yield self._costed(program, backend)
-            may_slice = self.options.strategy.slices and not program.sparse
+            may_slice = self.options.forced.slices and not program.sparse
             if not may_slice or (variable := next_to_fix(program, candidates)) is None:
                 return
             program = lower_slice(self.skeleton, self.goal, program.fixed | {variable})

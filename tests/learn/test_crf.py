@@ -13,7 +13,7 @@ from jtree.learn.crf import products
 from jtree.learn.crf.labels import allowed_labels
 from jtree.learn.crf.rows import Rows
 from jtree.learn.crf.training import Objective
-from jtree.runtime.options import Options, Strategy
+from jtree.runtime.options import Forced, Options
 
 LABELS = "ABC"
 
@@ -116,7 +116,7 @@ def test_gradients_match_finite_differences(parameters, partial):
     if partial:
         y[0][1], y[4][2] = None, {"A", "B"}
     crf = jtree.CRF(max_iter=0, **parameters).fit(X, y)
-    field, options = crf.field_, Options(crf.backend, strategy=Strategy(block_rows=5))
+    field, options = crf.field_, Options(crf.backend, forced=Forced(block_rows=5))
     corpus = field.reader.read(X, crf.edges, crf.edge_features)
     allowed = allowed_labels([label for labels in y for label in labels], LABELS, corpus.starts)
     inference = field.inference(crf.forbidden, options)

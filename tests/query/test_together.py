@@ -9,7 +9,7 @@ import sparse
 from numpy.testing import assert_allclose
 
 import jtree
-from jtree.runtime.options import Options, Strategy
+from jtree.runtime.options import Forced, Options
 from jtree.testing import Oracle
 from jtree.testing.models import Problem
 from tests.query.wide_models import check_queries, grid
@@ -37,7 +37,7 @@ def net(noisy, is_sparse):
 )
 def test_options_and_factors_together(once, max_memory, noisy, is_sparse):
     model = net(noisy, is_sparse)
-    options = Options(once=once, max_memory=max_memory, strategy=Strategy(simplify=once or None))
+    options = Options(once=once, max_memory=max_memory, forced=Forced(simplify=once or None))
     compiled = jtree.CompiledModel(model, options)
     check_queries(compiled, Problem(model, {"copy": 1}, {"c2": [0.5, 2]}))
     posteriors, scores = compiled.predict_proba(ROWS, "c1"), compiled.score_samples(ROWS)
@@ -53,7 +53,7 @@ def test_options_and_factors_together(once, max_memory, noisy, is_sparse):
 @pytest.mark.parametrize("backend", ["native", "dense", "sparse"])
 @pytest.mark.parametrize("once", [False, True])
 def test_numpy_set_to_raise_changes_nothing(backend, once):
-    options = Options(backend, once=once, strategy=Strategy(simplify=once))
+    options = Options(backend, once=once, forced=Forced(simplify=once))
     model, given = grid(2, 3), {"likelihood": {0: [1e-300, 1], 1: [1, 1e-300]}}
     model.add_factor([2, 4], [[0, -740], [-2000, -np.inf]], log=True)
 

@@ -90,7 +90,7 @@ class NoisyMaxima(Maxima):
     def _small_solver(self, chosen: Scope | None) -> Solver | None:
         """One whose tree can sum the rest first: on chains, or else on full tables."""
         model, solver, last = self._model, self.solver, self._visible if chosen is None else chosen
-        if solver.options.strategy.search:
+        if solver.options.forced.search:
             return None
         if chosen is None and self._levels_are_settled:
             return solver

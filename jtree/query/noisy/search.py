@@ -84,7 +84,7 @@ def search(
     beam = _Beam(problem, k, allowance, np.maximum(cases.states[0], 0))
     unproven, bars = np.arange(count), np.full(count, -np.inf)
     points = ladder(problem.families, _FIRST_RELAXATIONS)
-    width, best = k if options.strategy.search else _FIRST_WIDTH * k, None
+    width, best = k if options.forced.search else _FIRST_WIDTH * k, None
     while True:
         found, dropped = beam.run(Bounds(problem, points, allowance), unproven, bars, width)
         best = _leaders(found if best is None else _merged(best, found), k)

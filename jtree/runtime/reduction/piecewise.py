@@ -70,7 +70,7 @@ class Piecewise:
 
     def _is_cheap(self, pattern: Pattern, rows: int) -> bool:
         with suppress(TooLargeError):
-            return self._candidate(pattern).is_cheap(rows) and not self._options.strategy.pieces
+            return self._candidate(pattern).is_cheap(rows) and not self._options.forced.pieces
         return False
 
     def _seconds(self, pattern: Pattern, rows: int) -> float:
@@ -95,7 +95,7 @@ class Piecewise:
         network, width = self._network, self._network.offsets[-1]
         binary = np.flatnonzero((network.leaves >= 0) & (np.diff(network.offsets) == 2)).tolist()
         leaves = sorted(pattern.asked.intersection(binary) - pattern.observed - pattern.weighed)
-        if len(leaves) < (1 if self._options.strategy.pieces else costs.MANY_LEAVES):
+        if len(leaves) < (1 if self._options.forced.pieces else costs.MANY_LEAVES):
             return {}
         parents = pattern.weighed.union(*[network.scopes[network.cpts[v]][:-1] for v in leaves])
         base = pattern._replace(weighed=parents, asked=frozenset())
@@ -156,7 +156,7 @@ class Piecewise:
         """Patterns that share out the asked variables, unless they would take longer than one."""
         groups = _groups(self._network, set(pattern.asked), base)
         pieces = [pattern._replace(asked=frozenset(group)) for group in groups]
-        if len(pieces) < 2 or self._options.strategy.pieces:
+        if len(pieces) < 2 or self._options.forced.pieces:
             return pieces or [pattern]
         together = self._seconds(pattern, rows)
         # The first is taken to be typical, until the cost of the rest is known.

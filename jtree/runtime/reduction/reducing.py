@@ -92,7 +92,7 @@ class Reducer:
     ) -> list[list[int]]:
         """The rows of each pattern; or nothing, while it would hold at `most` so many plans."""
         rows, room = len(cases.states), max(0, most - len(self._kept))
-        if rows <= room or self._options.strategy.simplify:
+        if rows <= room or self._options.forced.simplify:
             return []
         if rows == 1:
             return [[0]]
@@ -153,7 +153,7 @@ class Reducer:
         # Simplifying seldom shrinks chained families, so only a wide graph of them tries it.
         limit = costs.MODEST_ENTRIES if chained.order else 0
         is_wide = candidate.entries > limit and not candidate.is_cheap()
-        is_wide |= bool(self._options.strategy.simplify)
+        is_wide |= bool(self._options.forced.simplify)
 
         def run(goal: Goal, cases: Cases) -> Result:
             rows, may_simplify = len(cases.states), is_simplifiable(goal, semiring)

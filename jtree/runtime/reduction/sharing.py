@@ -42,7 +42,7 @@ class SharedTree:
         adopt: Callable[[Cases], Cases] = lambda cases: cases,
     ) -> None:
         self._reducer, self._whole, self._adopt = reducer, whole, adopt
-        self.is_reused = not (options.once or options.strategy.simplify)
+        self.is_reused = not (options.once or options.forced.simplify)
         """Whether the options let it search for the sake of later questions."""
         self._is_ready = False
         """Whether the tree is cheap, and planning has paid for it."""

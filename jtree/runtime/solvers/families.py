@@ -66,7 +66,7 @@ def _links(cpts: Iterable[Factor | NoisyMax | Gate]) -> int:
 
 
 def _chains(net: BayesNet, options: Options) -> FactorGraph:
-    return net.to_factor_graph(largest=0 if options.strategy.chains else FULL_TABLE_ENTRIES)
+    return net.to_factor_graph(largest=0 if options.forced.chains else FULL_TABLE_ENTRIES)
 
 
 class FamilySolver(Solver):

@@ -42,7 +42,7 @@ class RevisedSolver(Solver):
         origin = solver.origin if type(solver) is RevisedSolver else solver
         if type(origin) is not GraphSolver or origin.deferred or origin.is_sparse:
             return None
-        if origin._extremes or origin.options.strategy.simplify:
+        if origin._extremes or origin.options.forced.simplify:
             return None
         factors = list(solver.factors)
         for position, new in changes.items():

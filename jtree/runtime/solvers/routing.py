@@ -61,8 +61,8 @@ class Router:
 
     def _orders_at_once(self, has_families: bool) -> bool:
         engine, options, graph = self.engine, self._options, self.engine.graph
-        if options.strategy.simplify is not None:
-            return not (options.once and options.strategy.simplify)
+        if options.forced.simplify is not None:
+            return not (options.once and options.forced.simplify)
         self._hides_families = not has_families and self._reducer.hides_gates()
         if self._hides_families:
             return False
@@ -165,7 +165,7 @@ class Router:
 
         A model with noisy families has quick plans, and gives them up only for a cheap tree.
         """
-        if self._options.strategy.simplify:
+        if self._options.forced.simplify:
             return False
         if self._hides_families:
             self.deferred = not (self._is_narrow or self._shared.is_cheap)
@@ -199,8 +199,8 @@ class Router:
         return None, entries
 
     def _may_reduce(self, engine: Engine, goal: Goal, semiring: str | Semiring) -> bool:
-        if engine.graph.sparse or self._options.strategy.simplify is not None:
-            return bool(self._options.strategy.simplify) and not engine.graph.sparse
+        if engine.graph.sparse or self._options.forced.simplify is not None:
+            return bool(self._options.forced.simplify) and not engine.graph.sparse
         with suppress(TooLargeError):
             return engine.plan(goal, semiring).seconds > costs.COSTLY_SECONDS
         return True
@@ -223,7 +223,7 @@ class Router:
             return True
         extents = np.where((cases.states >= 0).all(axis=0), 1, engine.graph.sizes).tolist()
         left = sum(prod([extents[v] for v in clique]) for clique in engine.skeleton.tree.cliques)
-        return left >= costs.SIMPLIFY_ENTRIES or bool(self._options.strategy.simplify)
+        return left >= costs.SIMPLIFY_ENTRIES or bool(self._options.forced.simplify)
 
 
 def _possible_sizes(graph: NumberedGraph) -> tuple[int, ...]:

@@ -210,7 +210,7 @@ class GraphSolver(Solver):
             if not twin.deferred or (not options.once and twin.order_if_cheaper()):
                 self.engine = like.engine.like(self.numbered)
         self.router: Router = Router(self.engine, has_families, twin)
-        needs_care = self._extremes or options.strategy.simplify
+        needs_care = self._extremes or options.forced.simplify
         self._direct_seconds = -inf if needs_care else costs.COSTLY_SECONDS
 
     @property
