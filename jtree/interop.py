@@ -8,8 +8,8 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
+from jtree.factors.base import as_label
 from jtree.models import BayesNet, FactorGraph, InfluenceDiagram, MarkovNet, Model
-from jtree.models.base import as_label
 
 _PYAGRUM_MODELS: dict[str, Any] = {
     "IBayesNet": BayesNet,

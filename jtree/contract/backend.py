@@ -10,7 +10,7 @@ from typing import TypeVar
 from jtree.contract.loops import LoopRunner
 from jtree.contract.running import Resources, Runner
 from jtree.contract.semiring import Semiring
-from jtree.models import Factor
+from jtree.factors import Factor
 from jtree.program import Program
 from jtree.program.looping import Loop
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from jtree.errors import EvidenceError
-from jtree.models import Factor
+from jtree.factors import Factor
 from jtree.program import Kind
 from jtree.program.looping import Loop
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import ModelError
+from jtree.factors.factor import LOG_RANGE
 from jtree.limits import MAX_AXES
-from jtree.models.factor import LOG_RANGE
 
 _LOWER, _UPPER = re.compile(r"e[-+]?\d{3}"), re.compile(r"E[-+]?\d{3}")
 

@@ -13,10 +13,10 @@ import numpy as np
 from jtree.arrays import dense
 from jtree.domain.labels import repeated
 from jtree.errors import FormatError, TooLargeError
+from jtree.factors.factor import LOG_RANGE
+from jtree.factors.noisy import Family
 from jtree.limits import MAX_FILE_WORDS
 from jtree.models import Factor, Gate
-from jtree.models.factor import LOG_RANGE
-from jtree.models.noisy import Family
 
 _NOT_TEXT = re.compile("[\x00-\x1f\ud800-\udfff\ufffd-\uffff]")
 _SINGLY_SPACED = re.compile(r"[-+.0-9eE]++(?: [-+.0-9eE]++)*+")

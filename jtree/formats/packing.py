@@ -15,13 +15,13 @@ import numpy as np
 
 from jtree.domain.labels import Auxiliary, Label
 from jtree.errors import FormatError
+from jtree.factors.checks import checked_distributions
+from jtree.factors.factor import HeldInLogs
 from jtree.formats.network import check_states
 from jtree.formats.numbers import to_shape
 from jtree.formats.tagging import packed_metadata, untagged
 from jtree.models import BayesNet, FactorGraph, Gate, InfluenceDiagram, MarkovNet, Model, NoisyMax
-from jtree.models.checks import checked_distributions
 from jtree.models.directed import DirectedModel
-from jtree.models.factor import HeldInLogs
 
 _TYPES = {kind.__name__: kind for kind in (BayesNet, InfluenceDiagram, MarkovNet, FactorGraph)}
 

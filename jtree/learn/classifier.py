@@ -16,11 +16,11 @@ from jtree.domain.cells import UNKNOWN, states_of
 from jtree.domain.frames import as_frame
 from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
+from jtree.factors.base import as_label
 from jtree.floats import log_of, standard_arithmetic
 from jtree.learn.fitting import fit
 from jtree.learn.structure.learner import Learner
 from jtree.models import BayesNet
-from jtree.models.base import as_label
 from jtree.models.columns import state_label
 from jtree.query import compile
 from jtree.structure import Effort, check_effort

@@ -1,12 +1,9 @@
-"""What users build. Each model converts to a factor graph."""
+"""What users build and edit. Each model converts to a factor graph."""
 
-from jtree.models.base import Model
+from jtree.factors import Factor, FactorGraph, Family, Gate, Model, NoisyMax
 from jtree.models.bayes import BayesNet
-from jtree.models.factor import Factor
-from jtree.models.graph import FactorGraph
 from jtree.models.influence import InfluenceDiagram
 from jtree.models.markov import MarkovNet
-from jtree.models.noisy import Family, Gate, NoisyMax
 
 __all__ = [
     "BayesNet",

@@ -7,18 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from jtree.domain.labels import Auxiliary, Label
+from jtree.domain.labels import Label
 from jtree.errors import EvidenceError
+from jtree.factors import BaseBayesNet
 from jtree.models.directed import DirectedModel
-from jtree.models.factor import Factor
-from jtree.models.graph import FactorGraph
-from jtree.models.noisy import Gate, NoisyMax
-
-FULL_TABLE_ENTRIES = 4096
-"""A noisy-MAX up to this size compiles as one table; a larger one as a chain."""
 
 
-class BayesNet(DirectedModel):
+class BayesNet(DirectedModel, BaseBayesNet):
     """A directed model with one conditional probability table (CPT) per variable.
 
     `name` is optional, and files keep it.
@@ -82,51 +77,6 @@ class BayesNet(DirectedModel):
             net.add_cpt(domain.names[variable], row)
         return net
 
-    def to_factor_graph(
-        self, full_tables: bool = False, *, largest: int = FULL_TABLE_ENTRIES
-    ) -> FactorGraph:
-        """One factor per variable, in declared order.
-
-        Without `full_tables`, a noisy-MAX or gate of more than `largest` entries becomes a chain
-        through `Auxiliary` variables. Its last link takes the child's place; the other links and
-        variables follow all the rest.
-
-        >>> net = BayesNet()
-        >>> net.add_variable("rain", 2)
-        >>> net.add_cpt("rain")
-        >>> net.to_factor_graph()
-        <FactorGraph: 1 variables, 1 factors>
-        """
-        self.validate()
-        factors: list[Any] = [self._families[name] for name in self._states]
-        between: dict[Auxiliary, Any] = {}
-        for place, family in enumerate(factors.copy()):
-            if isinstance(family, Factor):
-                continue
-            if full_tables or fits_one_table(family, largest):
-                factors[place] = family.full_factor()
-                continue
-            combination, states = family.combination(), self._states[family.child]
-            levels = [states[state] for state in combination.outcomes]
-            names = []
-            for parent in family.parents[:-1]:
-                name = f"{family.child} up to {parent}"
-                while name in self._states or name in between:
-                    name += "'"
-                names.append(Auxiliary(name))
-                between[names[-1]] = len(levels) if combination.adds else levels
-            *links, factors[place] = combination.chain(family.variables, names)
-            factors += links
-        graph = FactorGraph.over(self, factors)
-        for name, levels in between.items():
-            graph.add_variable(name, levels)
-        return graph
-
     def __repr__(self) -> str:
         arcs = sum(len(family.variables) - 1 for family in self._families.values())
         return f"<BayesNet: {len(self._states)} variables, {arcs} arcs>"
-
-
-def fits_one_table(family: NoisyMax | Gate, largest: int = FULL_TABLE_ENTRIES) -> bool:
-    """Whether a noisy-MAX compiles as its full table, a chain having little or nothing to save."""
-    return family.entries <= largest or len(family.parents) < 2

@@ -17,8 +17,8 @@ from jtree.domain.cells import is_missing, is_null, readings
 from jtree.domain.frames import COUNT, as_frame, distinct
 from jtree.domain.labels import Label, nearest
 from jtree.errors import EvidenceError, ModelError
+from jtree.factors.base import Model, as_label
 from jtree.limits import MAX_COLUMN_STATES
-from jtree.models.base import Model, as_label
 
 DEFAULT_BINS = 5
 FEW_VALUES = 20

@@ -11,14 +11,15 @@ import numpy as np
 from jtree.arrays import dense
 from jtree.domain.labels import Label, LabelIndex
 from jtree.errors import ModelError
-from jtree.models.base import Model, as_axes
-from jtree.models.checks import check_entries, checked_distributions, fill_zero_rows
-from jtree.models.factor import Factor, small_factor
-from jtree.models.labelled import aligned_rows
-from jtree.models.noisy import Family, Gate, NoisyMax
+from jtree.factors.base import Model, as_axes
+from jtree.factors.checks import check_entries, checked_distributions, fill_zero_rows
+from jtree.factors.factor import Factor, small_factor
+from jtree.factors.labelled import aligned_rows
+from jtree.factors.noisy import Family, Gate, NoisyMax
+from jtree.factors.states import checked_label
+from jtree.factors.tabulating import setting
+from jtree.models.functions import outcome, results_of, states_for
 from jtree.models.presence import level_order, present_states
-from jtree.models.states import checked_label
-from jtree.models.tabulating import outcome, results_of, setting, states_for
 from jtree.table import Table
 
 

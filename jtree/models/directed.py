@@ -12,12 +12,12 @@ import numpy as np
 from jtree.display.outline import Outline
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.errors import ModelError
+from jtree.factors.checks import fill_zero_rows, shaped
+from jtree.factors.factor import Factor
+from jtree.factors.noisy import Family
+from jtree.factors.tabulating import row_number
 from jtree.models import editing, inference
-from jtree.models.checks import fill_zero_rows, shaped
 from jtree.models.conditional import ConditionalModel
-from jtree.models.factor import Factor
-from jtree.models.noisy import Family
-from jtree.models.tabulating import row_number
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -1,11 +1,11 @@
-"""The arithmetic of edits: a parent more or less, another row, a variable summed out.
+"""The arithmetic of edits: a parent more or less, or another row.
 
 A `shape` is that of the CPT as it stands. An undefined row is a row of zeros here.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -13,10 +13,10 @@ import numpy as np
 
 from jtree.arrays import finite
 from jtree.domain.labels import Label
+from jtree.factors.checks import check_entries, shaped
+from jtree.factors.factor import Factor, from_logs
+from jtree.factors.noisy import Family, Gate, NoisyMax
 from jtree.floats import standard_arithmetic
-from jtree.models.checks import check_entries, shaped
-from jtree.models.factor import Factor, from_logs
-from jtree.models.noisy import Family, Gate, NoisyMax
 
 Shape = Sequence[int]
 
@@ -78,25 +78,6 @@ def with_zero_rows(factor: Factor, rows: np.ndarray) -> Factor:
     values = factor.values.reshape(len(rows), -1)
     zeroed = np.where(rows[:, None], -np.inf if factor.log else 0, values)
     return factor._replace(values=zeroed.reshape(factor.values.shape))
-
-
-@standard_arithmetic()
-def summed_out(
-    factors: Sequence[Factor], name: Label, states: Mapping[Label, Sequence[Label]]
-) -> Factor:
-    """The product of some factors, summed over one of their variables."""
-    scope = tuple(dict.fromkeys(v for factor in factors for v in factor.variables if v != name))
-    axes = [name, *(v for v in scope if len(states[v]) > 1)]
-    shape = [len(states[v]) for v in axes]
-    check_entries(shape, f"the product of the factors over {name!r}")
-    logs = np.zeros(shape)
-    for factor in factors:
-        own = [axes.index(v) for v in factor.variables if v in axes]
-        values = factor.dense_log_values().reshape([shape[axis] for axis in own])
-        absent = [axis for axis in range(len(axes)) if axis not in own]
-        logs += np.expand_dims(values.transpose(np.argsort(own)), absent)
-    logs = shaped(np.logaddexp.reduce(logs, axis=0), [len(states[v]) for v in scope])
-    return from_logs(scope, logs, any(factor.given_in_logs for factor in factors))
 
 
 def around(values: Any, shape: Shape, axis: int) -> Any:

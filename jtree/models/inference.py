@@ -1,11 +1,8 @@
-"""The two questions that a Bayes net asks about itself: a prior, and whether a row can occur.
-
-The compiler depends on this package and not the reverse, so it comes in through `answer_with`.
-"""
+"""The two questions that a Bayes net asks about itself: a prior, and whether a row can occur."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -14,31 +11,21 @@ import numpy as np
 from jtree.domain.arcs import ancestors
 from jtree.domain.labels import Label, unused
 from jtree.errors import ModelError
-from jtree.floats import log_of
+from jtree.factors.factor import Factor
 from jtree.models.conditional import ConditionalModel
-from jtree.models.factor import LOG_RANGE, Factor
+from jtree.runtime.options import Options
+from jtree.runtime.solvers.families import solver_for
+from jtree.runtime.solvers.solver import Solver
 
 _FIRST_ANCESTORS = 16
 """So many CPTs are tried first, and four times as many after each failure to rule a row out."""
-
-_compile: Callable[..., Any]
-
-
-def answer_with(compile: Callable[..., Any]) -> None:
-    global _compile
-    _compile = compile
 
 
 def log_prior(net: ConditionalModel, name: Label) -> np.ndarray:
     """The log of a variable's marginal with nothing observed. Only its ancestors need CPTs."""
     if not net.parents(name) and isinstance(root := net.family(name), Factor):
         return root.dense_log_values()
-    part = _part(net, ancestors([name], net.parents))
-    compiled = _compile(part, once=True)
-    logs = log_of(compiled.marginals([name]).to_numpy())
-    for state in np.flatnonzero(logs < -LOG_RANGE):  # It may be too small for a float64.
-        logs[state] = compiled.log_probability({name: net.variables[name][state]})
-    return logs
+    return _log_weights(_solver(_part(net, ancestors([name], net.parents))), name, {})
 
 
 def check_unreachable(net: ConditionalModel, child: Label) -> None:
@@ -59,21 +46,34 @@ def check_unreachable(net: ConditionalModel, child: Label) -> None:
     while True:
         part = _part(net, nearest, parents)
         marked = [name for name in [*nearest, child] if name in net.undefined_rows]
-        evidence = {_add_mark(part, net, name): int(name == child) for name in marked}
-        compiled = _compile(part, once=True)
-        if compiled.log_probability(evidence) == -np.inf:
+        evidence: dict[Label, Any] = {
+            _add_mark(part, net, name): int(name == child) for name in marked
+        }
+        solver = _solver(part)
+        if solver.log_partition(solver.encoder.encode(evidence)) == -np.inf:
             return
         if not (further := list(islice(upstream, 3 * len(nearest)))):
             break
         nearest += further
-    row = compiled.marginal_map(parents, evidence).assignment if parents else {}
+    row: dict[Label, Any] = {}
+    for name in parents:
+        row[name] = net.variables[name][_log_weights(solver, name, evidence | row).argmax()]
     raise ModelError(
         f"the CPT of {child!r} is undefined in the row {row}, which can occur; "
         "give that row probabilities with set_row"
     )
 
 
-def _add_mark(part: ConditionalModel, net: ConditionalModel, name: Label) -> str:
+def _solver(net: ConditionalModel) -> Solver:
+    return solver_for(net, Options(once=True))
+
+
+def _log_weights(solver: Solver, name: Label, evidence: dict[Label, Any]) -> np.ndarray:
+    """The log probability of the evidence together with each state of a variable."""
+    return solver.log_marginals([solver.domain.numbers[name]], solver.encoder.encode(evidence))[0]
+
+
+def _add_mark(part: ConditionalModel, net: ConditionalModel, name: Label) -> Label:
     """Add a variable that is 1 in the undefined rows of a CPT of `net`, and return its name."""
     mark, rows = unused(f"{name} is undefined", part.variables), net.undefined_rows[name]
     part.add_variable(mark, 2)

@@ -13,16 +13,16 @@ import numpy as np
 from jtree.display.outline import Outline
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
+from jtree.factors.base import as_axes
+from jtree.factors.checks import as_numbers, check_entries, in_shape, shaped
+from jtree.factors.labelled import aligned
+from jtree.factors.noisy import Family
+from jtree.factors.states import checked_label
 from jtree.floats import standard_arithmetic
-from jtree.models.base import as_axes
 from jtree.models.bayes import BayesNet
-from jtree.models.checks import as_numbers, check_entries, in_shape, shaped
 from jtree.models.directed import Change, DirectedModel
 from jtree.models.editing import around
-from jtree.models.labelled import aligned
-from jtree.models.noisy import Family
-from jtree.models.states import checked_label
-from jtree.models.tabulating import results_of
+from jtree.models.functions import results_of
 from jtree.table import Table
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from jtree.display.outline import Outline
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.models.base import as_label
+from jtree.factors.base import as_label
+from jtree.factors.checks import as_numbers
+from jtree.factors.factor import Factor, new_factor
+from jtree.factors.graph import FactorGraph
 from jtree.models.bayes import BayesNet
-from jtree.models.checks import as_numbers
-from jtree.models.factor import Factor, new_factor
-from jtree.models.graph import FactorGraph
 from jtree.models.rooting import rooted
 
 if TYPE_CHECKING:

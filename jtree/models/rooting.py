@@ -8,11 +8,11 @@ import numpy as np
 
 from jtree.domain.labels import Label, nearest
 from jtree.errors import ModelError
+from jtree.factors.checks import check_entries, shaped
+from jtree.factors.factor import from_logs
+from jtree.factors.graph import FactorGraph
 from jtree.floats import standard_arithmetic
 from jtree.models.bayes import BayesNet
-from jtree.models.checks import check_entries, shaped
-from jtree.models.factor import from_logs
-from jtree.models.graph import FactorGraph
 
 
 @standard_arithmetic()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jtree.contract import BaseBackend, LoopRunner, Resources, Runner, Semiring
-from jtree.models import Factor
+from jtree.factors import Factor
 from jtree.program import Program
 from jtree.program.looping import Loop
 from jtree.runtime.runners.stepping import SteppedRunner

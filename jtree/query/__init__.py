@@ -1,14 +1,11 @@
 """The compiled model: evidence in, results out."""
 
-from jtree.models.inference import answer_with
 from jtree.query.calibration import Calibration
 from jtree.query.cliques import CliqueTree, triangulate
 from jtree.query.compiled import CompiledModel, compile
 from jtree.query.elimination import eliminate
 from jtree.query.explanation import Explanation
 from jtree.query.results import FactorTables, Marginals
-
-answer_with(compile)
 
 __all__ = [
     "Calibration",

@@ -10,8 +10,8 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
+from jtree.factors.checks import read_only
 from jtree.models import BayesNet, Factor, FactorGraph, Model
-from jtree.models.checks import read_only
 from jtree.query.cliques import checked_model
 from jtree.query.maxima import Maxima
 from jtree.runtime.graph import Family

@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from jtree.errors import ModelError
+from jtree.factors.factor import HeldInLogs
 from jtree.models import BayesNet, Factor, FactorGraph
-from jtree.models.factor import HeldInLogs
 from jtree.query.base import Queries
 
 _LARGEST_LOG = 1e300

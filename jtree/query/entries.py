@@ -13,8 +13,8 @@ from jtree.contract import Result
 from jtree.display.text import factor_name
 from jtree.domain.cases import Cases
 from jtree.domain.variables import Domain
+from jtree.factors.factor import flattened
 from jtree.models import Factor
-from jtree.models.factor import flattened
 from jtree.program import Goal, Kind
 from jtree.query.posteriors import starts
 from jtree.runtime.solvers.solver import Solver

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from jtree.contract import Resources, Runner
-from jtree.models import Factor
+from jtree.factors import Factor
 from jtree.runtime import costs
 from jtree.runtime.options import SMALL_BYTES, Options
 from jtree.runtime.planning import Plan

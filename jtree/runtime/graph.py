@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.models import Factor
-from jtree.models.combination import Combination
+from jtree.factors import Factor
+from jtree.factors.combination import Combination
 from jtree.program.steps import Scope
 
 

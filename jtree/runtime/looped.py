@@ -23,8 +23,8 @@ from jtree.contract import (
 )
 from jtree.domain.sequences import place
 from jtree.errors import ImpossibleEvidenceError, TooLargeError
+from jtree.factors import Factor
 from jtree.floats import standard_arithmetic
-from jtree.models import Factor
 from jtree.program import Kind
 from jtree.program.looping import Loop, Slice, Template, lower_loop
 from jtree.runtime import costs

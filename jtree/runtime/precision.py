@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.errors import ModelError
-from jtree.models import Factor
+from jtree.factors import Factor
 
 HUGE = 1e8
 """Beside a larger log weight, others keep fewer than eight decimals."""

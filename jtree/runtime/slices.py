@@ -14,7 +14,7 @@ import numpy as np
 
 from jtree.contract import BaseBackend, Resources, Result, Runner, Semiring
 from jtree.domain.cases import Cases, fingerprint
-from jtree.models import Factor
+from jtree.factors import Factor
 from jtree.program import Op, Program
 from jtree.progress import progress_bar
 from jtree.runtime.options import SAFE_SHARE

@@ -13,8 +13,8 @@ from math import inf, log
 import numpy as np
 
 from jtree.errors import TooLargeError
+from jtree.factors import Factor
 from jtree.limits import MAX_TABLE_ENTRIES
-from jtree.models import Factor
 from jtree.structure import Tree, build_tree
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from jtree.contract import BaseBackend, Semiring, Sequences
 from jtree.contract.registry import backends
 from jtree.domain.cases import Cases
-from jtree.models import Factor
+from jtree.factors import Factor
 from jtree.program import Program
 from jtree.program.looping import Loop
 from jtree.runtime import costs

@@ -15,7 +15,7 @@ from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, find_states
 from jtree.domain.labels import LabelIndex
 from jtree.domain.sequences import is_series, split
 from jtree.errors import Error
-from jtree.models.factor import LOG_RANGE
+from jtree.factors.factor import LOG_RANGE
 from jtree.query import Explanation
 
 _FEW_STATES = 64

@@ -7,11 +7,11 @@ import sparse
 
 import jtree
 from jtree.domain.variables import Domain
+from jtree.factors.factor import flattened
 from jtree.learn.fitting import counts
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.layout import Layout
 from jtree.learn.fitting.markov import Likelihood
-from jtree.models.factor import flattened
 from jtree.runtime.options import Options
 from jtree.testing import Oracle
 from tests.query.noisy_models import distributions, small_net, wide_net

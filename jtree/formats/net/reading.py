@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from jtree.errors import ModelError
+from jtree.factors.factor import LOG_RANGE
 from jtree.formats.network import NetBuilder, Network, scale_of, unsupported, without_nan_rows
 from jtree.formats.numbers import as_weights, optional_numbers, to_shape
 from jtree.formats.tokens import ESCAPED_STRING, Syntax, Tokens, unescaped
-from jtree.models.factor import LOG_RANGE
 
 COMMENT = r"%[^\n]*"
 SYNTAX = Syntax("{}();|=", ",", f"{COMMENT}|{ESCAPED_STRING}", '%"')

@@ -14,12 +14,12 @@ import numpy as np
 from jtree.arrays import dense
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
+from jtree.factors.bayes import fits_one_table
 from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
 from jtree.learn.fitting.history import Settings
 from jtree.learn.fitting.layout import Layout
 from jtree.learn.fitting.symmetry import Latent
 from jtree.models import BayesNet, Factor, Gate, NoisyMax
-from jtree.models.bayes import fits_one_table
 from jtree.models.presence import usual_present
 
 

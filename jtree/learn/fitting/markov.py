@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import ModelError
+from jtree.factors.factor import LOG_RANGE, flattened
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.counts import Counter
 from jtree.learn.fitting.history import Fit, History, Settings
@@ -24,7 +25,6 @@ from jtree.learn.fitting.symmetry import have_parted, latents_in_field
 from jtree.learn.fitting.ties import Ties
 from jtree.learn.lbfgs import minimise
 from jtree.models import FactorGraph
-from jtree.models.factor import LOG_RANGE, flattened
 from jtree.query.editing import FactorIndex
 from jtree.runtime.options import Options, seeded
 from jtree.runtime.solvers.solver import FACTOR_BELIEFS

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.domain.cases import Cases
-from jtree.models.combination import Combination
+from jtree.factors.combination import Combination
 from jtree.program.steps import Scope
 from jtree.query.noisy.allowance import Allowance
 from jtree.runtime.reduction.chaining import is_small

@@ -10,9 +10,9 @@ import numpy as np
 from jtree.contract import Result
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
+from jtree.factors import Factor
+from jtree.factors.combination import Combination
 from jtree.floats import standard_arithmetic
-from jtree.models import Factor
-from jtree.models.combination import Combination
 from jtree.program import Goal, Kind
 from jtree.program.steps import Scope
 from jtree.runtime import costs

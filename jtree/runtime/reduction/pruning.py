@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.domain.cases import Cases
+from jtree.factors import Factor
 from jtree.floats import log_of, standard_arithmetic
-from jtree.models import Factor
 from jtree.program.steps import Scope
 from jtree.runtime.graph import Family, NumberedGraph, spans
 

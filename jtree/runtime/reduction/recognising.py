@@ -12,9 +12,9 @@ from math import prod
 
 import numpy as np
 
+from jtree.factors import Gate
+from jtree.factors.combination import Combination
 from jtree.floats import standard_arithmetic
-from jtree.models import Gate
-from jtree.models.combination import Combination
 from jtree.runtime.graph import Family, NumberedGraph
 
 ROUNDING = 1e-12

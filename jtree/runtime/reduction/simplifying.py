@@ -19,8 +19,8 @@ import numpy as np
 
 from jtree.contract import Result
 from jtree.domain.cases import Cases
+from jtree.factors import Factor
 from jtree.floats import standard_arithmetic
-from jtree.models import Factor
 from jtree.program import Goal, Kind
 from jtree.program.passing import axes
 from jtree.program.steps import Scope

@@ -10,8 +10,8 @@ from jtree.arrays import dense, finite
 from jtree.contract.loops import LoopResult, Sequences, stored_logs
 from jtree.contract.running import Result, Runner
 from jtree.domain.cases import Cases
+from jtree.factors import Factor
 from jtree.floats import standard_arithmetic
-from jtree.models import Factor
 from jtree.program import Kind, Program
 from jtree.program.looping import Loop, Slice, strides
 

@@ -14,8 +14,8 @@ from jtree.arrays import finite
 from jtree.contract.running import Result
 from jtree.contract.semiring import Semiring
 from jtree.domain.cases import Cases
+from jtree.factors import Factor
 from jtree.floats import tie_margin
-from jtree.models import Factor
 from jtree.program import Op, Output, Program, Step
 from jtree.program.steps import Scope
 from jtree.runtime.runners.choosing import draw, ranked

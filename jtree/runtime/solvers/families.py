@@ -12,8 +12,8 @@ from jtree.contract import Result, Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.labels import Label
 from jtree.errors import TooLargeError
-from jtree.models import BayesNet, Factor, FactorGraph, Gate, Model, NoisyMax
-from jtree.models.bayes import FULL_TABLE_ENTRIES
+from jtree.factors import BaseBayesNet, Factor, FactorGraph, Gate, Model, NoisyMax
+from jtree.factors.bayes import FULL_TABLE_ENTRIES
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.cache import RunnerCache
@@ -35,7 +35,7 @@ def solver_for(
     model: Model, options: Options, order: Iterable[Label] | None = None, like: Solver | None = None
 ) -> Solver:
     """The solver that suits a model. `like` is that of a similar one, whose work is reused."""
-    if not isinstance(model, BayesNet):
+    if not isinstance(model, BaseBayesNet):
         return GraphSolver(model.to_factor_graph(), options, order, like)
     cpts = list(map(model.family, model.variables))
     links = _links(cpts)
@@ -51,7 +51,7 @@ def solver_for(
     return wide or FamilySolver(model, options, like)
 
 
-def check_whole(net: BayesNet) -> None:
+def check_whole(net: BaseBayesNet) -> None:
     """Refuse, before its chains are written, a large net for which no one tree is of any use."""
     is_large = _links(map(net.family, net.variables)) > costs.MANY_LINKS
     if is_large and not FamilySolver(net, Options()).may_be_narrow(UNREACHABLE_ENTRIES):
@@ -65,7 +65,7 @@ def _links(cpts: Iterable[Factor | NoisyMax | Gate]) -> int:
     return sum([len(cpt.parents) for cpt in cpts if not isinstance(cpt, Factor)])
 
 
-def _chains(net: BayesNet, options: Options) -> FactorGraph:
+def _chains(net: BaseBayesNet, options: Options) -> FactorGraph:
     return net.to_factor_graph(largest=0 if options.forced.chains else FULL_TABLE_ENTRIES)
 
 
@@ -74,7 +74,7 @@ class FamilySolver(Solver):
 
     deferred, log_normaliser = True, 0.0
 
-    def __init__(self, net: BayesNet, options: Options, like: Solver | None = None) -> None:
+    def __init__(self, net: BaseBayesNet, options: Options, like: Solver | None = None) -> None:
         net.validate()
         self._net, factors, self.families = net.copy(), [], dict[int, Family]()
         super().__init__(net, options, like)

@@ -8,7 +8,7 @@ from functools import cached_property
 from jtree.contract import Result, Runner, Semiring
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
-from jtree.models import Factor, FactorGraph
+from jtree.factors import Factor, FactorGraph
 from jtree.program import Goal
 from jtree.runtime.costs import COSTLY_SECONDS
 from jtree.runtime.engine import SUM

@@ -20,7 +20,7 @@ from jtree.domain.evidence import Encoder
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import ImpossibleEvidenceError, TooLargeError
-from jtree.models import Factor, FactorGraph, Model
+from jtree.factors import Factor, FactorGraph, Model
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.engine import MAX, SUM, Engine, as_semiring

@@ -12,9 +12,9 @@ from jtree.display.outline import Outline
 from jtree.domain.labels import Label
 from jtree.domain.variables import Names
 from jtree.errors import ModelError
+from jtree.factors.base import as_axes
+from jtree.factors.checks import check_entries, checked_distributions
 from jtree.models import BayesNet, Factor, Model
-from jtree.models.base import as_axes
-from jtree.models.checks import check_entries, checked_distributions
 from jtree.sequences.common import check_unrolled
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import ModelError
-from jtree.models.checks import as_numbers
+from jtree.factors.checks import as_numbers
 
 
 class Emission(ABC):

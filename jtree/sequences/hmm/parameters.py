@@ -12,9 +12,9 @@ import numpy as np
 from jtree.arrays import dense
 from jtree.domain.labels import Label
 from jtree.errors import FormatError, ModelError
+from jtree.factors.checks import ROW_TOLERANCE, as_coo, checked_distributions, checked_table
 from jtree.floats import log_of, standard_arithmetic
 from jtree.models import Factor, Model
-from jtree.models.checks import ROW_TOLERANCE, as_coo, checked_distributions, checked_table
 from jtree.program.looping import Template
 from jtree.runtime.looped import chain
 from jtree.sequences.emissions.base import Emission

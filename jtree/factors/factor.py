@@ -10,8 +10,8 @@ import numpy as np
 
 from jtree.arrays import dense
 from jtree.domain.labels import Label
+from jtree.factors.checks import ROUNDING, check_entries, has_mask, read_only, shaped
 from jtree.floats import log_of, standard_arithmetic
-from jtree.models.checks import ROUNDING, has_mask, read_only, shaped
 
 LOG_RANGE = 708.39
 """The size of the largest log weight whose weight a float64 holds at full precision."""
@@ -96,6 +96,25 @@ def from_logs(
     if np.abs(stored).max(initial=0, where=stored > -inf) > LOG_RANGE:
         return HeldInLogs(scope, read_only(logs), True, child)
     return Factor(scope, shaped(np.exp(logs), logs.shape), False, child)
+
+
+@standard_arithmetic()
+def summed_out(
+    factors: Sequence[Factor], name: Label, states: Mapping[Label, Sequence[Label]]
+) -> Factor:
+    """The product of some factors, summed over one of their variables."""
+    scope = tuple(dict.fromkeys(v for factor in factors for v in factor.variables if v != name))
+    axes = [name, *(v for v in scope if len(states[v]) > 1)]
+    shape = [len(states[v]) for v in axes]
+    check_entries(shape, f"the product of the factors over {name!r}")
+    logs = np.zeros(shape)
+    for factor in factors:
+        own = [axes.index(v) for v in factor.variables if v in axes]
+        values = factor.dense_log_values().reshape([shape[axis] for axis in own])
+        absent = [axis for axis in range(len(axes)) if axis not in own]
+        logs += np.expand_dims(values.transpose(np.argsort(own)), absent)
+    logs = shaped(np.logaddexp.reduce(logs, axis=0), [len(states[v]) for v in scope])
+    return from_logs(scope, logs, any(factor.given_in_logs for factor in factors))
 
 
 def flattened(factors: Iterable[Factor]) -> np.ndarray:

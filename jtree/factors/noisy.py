@@ -11,8 +11,8 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.models.combination import Combination
-from jtree.models.factor import Factor
+from jtree.factors.combination import Combination
+from jtree.factors.factor import Factor
 
 
 class NoisyMax(NamedTuple):

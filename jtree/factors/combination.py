@@ -16,9 +16,9 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import TooLargeError
+from jtree.factors.factor import LOG_RANGE, Factor, HeldInLogs
 from jtree.floats import standard_arithmetic
 from jtree.limits import MAX_TABLE_ENTRIES
-from jtree.models.factor import LOG_RANGE, Factor, HeldInLogs
 
 
 class Combination(NamedTuple):

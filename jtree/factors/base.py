@@ -15,9 +15,9 @@ from jtree.domain.legend import Legend, state_titles
 from jtree.domain.scales import Scale
 from jtree.domain.variables import Domain
 from jtree.errors import ModelError, TooLargeError
+from jtree.factors.metadata import Entries, Metadata, copied
+from jtree.factors.states import checked_label, counted_states, listed_states, renaming
 from jtree.limits import MAX_TOTAL_STATES, MAX_VARIABLES
-from jtree.models.metadata import Entries, Metadata, copied
-from jtree.models.states import checked_label, counted_states, listed_states, renaming
 from jtree.table import Table
 
 _COUNTS = (int, np.integer)

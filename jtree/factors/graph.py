@@ -14,11 +14,10 @@ from jtree.display.outline import Outline
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import ModelError
-from jtree.models.base import Model, as_axes
-from jtree.models.checks import are_weights, as_numbers, checked_table, read_only
-from jtree.models.editing import summed_out
-from jtree.models.factor import Factor, new_factor, small_factor
-from jtree.models.labelled import aligned
+from jtree.factors.base import Model, as_axes
+from jtree.factors.checks import are_weights, as_numbers, checked_table, read_only
+from jtree.factors.factor import Factor, new_factor, small_factor, summed_out
+from jtree.factors.labelled import aligned
 
 if TYPE_CHECKING:
     import networkx as nx
