@@ -14,7 +14,7 @@ import numpy as np
 
 from jtree.arrays import dense
 from jtree.contract import Result
-from jtree.decisions.problem import Problem
+from jtree.decisions.problem import NumberedDiagram
 from jtree.decisions.relevance import Needs, downstream
 from jtree.decisions.selectors import with_selectors
 from jtree.decisions.strong import TIE, Choices
@@ -71,7 +71,7 @@ class _Weights(NamedTuple):
 class Evaluator:
     """Gains and losses are kept apart, so that a huge penalty costs the rest no precision."""
 
-    def __init__(self, problem: Problem, needs: Needs) -> None:
+    def __init__(self, problem: NumberedDiagram, needs: Needs) -> None:
         self._problem, self._needs, self._affects = problem, needs, downstream(problem, needs)
         self._policies = tuple((*scope, decision) for decision, scope in needs.items())
         factors = problem.weights(variable for scope in self._policies for variable in scope)

@@ -18,7 +18,7 @@ from jtree.runtime.precision import HUGE, too_imprecise
 from jtree.runtime.solvers.solver import GraphSolver
 
 
-class Problem:
+class NumberedDiagram:
     """An observed variable, such as a decision already taken, is left with one state."""
 
     def __init__(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 
-from jtree.decisions.problem import Problem
+from jtree.decisions.problem import NumberedDiagram
 from jtree.program.steps import Scope
 
 Needs = dict[int, Scope]
@@ -15,7 +15,7 @@ Needs = dict[int, Scope]
 class _Arcs:
     """The arcs into chance variables, and those of the given policies."""
 
-    def __init__(self, problem: Problem, policies: Mapping[int, Scope]) -> None:
+    def __init__(self, problem: NumberedDiagram, policies: Mapping[int, Scope]) -> None:
         self.problem, self.parents = problem, {**problem.parents, **policies}
         self.children: dict[int, set[int]] = defaultdict(set)
         for child, parents in self.parents.items():
@@ -57,7 +57,7 @@ class _Arcs:
 class _Induction(_Arcs):
     """Backward induction on terms: the scopes of the utilities and of value functions."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: NumberedDiagram) -> None:
         super().__init__(problem, {})
         self._terms: dict[int, set[Scope]] = defaultdict(set)
         for scope, _ in problem.utilities:
@@ -84,7 +84,9 @@ class _Induction(_Arcs):
         self.remove(affected)
 
 
-def ordered_needs(problem: Problem, known: Mapping[int, Scope], forgetting: bool) -> Needs | None:
+def ordered_needs(
+    problem: NumberedDiagram, known: Mapping[int, Scope], forgetting: bool
+) -> Needs | None:
     """The needs of each decision, the last first, if it can recall all that earlier ones knew.
 
     With `forgetting`, None unless there is an order in which recall would be of no use: that is,
@@ -115,7 +117,7 @@ def ordered_needs(problem: Problem, known: Mapping[int, Scope], forgetting: bool
     return found
 
 
-def reduced_needs(problem: Problem) -> Needs:
+def reduced_needs(problem: NumberedDiagram) -> Needs:
     """Each decision's parents, less those that cannot matter whatever the other policies are."""
     needs = {decision: problem.known[decision] for decision in reversed(problem.decisions)}
     arcs, changed = _Arcs(problem, needs), True
@@ -135,7 +137,7 @@ def reduced_needs(problem: Problem) -> Needs:
     return needs
 
 
-def downstream(problem: Problem, needs: Needs) -> Callable[[int], list[bool]]:
+def downstream(problem: NumberedDiagram, needs: Needs) -> Callable[[int], list[bool]]:
     """A test of which utilities a decision affects, under policies with these needs."""
     arcs = _Arcs(problem, needs)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jtree.contract import BaseBackend
 from jtree.decisions.evaluation import Evaluator
-from jtree.decisions.problem import Problem
+from jtree.decisions.problem import NumberedDiagram
 from jtree.decisions.relevance import Needs, ordered_needs, reduced_needs
 from jtree.decisions.strategy import Strategy
 from jtree.decisions.strong import solve_in_order
@@ -50,7 +50,7 @@ def solve(
     _check_diagram(diagram)
     options = Options(backend, effort, max_memory, threads, once=True, max_seconds=max_seconds)
     diagram = diagram.copy()
-    problem = Problem(diagram, evidence, likelihood, options)
+    problem = NumberedDiagram(diagram, evidence, likelihood, options)
     if not forgetting:
         problem.check_total_order()
     needs = ordered_needs(problem, problem.known, forgetting)
@@ -68,7 +68,7 @@ def solve(
     return Strategy(diagram, problem, needs, choices, value, optimal=True)
 
 
-def _solve_limited(diagram: InfluenceDiagram, problem: Problem, needs: Needs) -> Strategy:
+def _solve_limited(diagram: InfluenceDiagram, problem: NumberedDiagram, needs: Needs) -> Strategy:
     """Try all strategies if they are few, and else improve one policy at a time."""
     evaluator = Evaluator(problem, needs)
     best = evaluator.search()

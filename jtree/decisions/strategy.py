@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jtree.decisions.evaluation import Evaluator
-from jtree.decisions.problem import Problem
+from jtree.decisions.problem import NumberedDiagram
 from jtree.decisions.relevance import Needs
 from jtree.decisions.strong import Choices
 from jtree.display import Sheet
@@ -79,7 +79,7 @@ class Strategy:
     def __init__(
         self,
         diagram: InfluenceDiagram,
-        problem: Problem,
+        problem: NumberedDiagram,
         needs: Needs,
         choices: Choices,
         expected_utility: float,

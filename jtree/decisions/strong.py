@@ -16,7 +16,7 @@ from math import exp, prod
 import numpy as np
 
 from jtree.arrays import dense
-from jtree.decisions.problem import Problem
+from jtree.decisions.problem import NumberedDiagram
 from jtree.decisions.relevance import Needs
 from jtree.decisions.selectors import with_selectors
 from jtree.domain.cases import Cases
@@ -35,7 +35,7 @@ TIE = 1e-12
 
 
 @np.errstate(all="ignore")
-def solve_in_order(problem: Problem, needs: Needs) -> tuple[float, Choices]:
+def solve_in_order(problem: NumberedDiagram, needs: Needs) -> tuple[float, Choices]:
     """The greatest expected utility and its choices. `needs` lists the last decision first."""
     factors = problem.weights(variable for scope in needs.values() for variable in scope)
     scopes: tuple[Scope, ...] = tuple(factor.variables for factor in factors)  # type: ignore[misc]

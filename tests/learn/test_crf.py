@@ -11,7 +11,7 @@ import jtree
 from jtree.formats import write_document
 from jtree.learn.crf import products
 from jtree.learn.crf.labels import allowed_labels
-from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.rows import SparseRows
 from jtree.learn.crf.training import Objective
 from jtree.runtime.options import Forced, Options
 
@@ -134,8 +134,8 @@ def test_padded_products_agree_with_numpy(width):
     rng = np.random.default_rng(width)
     features = rng.normal(size=(30, 20)) * (rng.random((30, 20)) < 0.3)
     weights = rng.normal(size=(20, width)) * (rng.random((20, width)) < rng.random((20, 1)) ** 3)
-    layout = products.Padded(Rows.from_scipy(scipy.sparse.csr_array(weights)))
-    split = layout.split(Rows.from_scipy(scipy.sparse.csr_array(features))).between(5, 30)
+    layout = products.Padded(SparseRows.from_scipy(scipy.sparse.csr_array(weights)))
+    split = layout.split(SparseRows.from_scipy(scipy.sparse.csr_array(features))).between(5, 30)
     beliefs, values = rng.random((25, width)), layout.weights.values
     values[layout.places] = weights[weights != 0]
     assert products.scores(split, layout.weights) == pytest.approx(features[5:] @ weights)

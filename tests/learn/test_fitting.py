@@ -10,7 +10,7 @@ from jtree.domain.variables import Domain
 from jtree.factors.factor import flattened
 from jtree.learn.fitting import counts
 from jtree.learn.fitting.cases import TrainingCases
-from jtree.learn.fitting.layout import Layout
+from jtree.learn.fitting.layout import TableLayout
 from jtree.learn.fitting.markov import Likelihood
 from jtree.runtime.options import Options
 from jtree.testing import Oracle
@@ -224,7 +224,7 @@ def test_the_gradient_matches_finite_differences(missing):
     random = np.random.default_rng(0)
     field, weights = random_field(random), random.random(25)
     cases, domain = sample(field, 25, missing), Domain(field.variables)
-    layout = Layout(domain.sizes, field.scopes(domain))
+    layout = TableLayout(domain.sizes, field.scopes(domain))
     likelihood = Likelihood(layout, TrainingCases(domain, cases, weights), Options())
     logs = flattened(field.factors)
     value, gradient = likelihood(logs)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from jtree.jit import kernel
-from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.rows import SparseRows
 from jtree.limits import MAX_COUNT
 
 CODE, code_of = np.dtype([("column", "i4"), ("value", "i4")]), Struct("=ii").pack
@@ -27,16 +27,18 @@ UNKNOWN, NO_FEATURE = -1, -2
 END_OF_TOKEN = code_of(NO_FEATURE, ZERO)
 
 
-def to_rows(codes: bytes, numbers: bytes, tokens: int, width: int) -> Rows | None:
+def to_rows(codes: bytes, numbers: bytes, tokens: int, width: int) -> SparseRows | None:
     """The matrix of features, or None if a number is out of range."""
     room = len(codes) // CODE.itemsize
-    rows = Rows(np.zeros(tokens + 1, np.uint64), np.empty(room, np.uint32), np.empty(room), width)
+    rows = SparseRows(
+        np.zeros(tokens + 1, np.uint64), np.empty(room, np.uint32), np.empty(room), width
+    )
     if (filled := _fill_rows(codes, numbers, *rows[:3])) < 0:
         return None
     return rows._replace(columns=rows.columns[:filled], values=rows.values[:filled])
 
 
-def to_scores(codes: bytes, numbers: bytes, tokens: int, weights: Rows) -> np.ndarray | None:
+def to_scores(codes: bytes, numbers: bytes, tokens: int, weights: SparseRows) -> np.ndarray | None:
     """That matrix times the weights. On one sentence, this saves a tenth of the time."""
     scores = np.zeros((tokens, weights.width))
     return scores if _scorer()(codes, numbers, weights, scores) else None
@@ -45,7 +47,7 @@ def to_scores(codes: bytes, numbers: bytes, tokens: int, weights: Rows) -> np.nd
 @cache
 def _scorer() -> Callable[..., bool]:
     """numba takes longer to find the code for a tuple than this kernel takes on a sentence."""
-    return _add_scores.machine_code(b"", b"", Rows.of([], [], [], 0), np.empty((0, 0)))
+    return _add_scores.machine_code(b"", b"", SparseRows.of([], [], [], 0), np.empty((0, 0)))
 
 
 @kernel(inline="always")
@@ -72,7 +74,7 @@ def _fill_rows(
 
 
 @kernel
-def _add_scores(codes: bytes, numbers: bytes, weights: Rows, scores: np.ndarray) -> bool:
+def _add_scores(codes: bytes, numbers: bytes, weights: SparseRows, scores: np.ndarray) -> bool:
     given, row, taken = np.frombuffer(numbers, np.float64), 0, 0
     for code in np.frombuffer(codes, CODE):
         value, taken = _value(code, given, taken)

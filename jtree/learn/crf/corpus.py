@@ -15,7 +15,7 @@ from jtree.domain.sequences import is_series, place, starts_of
 from jtree.errors import EvidenceError, ModelError
 from jtree.learn.crf.features import Vocabulary, length_of
 from jtree.learn.crf.products import Split
-from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.rows import SparseRows
 
 _TOKEN_ENTRIES, _EDGE_ENTRIES = 2**18, 2**21
 """The scores of a shard: enough to repay a call, and few enough to stay near the processor."""
@@ -35,10 +35,10 @@ class Edges(NamedTuple):
 class Corpus(NamedTuple):
     starts: np.ndarray
     """(sequences + 1,): the first token of each."""
-    tokens: Rows | Split
+    tokens: SparseRows | Split
     listed_edges: Edges | None = None
     """None for chains whose edges have no features, which a loop runs without a list."""
-    edge_features: Rows | Split | None = None
+    edge_features: SparseRows | Split | None = None
     allowed: np.ndarray | None = None
     """bool (tokens, labels): the labels that each token may take, if any are known."""
     first: int = 0
@@ -110,7 +110,7 @@ class Reader:
         )
         # Each kind of edge has weights of its own for every feature.
         columns = rows.columns + rows.width * edges.kinds[rows.row_of_each()]
-        rows = Rows.of(rows.starts, columns, rows.values, rows.width * len(self.kinds))
+        rows = SparseRows.of(rows.starts, columns, rows.values, rows.width * len(self.kinds))
         return Corpus(starts, tokens, edges, rows)
 
     def _edges(self, sequences: list[Any], structure: Any, learning: bool) -> Edges:
@@ -148,7 +148,9 @@ def listed(sequences: Any, name: str) -> list[Any]:
     return found
 
 
-def _rows(known: Vocabulary | None, sequences: list[Any], where: Any) -> tuple[Vocabulary, Rows]:
+def _rows(
+    known: Vocabulary | None, sequences: list[Any], where: Any
+) -> tuple[Vocabulary, SparseRows]:
     return (known, known.read(sequences, where)) if known else Vocabulary.learn(sequences, where)
 
 

@@ -21,14 +21,14 @@ from jtree.learn.crf.features import length_of
 from jtree.learn.crf.field import Field, from_version_1
 from jtree.learn.crf.inference import Inference
 from jtree.learn.crf.labels import allowed_labels, distinct_labels, read_labels
-from jtree.learn.crf.parameters import Parameters, values_of
+from jtree.learn.crf.parameters import Hyperparameters, values_of
 from jtree.models import FactorGraph
 from jtree.program import Kind
 from jtree.query import Explanation, compile
 
 
 @dataclass(eq=False, repr=False)  # Repeated, so that `help` shows the arguments.
-class CRF(Parameters):
+class CRF(Hyperparameters):
     """A conditional random field (Lafferty, McCallum and Pereira 2001).
 
     `X` is a list of sequences, and `x` is one. A sequence is an array (tokens, features), or a list

@@ -11,7 +11,7 @@ import numpy as np
 from jtree.errors import EvidenceError
 from jtree.learn.crf.names import NamedFeatures, Where, as_features, out_of_range
 from jtree.learn.crf.products import scores
-from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.rows import SparseRows
 from jtree.limits import MAX_COUNT
 
 _BLOCK_TOKENS = 1024
@@ -33,7 +33,7 @@ class Vocabulary:
             self._named = NamedFeatures(dict(zip(known, count())), self.vectors, learning=False)
 
     @classmethod
-    def learn(cls, sequences: Sequence[Any], where: Where) -> tuple[Vocabulary, Rows]:
+    def learn(cls, sequences: Sequence[Any], where: Where) -> tuple[Vocabulary, SparseRows]:
         """The features of some sequences, and their rows. Entries of zero are kept."""
         if _are_arrays(sequences):
             rows = _stacked(sequences, where)
@@ -42,14 +42,14 @@ class Vocabulary:
         rows = _named_rows(NamedFeatures(columns, vectors, learning=True), sequences, where)
         return cls(list(columns), vectors), rows
 
-    def read(self, sequences: Sequence[Any], where: Where) -> Rows:
+    def read(self, sequences: Sequence[Any], where: Where) -> SparseRows:
         """The rows of some sequences. A name that is not known counts for nothing."""
         are_arrays = _are_arrays(sequences)
         if self._named is not None and not are_arrays:
             return _named_rows(self._named, sequences, where)
         height = sum(map(length_of, sequences))
         if not (height and self.width):
-            return Rows.of(np.zeros(height + 1), [], [], self.width)
+            return SparseRows.of(np.zeros(height + 1), [], [], self.width)
         if self._named is not None or not are_arrays:
             form = "arrays of numbers" if self._named is None else "dicts or lists of names"
             raise EvidenceError(f"this CRF was fitted on features given as {form}; give the same")
@@ -58,13 +58,13 @@ class Vocabulary:
             raise EvidenceError(f"there are {rows.width} features, but {self.width} were fitted")
         return rows.only(rows.values != 0)
 
-    def scores(self, tokens: list[Any], weights: Rows) -> np.ndarray:
+    def scores(self, tokens: list[Any], weights: SparseRows) -> np.ndarray:
         """(tokens, labels): the rows of one sequence, times the weights."""
         if self._named is None or _are_arrays([tokens]):
             return scores(self.read([tokens], _position), weights)
         return self._named.scores(tokens, weights, _position)
 
-    def pruned(self, weights: Rows) -> tuple[Vocabulary, Rows]:
+    def pruned(self, weights: SparseRows) -> tuple[Vocabulary, SparseRows]:
         """Without the names whose row of weights is empty, and without those rows."""
         if isinstance(self.known, int):
             return self, weights
@@ -73,13 +73,13 @@ class Vocabulary:
         return vocabulary, weights._replace(starts=weights.starts[np.append(True, kept)])
 
 
-def _named_rows(named: NamedFeatures, sequences: Sequence[Any], where: Where) -> Rows:
+def _named_rows(named: NamedFeatures, sequences: Sequence[Any], where: Where) -> SparseRows:
     tokens = list(chain.from_iterable(sequences))
 
-    def block(first: int) -> Rows:
+    def block(first: int) -> SparseRows:
         return named.rows(tokens[first : first + _BLOCK_TOKENS], lambda row: where(first + row))
 
-    return Rows.stacked([block(first) for first in range(0, len(tokens) or 1, _BLOCK_TOKENS)])
+    return SparseRows.stacked([block(first) for first in range(0, len(tokens) or 1, _BLOCK_TOKENS)])
 
 
 def length_of(sequence: Any) -> int:
@@ -100,18 +100,18 @@ def _are_arrays(sequences: Sequence[Any]) -> bool:
     return False
 
 
-def _stacked(sequences: Sequence[Any], where: Where) -> Rows:
+def _stacked(sequences: Sequence[Any], where: Where) -> SparseRows:
     parts = [sequence for sequence in sequences if length_of(sequence)] or [np.empty((0, 0))]
     try:
         if any(hasattr(part, "tocsr") for part in parts):
             from scipy.sparse import csr_array, vstack
 
-            rows = Rows.from_scipy(vstack([csr_array(part) for part in parts], format="csr"))
+            rows = SparseRows.from_scipy(vstack([csr_array(part) for part in parts], format="csr"))
         else:
             table = np.concatenate([as_features(part) for part in parts])
             height, width = table.shape
             columns = np.tile(np.arange(width, dtype=np.uint32), height)
-            rows = Rows.of(np.arange(height + 1) * width, columns, table.ravel(), width)
+            rows = SparseRows.of(np.arange(height + 1) * width, columns, table.ravel(), width)
     except (TypeError, ValueError) as error:
         raise EvidenceError(
             f"each sequence must be an array of numbers (tokens, features), all as wide: {error}"

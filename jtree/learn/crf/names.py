@@ -26,7 +26,7 @@ from jtree.learn.crf.codes import (
     to_rows,
     to_scores,
 )
-from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.rows import SparseRows
 from jtree.limits import MAX_COUNT
 
 Where = Callable[[int], str]
@@ -62,13 +62,13 @@ class NamedFeatures:
         self._dicts: dict[Any, NamedFeatures] = {}
         self._remembered = 0
 
-    def rows(self, tokens: list[Any], where: Where) -> Rows:
+    def rows(self, tokens: list[Any], where: Where) -> SparseRows:
         rows = to_rows(*self._encode(tokens, where), len(tokens), len(self._columns))
         if rows is None:
             raise _first_out_of_range(tokens, where)
         return rows
 
-    def scores(self, tokens: list[Any], weights: Rows, where: Where) -> np.ndarray:
+    def scores(self, tokens: list[Any], weights: SparseRows, where: Where) -> np.ndarray:
         """The rows times the weights."""
         codes, numbers = self._encode(tokens, where)
         if (scores := to_scores(codes, numbers, len(tokens), weights)) is None:

@@ -42,7 +42,7 @@ _CRFSUITE = {
 
 
 @dataclass(eq=False, repr=False)
-class Parameters:
+class Hyperparameters:
     """`CRF` describes each. They are stored as given, and checked when they are used."""
 
     order: int = 1
@@ -138,7 +138,7 @@ class Parameters:
         return f"CRF({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in changed)})"
 
 
-values_of = attrgetter(*(parameter.name for parameter in fields(Parameters)))
+values_of = attrgetter(*(parameter.name for parameter in fields(Hyperparameters)))
 
 
 def _check_names(given: Iterable[str], names: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.jit import kernel
-from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.rows import SparseRows
 
 _DENSE_SHARE = 1 / 8
 """A row is padded if it has weights for this share of the labels, and for more than one."""
@@ -19,8 +19,8 @@ _DENSE_SHARE = 1 / 8
 class Split(NamedTuple):
     """Features whose weights are dense, and the rest. Apart, their loops have few branches."""
 
-    common: Rows
-    rare: Rows
+    common: SparseRows
+    rare: SparseRows
 
     def between(self, first: int, stop: int) -> Split:
         return Split(self.common.between(first, stop), self.rare.between(first, stop))
@@ -29,7 +29,7 @@ class Split(NamedTuple):
 class Padded:
     """Weights of zero in the pattern of some others, with the common features dense and first."""
 
-    def __init__(self, weights: Rows) -> None:
+    def __init__(self, weights: SparseRows) -> None:
         width, starts, rows = weights.width, weights.starts.astype(int), weights.row_of_each()
         counts = np.diff(starts)
         is_dense = counts >= max(2, int(width * _DENSE_SHARE))
@@ -41,9 +41,9 @@ class Padded:
         """Where each of the given entries has gone."""
         columns = np.zeros(new_starts[-1], np.uint32)
         columns[self.places] = weights.columns
-        self.weights = Rows.of(new_starts, columns, np.zeros(len(columns)), width)
+        self.weights = SparseRows.of(new_starts, columns, np.zeros(len(columns)), width)
 
-    def split(self, features: Rows) -> Split:
+    def split(self, features: SparseRows) -> Split:
         """The features, numbered as these weights are, and without their zeros."""
         moved = features._replace(columns=self._numbers[features.columns])
         is_common, counts = moved.columns < self._dense, moved.values != 0
@@ -51,7 +51,7 @@ class Padded:
         return Split(common, moved.only(~is_common & counts))
 
 
-def scores(features: Rows | Split, weights: Rows) -> np.ndarray:
+def scores(features: SparseRows | Split, weights: SparseRows) -> np.ndarray:
     """`features @ weights`, dense. Padded weights need split features."""
     rare = features.rare if isinstance(features, Split) else features
     out = np.zeros((len(rare.starts) - 1, weights.width))
@@ -61,18 +61,18 @@ def scores(features: Rows | Split, weights: Rows) -> np.ndarray:
     return out
 
 
-def add_counts(features: Split, beliefs: np.ndarray, counts: Rows) -> None:
+def add_counts(features: Split, beliefs: np.ndarray, counts: SparseRows) -> None:
     """Add `features.T @ beliefs` to the entries that `counts` has."""
     _add_dense_counts(features.common, beliefs, _dense_rows(features, counts))
     _add_sparse_counts(features.rare, beliefs, counts)
 
 
-def _dense_rows(features: Split, weights: Rows) -> np.ndarray:
+def _dense_rows(features: Split, weights: SparseRows) -> np.ndarray:
     return weights.values[: features.common.width * weights.width].reshape(-1, weights.width)
 
 
 @kernel(_nrt=False, fastmath={"contract"})
-def _add_dense_scores(features: Rows, weights: np.ndarray, out: np.ndarray) -> None:
+def _add_dense_scores(features: SparseRows, weights: np.ndarray, out: np.ndarray) -> None:
     """Four features at a time, which spares three of four passes over a row of `out`."""
     for row in range(len(out)):
         sums = out[row]
@@ -90,7 +90,7 @@ def _add_dense_scores(features: Rows, weights: np.ndarray, out: np.ndarray) -> N
 
 
 @kernel(_nrt=False, fastmath={"contract"})
-def _add_dense_counts(features: Rows, beliefs: np.ndarray, counts: np.ndarray) -> None:
+def _add_dense_counts(features: SparseRows, beliefs: np.ndarray, counts: np.ndarray) -> None:
     for row in range(len(beliefs)):
         for at in range(features.starts[row], features.starts[row + 1]):
             _add_multiple(counts[features.columns[at]], features.values[at], beliefs[row])
@@ -103,7 +103,7 @@ def _add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None
 
 
 @kernel(_nrt=False)
-def _add_sparse_scores(features: Rows, weights: Rows, out: np.ndarray) -> None:
+def _add_sparse_scores(features: SparseRows, weights: SparseRows, out: np.ndarray) -> None:
     for row in range(len(out)):
         sums = out[row]
         for at in range(features.starts[row], features.starts[row + 1]):
@@ -117,7 +117,7 @@ def _add_sparse_scores(features: Rows, weights: Rows, out: np.ndarray) -> None:
 
 
 @kernel(_nrt=False)
-def _add_sparse_counts(features: Rows, beliefs: np.ndarray, counts: Rows) -> None:
+def _add_sparse_counts(features: SparseRows, beliefs: np.ndarray, counts: SparseRows) -> None:
     for row in range(len(beliefs)):
         for at in range(features.starts[row], features.starts[row + 1]):
             feature, value = features.columns[at], features.values[at]

@@ -10,7 +10,7 @@ import numpy as np
 from jtree.jit import kernel
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A matrix in compressed rows. Its indexes are unsigned, which spares kernels a test."""
 
     starts: np.ndarray
@@ -22,18 +22,18 @@ class Rows(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, starts: Any, columns: Any, values: Any, width: int) -> Rows:
+    def of(cls, starts: Any, columns: Any, values: Any, width: int) -> SparseRows:
         typed = zip((starts, columns, values), (np.uint64, np.uint32, np.float64), strict=True)
         starts, columns, values = (np.ascontiguousarray(array, kind) for array, kind in typed)
         return cls(starts, columns, values, int(width))
 
     @classmethod
-    def from_scipy(cls, matrix: Any) -> Rows:
+    def from_scipy(cls, matrix: Any) -> SparseRows:
         matrix.sum_duplicates()
         return cls.of(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
 
     @classmethod
-    def stacked(cls, blocks: Sequence[Rows]) -> Rows:
+    def stacked(cls, blocks: Sequence[SparseRows]) -> SparseRows:
         """One below another, as wide as the last."""
         counts = np.concatenate([np.zeros(1, np.uint64), *(np.diff(b.starts) for b in blocks)])
         columns, values = (np.concatenate([block[at] for block in blocks]) for at in (1, 2))
@@ -57,14 +57,14 @@ class Rows(NamedTuple):
     def row_of_each(self) -> np.ndarray:
         return np.arange(self.height).repeat(np.diff(self.starts).astype(int))
 
-    def between(self, first: int, stop: int) -> Rows:
+    def between(self, first: int, stop: int) -> SparseRows:
         """A view of some rows."""
         return self._replace(starts=self.starts[first : stop + 1])
 
-    def only(self, kept: np.ndarray) -> Rows:
+    def only(self, kept: np.ndarray) -> SparseRows:
         """The entries that a mask keeps."""
         starts, columns, values = _only(self, kept)
-        return Rows(starts, columns, values, self.width)
+        return SparseRows(starts, columns, values, self.width)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """For each column, how many of its values are not zero, and the sum of their squares."""
@@ -72,7 +72,7 @@ class Rows(NamedTuple):
 
 
 @kernel
-def _only(rows: Rows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _only(rows: SparseRows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every entry is copied, and one that is not kept is overwritten: there is no branch."""
     starts, room = np.zeros_like(rows.starts), np.count_nonzero(kept) + 1
     columns, values, filled = np.empty(room, np.uint32), np.empty(room), 0
@@ -85,7 +85,7 @@ def _only(rows: Rows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 @kernel
-def _moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+def _moments(rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:
     counts, squares = np.zeros(rows.width), np.zeros(rows.width)
     for at, column in enumerate(rows.columns):
         counts[column] += rows.values[at] != 0

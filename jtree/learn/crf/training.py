@@ -15,23 +15,25 @@ from jtree.errors import ImpossibleEvidenceError
 from jtree.learn.crf.corpus import Corpus, Reader
 from jtree.learn.crf.field import Field
 from jtree.learn.crf.inference import Inference
-from jtree.learn.crf.parameters import Parameters
+from jtree.learn.crf.parameters import Hyperparameters
 from jtree.learn.crf.products import Padded, Split, add_counts
-from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.rows import SparseRows
 from jtree.learn.crf.weights import Weights
-from jtree.learn.fitting.history import History
-from jtree.learn.lbfgs import Point, minimise
+from jtree.learn.fitting.lbfgs import Point, minimise
 from jtree.limits import MAX_COUNT
 from jtree.program import Kind
-from jtree.progress import progress_bar
 from jtree.runtime.options import Options
 
 
 def fit_field(
-    labels: list[Label], reader: Reader, corpus: Corpus, parameters: Parameters, options: Options
+    labels: list[Label],
+    reader: Reader,
+    corpus: Corpus,
+    parameters: Hyperparameters,
+    options: Options,
 ) -> Field:
     """The best weights that L-BFGS reaches from zero."""
-    l2, max_iter = parameters.l2, parameters.max_iter
+    l2 = parameters.l2
     blank = _blank_weights(corpus, len(reader.kinds), parameters)
     field = Field(labels, reader, blank, parameters.edges is None)
     objective = Objective(field.inference(parameters.forbidden, options), corpus, l2)
@@ -39,30 +41,28 @@ def fit_field(
     def is_converged(point: Point, gain: float) -> bool:
         return gain <= parameters.tol * max(point.value, 1)
 
-    with progress_bar("fitting", total=max_iter) as bar:
-        history, curvatures = History(bar), _curvatures(blank, corpus) + l2
-        start = np.zeros(objective.size)
-        vector, converged = minimise(
-            objective, start, curvatures, max_iter, is_converged, history.add, parameters.l1
-        )
+    start, curvatures = np.zeros(objective.size), _curvatures(blank, corpus) + l2
+    vector, history, converged = minimise(
+        objective, start, curvatures, parameters.max_iter, is_converged, parameters.l1
+    )
     assert reader.tokens is not None
     weights = blank.over(vector).pruned()
     vocabulary, tokens = reader.tokens.pruned(weights.tokens)
     return field._replace(
         reader=Reader(vocabulary, reader.edges, reader.kinds),
         weights=weights._replace(tokens=tokens),
-        history=history.objectives,
+        history=history,
         converged=converged,
     )
 
 
-def _blank_weights(corpus: Corpus, kinds: int, parameters: Parameters) -> Weights:
+def _blank_weights(corpus: Corpus, kinds: int, parameters: Hyperparameters) -> Weights:
     """A weight of zero for each feature with each label that it is seen with enough, or all."""
     allowed = corpus.allowed
     assert allowed is not None
     labels = allowed.shape[1]
 
-    def blank(features: Any, outcomes: Callable[[], Any], width: int) -> Rows:
+    def blank(features: Any, outcomes: Callable[[], Any], width: int) -> SparseRows:
         least = parameters.min_count
         features = features.only(features.values != 0) if least > 1 else features
         if parameters.all_possible_states:
@@ -70,7 +70,7 @@ def _blank_weights(corpus: Corpus, kinds: int, parameters: Parameters) -> Weight
             seen = csr_array(np.repeat(is_common[:, None], width, axis=1))
         else:
             seen = (features.pattern().T @ outcomes()).tocsr()
-        rows = Rows.from_scipy(seen)
+        rows = SparseRows.from_scipy(seen)
         rows = rows if parameters.all_possible_states else rows.only(rows.values >= least)
         return rows._replace(values=np.zeros_like(rows.values))
 
@@ -79,7 +79,7 @@ def _blank_weights(corpus: Corpus, kinds: int, parameters: Parameters) -> Weight
         both = (allowed[ends[:, 0], :, None] & allowed[ends[:, 1], None, :] for ends in parts)
         return vstack([csr_array(part.reshape(-1, labels**2)) for part in both])
 
-    edges = Rows.of([0], [], [], labels**2)
+    edges = SparseRows.of([0], [], [], labels**2)
     return Weights(
         blank(corpus.tokens, lambda: csr_array(allowed), labels),
         blank(corpus.edge_features, allowed_pairs, labels**2) if corpus.edge_features else edges,
@@ -106,9 +106,9 @@ class Objective:
         """Where the weights lie among the filled-out ones. The others stay zero."""
         self.size, self._infer, self._l2 = len(self._free), inference.at, l2
 
-        assert isinstance(corpus.tokens, Rows)
+        assert isinstance(corpus.tokens, SparseRows)
         corpus = corpus._replace(tokens=tokens.split(corpus.tokens))
-        if isinstance(corpus.edge_features, Rows):
+        if isinstance(corpus.edge_features, SparseRows):
             corpus = corpus._replace(edge_features=edges.split(corpus.edge_features))
         self._shards = inference.shards(corpus)
         self._threads = max(1, min(inference.options.thread_count, len(self._shards)))
@@ -178,7 +178,7 @@ def _curvatures(blank: Weights, corpus: Corpus) -> np.ndarray:
     vector = np.full(len(blank.vector()), np.sqrt(1 + corpus.starts[-1] / blank.tokens.width))
     tokens, edges, *_ = blank.over(vector)
     for weights, features in (tokens, corpus.tokens), (edges, corpus.edge_features):
-        if isinstance(features, Rows):
+        if isinstance(features, SparseRows):
             counts, squares = features.moments()
             each = np.where(counts, squares / counts, 1).clip(1 / MAX_COUNT) * np.sqrt(1 + counts)
             weights.values[:] = each[weights.row_of_each()]

@@ -14,16 +14,16 @@ from jtree.errors import FormatError, ModelError
 from jtree.learn.crf.corpus import Corpus
 from jtree.learn.crf.features import Vocabulary
 from jtree.learn.crf.products import scores
-from jtree.learn.crf.rows import Rows
+from jtree.learn.crf.rows import SparseRows
 from jtree.limits import MAX_COUNT
 
 
 class Weights(NamedTuple):
     """With K labels. Expected counts have the same form."""
 
-    tokens: Rows
+    tokens: SparseRows
     """(features, K)"""
-    edges: Rows
+    edges: SparseRows
     """(kinds * edge features, K * K)"""
     transitions: np.ndarray
     """(kinds, K, K)"""
@@ -52,7 +52,7 @@ class Weights(NamedTuple):
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"transitions": self.transitions, "triples": self.triples}
         for name, rows in ("tokens", self.tokens), ("edges", self.edges):
-            arrays |= {f"{name}.{field}": getattr(rows, field) for field in Rows._fields[:3]}
+            arrays |= {f"{name}.{field}": getattr(rows, field) for field in SparseRows._fields[:3]}
         return arrays
 
     @staticmethod
@@ -75,8 +75,10 @@ class Weights(NamedTuple):
         return weights
 
 
-def _checked_rows(arrays: Mapping[str, np.ndarray], name: str, height: int, width: int) -> Rows:
-    starts, columns, values = (arrays[f"{name}.{field}"] for field in Rows._fields[:3])
+def _checked_rows(
+    arrays: Mapping[str, np.ndarray], name: str, height: int, width: int
+) -> SparseRows:
+    starts, columns, values = (arrays[f"{name}.{field}"] for field in SparseRows._fields[:3])
     if not (
         (starts.dtype, columns.dtype, starts.shape) == (np.uint64, np.uint32, (height + 1,))
         and columns.shape == values.shape == (starts[-1],)
@@ -85,7 +87,7 @@ def _checked_rows(arrays: Mapping[str, np.ndarray], name: str, height: int, widt
         and (columns < width).all()
     ):
         raise FormatError(f"the file is damaged: a weight of its {name} lies outside its table")
-    rows = Rows.of(starts, columns, values, width)
+    rows = SparseRows.of(starts, columns, values, width)
     if (np.diff(rows.row_of_each() * width + columns) <= 0).any():
         raise FormatError(f"the file is damaged: the weights of its {name} are out of order")
     return rows

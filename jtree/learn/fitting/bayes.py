@@ -10,16 +10,16 @@ from jtree.domain.arcs import ancestors
 from jtree.domain.labels import Label
 from jtree.errors import Error
 from jtree.learn.fitting.cases import TrainingCases
-from jtree.learn.fitting.counts import Counter, Counts
-from jtree.learn.fitting.em import Parameters, Problem
+from jtree.learn.fitting.counts import CaseCounter, Counts
+from jtree.learn.fitting.em import EMProblem, Parameters
 from jtree.learn.fitting.families import Families
-from jtree.learn.fitting.history import Settings, find_table
+from jtree.learn.fitting.settings import Settings, find_table
 from jtree.learn.fitting.symmetry import Latent, latents_in
 from jtree.models import BayesNet
 from jtree.runtime.options import Options
 
 
-class NetProblem(Problem):
+class NetProblem(EMProblem):
     """A Bayes net and a table of cases. Only the observed variables and their ancestors take part:
     no case says anything about the others."""
 
@@ -37,7 +37,7 @@ class NetProblem(Problem):
         informed = sorted(ancestors(cases.columns, parents.__getitem__))
         self._latent = {v: domain.names[v] for v in informed if v not in cases.columns}
         self._families = families = Families(net, domain, informed, held, settings)
-        self._rows, self._counter = cases, Counter(families.layout, cases, options)
+        self._rows, self._counter = cases, CaseCounter(families.layout, cases, options)
         self.cpts, self.start = families.cpts, Parameters(families.cpts.logs)
         self.cases, self.is_complete = cases.total, self._counter.is_complete
 

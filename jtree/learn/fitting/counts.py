@@ -12,7 +12,7 @@ import numpy as np
 from jtree.data.encoding import Findings
 from jtree.domain.cases import Cases
 from jtree.learn.fitting.cases import TrainingCases
-from jtree.learn.fitting.layout import Layout, Solvers
+from jtree.learn.fitting.layout import Solvers, TableLayout
 from jtree.runtime.options import Options
 from jtree.runtime.solvers.solver import FACTOR_BELIEFS
 from jtree.runtime.workers import capacity, spread
@@ -37,10 +37,10 @@ class _Inference(NamedTuple):
     weights: np.ndarray
 
 
-class Counter:
+class CaseCounter:
     """Counts once what is observed, and infers the rest at any log weights."""
 
-    def __init__(self, layout: Layout, cases: TrainingCases, options: Options) -> None:
+    def __init__(self, layout: TableLayout, cases: TrainingCases, options: Options) -> None:
         self._layout, self._cases, self._executor = layout, cases, options.executor
         self._complete = {v for v, codes in cases.columns.items() if codes.min() >= 0}
         self._open = [i for i, s in enumerate(layout.scopes) if not self._complete.issuperset(s)]
@@ -88,7 +88,7 @@ class Counter:
         findings = Findings(observed, codes.reshape(-1, self._has_gap.sum()), len(originals))
         findings, self._positions = findings.distinct()
         self._inference = _Inference(
-            Solvers(Layout([layout.sizes[v] for v in originals], scopes), options),
+            Solvers(TableLayout([layout.sizes[v] for v in originals], scopes), options),
             findings,
             np.bincount(self._positions, self._cases.weights[self._has_gap]),
         )

@@ -19,9 +19,9 @@ import numpy as np
 from jtree.errors import Error
 from jtree.learn.fitting.counts import Counts
 from jtree.learn.fitting.cpts import Cpts
-from jtree.learn.fitting.history import Fit, History, Settings
+from jtree.learn.fitting.history import Fit, recording
+from jtree.learn.fitting.settings import Settings
 from jtree.learn.fitting.symmetry import Latent, have_parted
-from jtree.progress import progress_bar
 
 _LOG_ALMOST_ZERO = -1e6
 """Stands in for a zero. An explanation that uses more of these than it must keeps no weight."""
@@ -37,7 +37,7 @@ class Parameters(NamedTuple):
     """The emission of an HMM, if it is not a table."""
 
 
-class Problem(ABC):
+class EMProblem(ABC):
     """A model with its cases, as EM sees them."""
 
     cpts: Cpts
@@ -98,7 +98,7 @@ class Run(NamedTuple):
     """The free parameters at the start. One that has since fallen to zero still counts."""
 
 
-def expectation_maximisation(problem: Problem, settings: Settings) -> Fit[Any]:
+def expectation_maximisation(problem: EMProblem, settings: Settings) -> Fit[Any]:
     """Fit from the problem's start, and also from a perturbed one if latent states act alike."""
     generator, start = settings.generator, problem.start
     if settings.random_start:
@@ -117,7 +117,7 @@ def expectation_maximisation(problem: Problem, settings: Settings) -> Fit[Any]:
     return result_of(problem, run)
 
 
-def iterate(problem: Problem, start: Parameters, settings: Settings) -> Run:
+def iterate(problem: EMProblem, start: Parameters, settings: Settings) -> Run:
     """Iterate from a start under which every case is possible."""
     first = _started(problem, start)
     if first.objective == -inf:
@@ -125,34 +125,32 @@ def iterate(problem: Problem, start: Parameters, settings: Settings) -> Run:
     return continued(problem, first, settings)
 
 
-def continued(problem: Problem, run: Run, settings: Settings) -> Run:
+def continued(problem: EMProblem, run: Run, settings: Settings) -> Run:
     """Go on until an iteration gains less than `tol` for each case, or for `max_iter` in all."""
-    parameters, learnt, counts, objective, earlier, converged, size = run
-    with progress_bar("fitting", total=settings.max_iter - len(earlier)) as bar:
-        history = History(bar)
-        while len(earlier) + len(history.objectives) < settings.max_iter and not converged:
+    parameters, learnt, counts, objective, history, converged, size = run
+    with recording(history := history.copy(), settings.max_iter) as record:
+        while len(history) < settings.max_iter and not converged:
             parameters, learnt = problem.maximise(parameters, counts), counts.entries
             counts, before = problem.expect(parameters), objective
-            history.add(objective := counts.log_weight + problem.cpts.log_prior(parameters.logs))
+            record(objective := counts.log_weight + problem.cpts.log_prior(parameters.logs))
             gain = abs(objective - before)
             converged = problem.is_complete or gain < settings.tol * problem.cases
-    objectives = earlier + history.objectives
-    return Run(parameters, learnt, counts, objective, objectives, bool(converged), size)
+    return Run(parameters, learnt, counts, objective, history, bool(converged), size)
 
 
-def result_of(problem: Problem, run: Run) -> Fit[Any]:
+def result_of(problem: EMProblem, run: Run) -> Fit[Any]:
     model, log_likelihood = problem.model(run.parameters, run.learnt), run.counts.log_weight
     bic = log_likelihood - log(problem.cases) / 2 * run.size
     return Fit(model, run.history, log_likelihood, run.converged and run.size > 0, bic)
 
 
-def _started(problem: Problem, start: Parameters) -> Run:
+def _started(problem: EMProblem, start: Parameters) -> Run:
     counts = problem.expect(start)
     objective = counts.log_weight + problem.cpts.log_prior(start.logs)
     return Run(start, np.zeros(len(start.logs)), counts, objective, [], False, problem.size(start))
 
 
-def _without_contradicted_zeros(problem: Problem, start: Parameters) -> Parameters:
+def _without_contradicted_zeros(problem: EMProblem, start: Parameters) -> Parameters:
     """A start under which every case is possible. Only the zeros that a case needs give way.
 
     With every zero almost zero, a case is counted in just the explanations that break the fewest.

@@ -16,8 +16,8 @@ from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.factors.bayes import fits_one_table
 from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
-from jtree.learn.fitting.history import Settings
-from jtree.learn.fitting.layout import Layout
+from jtree.learn.fitting.layout import TableLayout
+from jtree.learn.fitting.settings import Settings
 from jtree.learn.fitting.symmetry import Latent
 from jtree.models import BayesNet, Factor, Gate, NoisyMax
 from jtree.models.presence import usual_present
@@ -60,7 +60,7 @@ class Families:
                 tables = [self._add(owner, family, scope, experience, free)]
             if free:
                 self._tables[name] = tables
-        self.layout = Layout(self._sizes, self._scopes)
+        self.layout = TableLayout(self._sizes, self._scopes)
         self.cpts = Cpts([Cpt.of(*part) for part in self._parts])
 
     def _stored_experience(self, name: Label) -> Any:

@@ -11,9 +11,9 @@ from jtree.floats import standard_arithmetic
 from jtree.learn.fitting.bayes import NetProblem
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.em import expectation_maximisation
-from jtree.learn.fitting.history import Fit, History, Settings
+from jtree.learn.fitting.history import Fit
+from jtree.learn.fitting.settings import Settings
 from jtree.models import BayesNet, Model
-from jtree.progress import progress_bar
 from jtree.query.cliques import factor_graph
 from jtree.runtime.options import Options
 from jtree.structure import Effort
@@ -87,10 +87,7 @@ def fit(
             return expectation_maximisation(problem, settings)
         from jtree.learn.fitting.markov import fit_factor_graph
 
-        graph: Any = model
-        with progress_bar("fitting", total=max_iter) as bar:
-            result: Fit[Any] = fit_factor_graph(graph, cases, held, settings, options, History(bar))
-        return result
+        return fit_factor_graph(model, cases, held, settings, options)
 
 
 def _check(model: Model, settings: Settings) -> None:

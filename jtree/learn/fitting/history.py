@@ -1,17 +1,13 @@
-"""What steers a fit, and what comes back."""
+"""The course of a fit, and its result."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-import numpy as np
-
-from jtree.domain.arguments import check_amount, check_count
-from jtree.errors import EvidenceError, ModelError, TooLargeError
-from jtree.limits import MAX_COUNT
-from jtree.runtime.options import seeded
+from jtree.progress import progress_bar
 
 ModelType = TypeVar("ModelType")
 
@@ -44,57 +40,14 @@ class Fit(Generic[ModelType]):
         )
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The arguments of `fit` that steer the iterations."""
+@contextmanager
+def recording(history: list[float], max_iter: int) -> Iterator[Callable[[float], None]]:
+    """A function that adds an iteration's objective to `history`, and shows it on a bar."""
 
-    prior: float = 1.0
-    l2: float = 0.0
-    max_iter: int = 100
-    tol: float = 1e-6
-    seed: Any = 0
-    random_start: bool = False
-    experience: Any = None
-    tied: Any = None
-    generator: np.random.Generator = field(init=False)
-    """Made from the seed."""
+    def record(objective: float) -> None:
+        history.append(float(objective))
+        bar.set_postfix_str(f"objective {objective:.8g}", refresh=False)
+        bar.update()
 
-    def __post_init__(self) -> None:
-        for name in ("prior", "l2", "tol"):
-            check_amount(getattr(self, name), name)
-        if max(self.prior, self.l2) > MAX_COUNT:
-            raise TooLargeError(f"prior and l2 must be at most {MAX_COUNT:g}")
-        check_count(self.max_iter, "max_iter")
-        object.__setattr__(self, "generator", seeded(self.seed))
-
-    def experience_by_table(self, find: Callable[[Any], int], count: int) -> list[Any]:
-        """The experience given for each of `count` tables, or None. `find` numbers a name."""
-        if not hasattr(self.experience, "items"):
-            if self.experience is not None:
-                check_amount(self.experience, "experience")
-            return [self.experience] * count
-        given: Mapping[int, Any] = {
-            find_table(find, name, "experience"): value for name, value in self.experience.items()
-        }
-        return [given.get(table) for table in range(count)]
-
-
-def find_table(find: Callable[[Any], int], name: object, argument: str) -> int:
-    """The number that `find` gives a name in one of the arguments of `fit`."""
-    try:
-        return find(name)
-    except EvidenceError as error:
-        raise ModelError(f"in {argument}: {error}") from None
-
-
-class History:
-    """The objectives so far, shown on a progress bar."""
-
-    def __init__(self, bar: Any) -> None:
-        self._bar = bar
-        self.objectives: list[float] = []
-
-    def add(self, objective: float) -> None:
-        self.objectives.append(float(objective))
-        self._bar.set_postfix_str(f"objective {objective:.8g}", refresh=False)
-        self._bar.update()
+    with progress_bar("fitting", total=max_iter, initial=len(history)) as bar:
+        yield record

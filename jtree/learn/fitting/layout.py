@@ -17,7 +17,7 @@ MAX_FITTED_ENTRIES = 2**26
 """Entries in all the tables of a model that is fitted, with sparse ones counted in full."""
 
 
-class Layout:
+class TableLayout:
     """Tables over numbered variables, end to end. Scopes leave out one-state variables."""
 
     def __init__(self, sizes: Sequence[int], scopes: Iterable[Sequence[int]]) -> None:
@@ -48,7 +48,7 @@ class Layout:
 class Solvers:
     """Compiles one layout for any log weights. All share a clique tree and programs."""
 
-    def __init__(self, layout: Layout, options: Options) -> None:
+    def __init__(self, layout: TableLayout, options: Options) -> None:
         self._layout, self._options = layout, options
         self._variables = FactorGraph()
         for variable, size in enumerate(layout.sizes):
@@ -62,5 +62,5 @@ class Solvers:
         self._latest = solver = GraphSolver(graph, self._options, like=self._latest)
         return solver
 
-    def __reduce__(self) -> tuple[type, tuple[Layout, Options]]:
+    def __reduce__(self) -> tuple[type, tuple[TableLayout, Options]]:
         return Solvers, (self._layout, self._options)

@@ -17,13 +17,14 @@ import numpy as np
 from jtree.errors import ModelError
 from jtree.factors.factor import LOG_RANGE, flattened
 from jtree.learn.fitting.cases import TrainingCases
-from jtree.learn.fitting.counts import Counter
-from jtree.learn.fitting.history import Fit, History, Settings
-from jtree.learn.fitting.layout import Layout, Solvers
-from jtree.learn.fitting.parameters import Barren, Parameters, owners_of
+from jtree.learn.fitting.counts import CaseCounter
+from jtree.learn.fitting.history import Fit
+from jtree.learn.fitting.layout import Solvers, TableLayout
+from jtree.learn.fitting.lbfgs import Point, minimise
+from jtree.learn.fitting.parameters import Barren, ParameterMap, owners_of
+from jtree.learn.fitting.settings import Settings
 from jtree.learn.fitting.symmetry import have_parted, latents_in_field
 from jtree.learn.fitting.ties import Ties
-from jtree.learn.lbfgs import minimise
 from jtree.models import FactorGraph
 from jtree.query.editing import FactorIndex
 from jtree.runtime.options import Options, seeded
@@ -39,8 +40,8 @@ _DEEPEST = 30.0
 class Likelihood:
     """The log likelihood of cases as a function of all the log weights."""
 
-    def __init__(self, layout: Layout, cases: TrainingCases, options: Options) -> None:
-        self.counter = Counter(layout, cases, options)
+    def __init__(self, layout: TableLayout, cases: TrainingCases, options: Options) -> None:
+        self.counter = CaseCounter(layout, cases, options)
         self._solvers = Solvers(layout, replace(options, executor=None))
         self.cases = cases.total
         # The counts leave out the variables that are in no table.
@@ -59,14 +60,12 @@ class Likelihood:
 
 
 def fit_factor_graph(
-    graph: FactorGraph,
-    cases: TrainingCases,
-    fixed: Sequence[Any],
-    settings: Settings,
-    options: Options,
-    history: History,
-) -> Fit[FactorGraph]:
-    layout, own = Layout(cases.domain.sizes, graph.scopes(cases.domain)), flattened(graph.factors)
+    graph: Any, cases: TrainingCases, fixed: Sequence[Any], settings: Settings, options: Options
+) -> Fit[Any]:
+    layout, own = (
+        TableLayout(cases.domain.sizes, graph.scopes(cases.domain)),
+        flattened(graph.factors),
+    )
     likelihood, level = Likelihood(layout, cases, options), np.where(own > -inf, 0, own)
     counts = likelihood.counter.count(level)
     if counts.log_weight == -inf:
@@ -77,7 +76,7 @@ def fit_factor_graph(
     barren = Barren(layout, cases.columns, [table for table in free if table not in ties.tables])
     informed = [table for table in free if table not in barren.tables]
     tables = sorted({*informed, *ties.keep_informed(informed)})
-    parameters = Parameters(ties.joined(owners_of(layout, informed, barren.variables, used)), own)
+    parameters = ParameterMap(ties.joined(owners_of(layout, informed, barren.variables, used)), own)
     if not settings.max_iter:
         return Fit(graph.copy(), [], likelihood(own)[0], False)
 
@@ -93,18 +92,18 @@ def fit_factor_graph(
     starts = [to_level + noise if settings.random_start else noise * is_alike]
     if likelihood.counter.is_complete:  # There is one optimum, so any start will do.
         starts.append(to_level)
-    logs, converged = _maximise(likelihood, parameters, centre, starts, settings, history)
+    logs, history, converged = _maximise(likelihood, parameters, centre, starts, settings)
     converged &= have_parted(twins, latents_in_field(layout, logs, names, acting))
     converged &= any(layout.scopes[table] for table in tables)
     fitted = _with_logs(graph, layout, logs, tables)
-    return Fit(fitted, history.objectives, likelihood(logs)[0], converged)
+    return Fit(fitted, history, likelihood(logs)[0], converged)
 
 
 def _moderated(
     logs: np.ndarray,
-    layout: Layout,
+    layout: TableLayout,
     tables: Sequence[int],
-    parameters: Parameters,
+    parameters: ParameterMap,
     used: np.ndarray,
     likelihood: Likelihood,
 ) -> np.ndarray:
@@ -130,13 +129,12 @@ def _moderated(
 
 def _maximise(
     likelihood: Likelihood,
-    parameters: Parameters,
+    parameters: ParameterMap,
     centre: np.ndarray,
     starts: Sequence[np.ndarray],
     settings: Settings,
-    history: History,
-) -> tuple[np.ndarray, bool]:
-    """The log weights reached from the best of some starts, and whether they met `tol`."""
+) -> tuple[np.ndarray, list[float], bool]:
+    """From the best of some starts: the log weights, the history, and whether they met `tol`."""
     total = likelihood.cases
     penalties = settings.l2 * parameters.sizes / total
 
@@ -148,19 +146,17 @@ def _maximise(
     start = min(starts, key=lambda values: loss(values)[0])
     # The curvature along a parameter is about its share of the cases.
     counts = likelihood.counter.count(parameters.added(centre, start)).entries
-    values, converged = minimise(
-        loss,
-        start,
-        np.maximum(parameters.sums(counts) / total, _LEAST_SHARE) + 2 * penalties,
-        settings.max_iter,
-        lambda point, _: np.abs(point.slope).max(initial=0) <= settings.tol,
-        lambda value: history.add(-value * total),
-    )
-    return parameters.added(centre, values), converged
+    curvatures = np.maximum(parameters.sums(counts) / total, _LEAST_SHARE) + 2 * penalties
+
+    def is_converged(point: Point, gain: float) -> bool:
+        return bool(np.abs(point.slope).max(initial=0) <= settings.tol)
+
+    values, losses, converged = minimise(loss, start, curvatures, settings.max_iter, is_converged)
+    return parameters.added(centre, values), [-value * total for value in losses], converged
 
 
 def _with_logs(
-    graph: FactorGraph, layout: Layout, logs: np.ndarray, tables: Sequence[int]
+    graph: FactorGraph, layout: TableLayout, logs: np.ndarray, tables: Sequence[int]
 ) -> FactorGraph:
     """A copy with new tables, each in the form of the old one if float64 can hold it so."""
     result, factors = graph.copy(), graph.factors

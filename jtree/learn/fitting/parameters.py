@@ -10,13 +10,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from jtree.learn.fitting.layout import Layout
+from jtree.learn.fitting.layout import TableLayout
 
 HELD = -1
 """The owner of an entry that stays as it is."""
 
 
-class Parameters:
+class ParameterMap:
     """Entries that have the same owner share a parameter. Zeros, and held entries, have none."""
 
     def __init__(self, owners: np.ndarray, logs: np.ndarray) -> None:
@@ -48,7 +48,9 @@ class Barren:
     itself. So nothing is lost by keeping their distribution given those.
     """
 
-    def __init__(self, layout: Layout, observed: Collection[int], free: Collection[int]) -> None:
+    def __init__(
+        self, layout: TableLayout, observed: Collection[int], free: Collection[int]
+    ) -> None:
         """Only a table in `free` can stand in for others."""
         self._observed = set(observed)
         self._neighbours: list[set[int]] = [set() for _ in layout.sizes]
@@ -93,7 +95,7 @@ class Barren:
 
 
 def owners_of(
-    layout: Layout, tables: Collection[int], barren: Collection[int], used: np.ndarray
+    layout: TableLayout, tables: Collection[int], barren: Collection[int], used: np.ndarray
 ) -> np.ndarray:
     """For each entry of some tables, the first entry that shares its parameter; otherwise HELD.
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree.learn.fitting.layout import Layout
+from jtree.learn.fitting.layout import TableLayout
 
 _DIGITS = 6
 """Starting log weights that agree to so many decimals are the same."""
@@ -43,7 +43,10 @@ class Latent(NamedTuple):
 
 
 def latents_in(
-    layout: Layout, logs: np.ndarray, names: Mapping[int, object], ignored: Collection[int] = ()
+    layout: TableLayout,
+    logs: np.ndarray,
+    names: Mapping[int, object],
+    ignored: Collection[int] = (),
 ) -> Iterator[Latent]:
     """The variables in `names` that have children, in the CPTs that are not `ignored`.
 
@@ -66,7 +69,7 @@ def latents_in(
 
 
 def latents_in_field(
-    layout: Layout, logs: np.ndarray, names: Mapping[int, object], tables: Iterable[int]
+    layout: TableLayout, logs: np.ndarray, names: Mapping[int, object], tables: Iterable[int]
 ) -> Iterator[Latent]:
     """The variables in `names` that some tables of an undirected model join to others."""
     joined: dict[int, list[int]] = {}
@@ -92,7 +95,7 @@ def have_parted(twins: Iterable[Latent], fitted: Iterable[Latent]) -> bool:
     return not idle
 
 
-def _by_state(layout: Layout, logs: np.ndarray, table: int, axis: int) -> np.ndarray:
+def _by_state(layout: TableLayout, logs: np.ndarray, table: int, axis: int) -> np.ndarray:
     """A table with a row for each state along one axis."""
     entries = np.moveaxis(layout.table(logs, table), axis, 0)
     return entries.reshape(len(entries), -1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import ModelError
-from jtree.learn.fitting.layout import Layout
+from jtree.learn.fitting.layout import TableLayout
 from jtree.models import FactorGraph
 from jtree.query.editing import FactorIndex
 
@@ -19,7 +19,12 @@ class Ties:
     """For each entry, the first entry whose weight it shares, if any. Zeros share none."""
 
     def __init__(
-        self, tied: Any, graph: FactorGraph, layout: Layout, logs: np.ndarray, held: Collection[int]
+        self,
+        tied: Any,
+        graph: FactorGraph,
+        layout: TableLayout,
+        logs: np.ndarray,
+        held: Collection[int],
     ) -> None:
         self._layout, self._firsts = layout, np.full(layout.entries, _UNTIED)
         self.tables: set[int] = set()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree.learn.structure.graph import Limits, Parents
+from jtree.learn.structure.graph import Constraints, Parents
 from jtree.learn.structure.rows import Variables
 from jtree.learn.structure.scores import Scores
 
 
-def best_forest(scores: Scores, limits: Limits) -> Parents:
+def best_forest(scores: Scores, limits: Constraints) -> Parents:
     """By BIC. No variable may have two required parents."""
     gains = np.array([scores.gains(child, ()) for child in range(len(scores.sizes))])
     if not any(limits.required) and not any(limits.forbidden):

@@ -26,7 +26,7 @@ only those are tried that add at most two edges to the moral graph, and at most 
 
 
 @dataclass(frozen=True)
-class Limits:
+class Constraints:
     required: Parents
     forbidden: Parents
     width: int | None = None
@@ -48,10 +48,10 @@ def clique_tree(sizes: Sequence[int], parents: Parents, declared: Sequence[int] 
     return build_tree(sizes, families, [declared[number] for number in order])
 
 
-class Graph:
+class Dag:
     """`seconds` is the nominal time spent on checks."""
 
-    def __init__(self, sizes: Sequence[int], parents: Parents, limits: Limits) -> None:
+    def __init__(self, sizes: Sequence[int], parents: Parents, limits: Constraints) -> None:
         self.limits, self.seconds = limits, 0.0
         self.parents: list[Variables] = [()] * len(sizes)
         self.children: list[set[int]] = [set() for _ in sizes]

@@ -15,10 +15,10 @@ from jtree.domain.arcs import parents_first
 from jtree.domain.arguments import check_count
 from jtree.errors import ModelError
 from jtree.learn.fitting.cases import TrainingCases
-from jtree.learn.fitting.layout import Layout
+from jtree.learn.fitting.layout import TableLayout
 from jtree.learn.structure.forest import spanning_forest
 from jtree.learn.structure.gaps import Filling
-from jtree.learn.structure.graph import Limits, Parents, clique_tree
+from jtree.learn.structure.graph import Constraints, Parents, clique_tree
 from jtree.learn.structure.scores import Scores, joined, without
 from jtree.learn.structure.search import Search
 from jtree.models import BayesNet
@@ -54,17 +54,19 @@ class Learner:
     def _new_scores(self) -> Scores:
         return Scores(self._codes, self._sizes, self.cases.weights)
 
-    def limits(self, max_width: int | None, required: Any = (), forbidden: Any = ()) -> Limits:
+    def limits(self, max_width: int | None, required: Any = (), forbidden: Any = ()) -> Constraints:
         """The user's constraints, checked."""
         if max_width is not None:
             check_count(max_width, "max_width")
-        limits = Limits(self._parents(required, "required"), self._parents(forbidden, "forbidden"))
+        limits = Constraints(
+            self._parents(required, "required"), self._parents(forbidden, "forbidden")
+        )
         for child, parents in enumerate(limits.required):
             for parent in set(parents).intersection(limits.forbidden[child]):
                 arc = self._names[parent], self._names[child]
                 raise ModelError(f"the arc {arc} is both required and forbidden")
         if any(limits.required):
-            Layout(self._sizes, [(*ps, child) for child, ps in enumerate(limits.required)])
+            TableLayout(self._sizes, [(*ps, child) for child, ps in enumerate(limits.required)])
             self.net(limits.required).check_arcs()
             width = clique_tree(self._sizes, limits.required).width
             if max_width is not None and width > max_width:
@@ -85,7 +87,7 @@ class Learner:
             parents[numbers[child]].append(numbers[parent])
         return [tuple(sorted(each)) for each in parents]
 
-    def improvements(self, limits: Limits, effort: Effort) -> Iterator[tuple[Parents, float]]:
+    def improvements(self, limits: Constraints, effort: Effort) -> Iterator[tuple[Parents, float]]:
         """Nets with their BIC on the filled rows. The latest is always the one to keep."""
         if limits.width == 0:
             yield limits.required, self.scores.total(limits.required)
@@ -125,7 +127,7 @@ class Learner:
         tree = spanning_forest(gains, least=-self.scores.rounding)
         return [() if v == label else joined(parents, label) for v, parents in enumerate(tree)]
 
-    def narrowed(self, parents: Parents, limits: Limits) -> Parents:
+    def narrowed(self, parents: Parents, limits: Constraints) -> Parents:
         """The net, less its weakest arcs wherever the compiler itself finds it too wide.
 
         The compiler breaks ties by the order of the variables, and some formats list parents

@@ -13,7 +13,7 @@ from jtree.learn.fitting import Fit
 from jtree.learn.fitting.bayes import NetProblem
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.em import expectation_maximisation
-from jtree.learn.fitting.history import Settings
+from jtree.learn.fitting.settings import Settings
 from jtree.learn.structure.learner import Learner
 from jtree.models import BayesNet
 from jtree.runtime.options import Options

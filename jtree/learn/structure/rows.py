@@ -42,7 +42,7 @@ class _Cells(NamedTuple):
     """The weight of each rare state in all the rows; zero for the commonest."""
 
 
-class Rows:
+class CompleteRows:
     """`codes` is (variables, rows), with no gap. `seconds` is the nominal time spent counting."""
 
     def __init__(self, codes: np.ndarray, sizes: Sequence[int], weights: np.ndarray) -> None:

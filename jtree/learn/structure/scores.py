@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.learn.structure import costs
-from jtree.learn.structure.rows import Rows, Variables
+from jtree.learn.structure.rows import CompleteRows, Variables
 
 MAX_LEARNT_ENTRIES = 2**22
 """No parent is added that would make a CPT larger than this."""
@@ -30,10 +30,10 @@ class Additions(NamedTuple):
 
 
 class Scores:
-    """The arguments are those of `Rows`."""
+    """The arguments are those of `CompleteRows`."""
 
     def __init__(self, codes: np.ndarray, sizes: Sequence[int], weights: np.ndarray) -> None:
-        self.sizes, self.rows = sizes, Rows(codes, sizes, weights)
+        self.sizes, self.rows = sizes, CompleteRows(codes, sizes, weights)
         self._sizes, cases = np.array(sizes), max(float(weights.sum()), 2)
         self._penalty = log(cases) / 2
         self.rounding = 1e-11 * cases

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from jtree.learn.structure.forest import best_forest
-from jtree.learn.structure.graph import Graph, Limits, Parents
+from jtree.learn.structure.graph import Constraints, Dag, Parents
 from jtree.learn.structure.rows import Variables
 from jtree.learn.structure.scores import Scores, joined, without
 from jtree.structure import Effort
@@ -51,14 +51,14 @@ class Search:
     """`seconds` limits the clock from now on, whatever the effort."""
 
     def __init__(
-        self, scores: Scores, limits: Limits, random: Random, seconds: float, bar: Any
+        self, scores: Scores, limits: Constraints, random: Random, seconds: float, bar: Any
     ) -> None:
         self._scores, self._limits, self._random, self._bar = scores, limits, random, bar
         is_free = not any(limits.required) and not any(limits.forbidden)
         self.start = (
             best_forest(scores, limits) if is_free or limits.width == 1 else limits.required
         )
-        self._graph = Graph(scores.sizes, self.start, limits)
+        self._graph = Dag(scores.sizes, self.start, limits)
         self._graph.is_narrow()  # The clock does not count the wait for the compiler.
         self._seconds, self._deadline = seconds, perf_counter() + seconds
 
@@ -67,7 +67,7 @@ class Search:
         yield self.start, self._scores.total(self.start)
         if self._limits.width not in (0, 1):
             try:
-                self._climb(range(len(self.start)), bias=0.0)
+                self._add_greedily(range(len(self.start)), bias=0.0)
             finally:  # Ctrl-C keeps the arcs so far, and is raised after them.
                 yield tuple(self._graph.parents), self._scores.total(self._graph.parents)
 
@@ -94,7 +94,7 @@ class Search:
                 return
             bar.update(done - bar.n)
             graph.former.clear()
-            self._climb(self._strip(next(variables)), self._random.choice(_BIASES))
+            self._add_greedily(self._strip(next(variables)), self._random.choice(_BIASES))
             gain = sum(
                 scores.family(child, graph.parents[child]) - scores.family(child, parents)
                 for child, parents in graph.former.items()
@@ -140,14 +140,14 @@ class Search:
                     graph.set_parents(child, without(graph.parents[child], stripped))
         return sorted(touched)
 
-    def _climb(self, children: Iterable[int], bias: float) -> None:
+    def _add_greedily(self, children: Iterable[int], bias: float) -> None:
         """Give these variables further parents, always the one that gains most."""
         graph, additions = self._graph, self._scores.additions
         factors = {child: self._random.lognormvariate(0, bias) for child in children}
         offers: list[tuple[float, int, int]] = []
 
         def offer(child: int, rank: int) -> None:
-            self._bar.update(0)  # On many rows, one climb is long enough to need the bar.
+            self._bar.update(0)  # On many rows, this is long enough to need the bar.
             gains = additions(child, graph.parents[child]).gains
             if rank < len(gains):
                 heappush(offers, (-gains[rank] * factors[child], child, rank))

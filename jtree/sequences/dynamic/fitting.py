@@ -12,9 +12,9 @@ from jtree.domain.arcs import ancestors
 from jtree.errors import Error
 from jtree.learn.fitting.counts import Counts
 from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
-from jtree.learn.fitting.em import Parameters, Problem
-from jtree.learn.fitting.history import Settings, find_table
-from jtree.learn.fitting.layout import Layout
+from jtree.learn.fitting.em import EMProblem, Parameters
+from jtree.learn.fitting.layout import TableLayout
+from jtree.learn.fitting.settings import Settings, find_table
 from jtree.learn.fitting.symmetry import Latent, latents_in
 from jtree.models import Factor
 from jtree.program import Kind
@@ -33,7 +33,7 @@ class Fitted(NamedTuple):
     experience: Any
 
 
-class DynamicProblem(Problem):
+class DynamicProblem(EMProblem):
     """A net with its sequences. The CPTs of variables with no observed descendant are not free."""
 
     def __init__(
@@ -70,7 +70,7 @@ class DynamicProblem(Problem):
             cpts.append(Cpt.of(owner, Factor((), table), width, experience, child in free))
         self.cpts, self.cases = Cpts(cpts), series.batch.steps
         self.start = Parameters(self.cpts.logs)
-        self._layout = Layout(domain.sizes, scopes)
+        self._layout = TableLayout(domain.sizes, scopes)
         self._latent = {variable: domain.names[variable] for variable in informed - observed}
         self._barren = {table for table, scope in enumerate(scopes) if scope[-1] not in informed}
         runs = min(settings.max_iter + 1, 4 * costs.EXPECTED_RUNS)

@@ -15,7 +15,7 @@ from jtree.floats import log_of, standard_arithmetic
 from jtree.formats import Document
 from jtree.learn.fitting import Fit
 from jtree.learn.fitting.em import expectation_maximisation
-from jtree.learn.fitting.history import Settings
+from jtree.learn.fitting.settings import Settings
 from jtree.models import FactorGraph
 from jtree.program import Kind
 from jtree.runtime.options import Options

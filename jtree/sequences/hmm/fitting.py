@@ -14,8 +14,8 @@ from jtree.errors import Error, ModelError
 from jtree.floats import log_of
 from jtree.learn.fitting.counts import Counts
 from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
-from jtree.learn.fitting.em import Parameters, Problem
-from jtree.learn.fitting.history import Settings
+from jtree.learn.fitting.em import EMProblem, Parameters
+from jtree.learn.fitting.settings import Settings
 from jtree.learn.fitting.symmetry import Latent
 from jtree.models import Factor
 from jtree.program import Kind
@@ -39,7 +39,7 @@ _DENSE_ENTRIES = 2**20
 """A sparse transition up to this size is taken in full if a sequence contradicts its zeros."""
 
 
-class BaumWelch(Problem):
+class BaumWelch(EMProblem):
     """An HMM with its sequences. The CPTs are those of the steps, then the emission table if
     symbols are observed, then (going on, ending) for each state if there is an end."""
 

@@ -18,7 +18,7 @@ from jtree.domain.sequences import is_series
 from jtree.errors import EvidenceError, ModelError
 from jtree.learn.fitting import Fit
 from jtree.learn.fitting.em import Run, continued, iterate, result_of
-from jtree.learn.fitting.history import Settings
+from jtree.learn.fitting.settings import Settings
 from jtree.runtime.options import check_fits
 from jtree.sequences.emissions.base import Emission
 from jtree.sequences.hmm.fitting import BaumWelch

@@ -13,7 +13,7 @@ from jtree.floats import standard_arithmetic
 from jtree.formats import Document
 from jtree.learn.fitting import Fit
 from jtree.learn.fitting.em import expectation_maximisation
-from jtree.learn.fitting.history import Settings
+from jtree.learn.fitting.settings import Settings
 from jtree.models import BayesNet
 from jtree.runtime.options import Options, seeded
 from jtree.sequences.common import keywords

@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from jtree.learn.fitting.history import recording
+
 _CORRECTIONS = 10
 """How many steps are remembered. Each takes two vectors of memory."""
 
@@ -45,30 +47,34 @@ def minimise(
     curvatures: np.ndarray,
     max_iter: int,
     is_converged: Callable[[Point, float], bool],
-    record: Callable[[float], None],
     l1: float = 0.0,
-) -> tuple[np.ndarray, bool]:
-    """The best weights found, and whether they met the test of convergence.
+) -> tuple[np.ndarray, list[float], bool]:
+    """The best weights found, the value after each iteration, and whether they converged.
 
     The value is that of the objective, plus `l1` times the sum of the absolute weights.
-    `curvatures` estimates the Hessian's diagonal. After each iteration, `record` gets the value,
-    and `is_converged` gets the point and how far the value fell.
+    `curvatures` estimates the Hessian's diagonal. After each iteration, `is_converged` gets the
+    point and how far the value fell.
     """
+    values: list[float] = []
     # Idle BLAS threads would spin on the cores that inference needs.
-    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+    with (
+        threadpool_limits(1, "blas"),
+        np.errstate(all="ignore"),
+        recording(values, max_iter) as add,
+    ):
         point = _evaluate(objective, start, l1)
         hessian = _InverseHessian(curvatures, point.slope)
         for _ in range(max_iter):
             earlier, point = point, _search(objective, point, -hessian.times(point.slope), l1)
-            record(point.value)
+            add(point.value)
             if is_converged(point, earlier.value - point.value):
-                return point.weights, True
+                return point.weights, values, True
             if point is earlier:
                 break
             step, change = point.weights - earlier.weights, point.gradient - earlier.gradient
             # The weights that rest at zero have no part in the curvature that matters.
             hessian.update(step, change * (step != 0) if l1 else change)
-    return point.weights, False
+    return point.weights, values, False
 
 
 class _InverseHessian:
