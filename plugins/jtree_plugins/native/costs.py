@@ -24,8 +24,19 @@ NEEDED_STEP_NS = 240.0
 JOB_NS, VECTOR_NS, OPTION_NS = 50.0, 0.7, 1.0
 BLOCKED_SPEEDUP = 2.0
 
-# The looped engine: one step of a sequence, and each entry of its tables.
+# The looped engine.
 LOOP_STEP_NS, LOOP_ENTRY_NS = 20.0, 0.2
+"""One step of a sequence, and each entry of its tables."""
+ALIGNING_PRODUCTS = 4.5
+"""Bringing an entry to a common exponent, or back, takes as long as so many wide products."""
+FEW_OPTION_PRODUCTS = 100
+"""A step with no more products is quicker to choose in for every state than for a given one."""
+LISTED_SHARE, LISTED_FROM_ENTRIES = 1 / 16, 256
+"""A dense factor is run as a list if it has so many entries, and this share weigh anything."""
+LISTED_ENTRIES_PER_STATE = 3
+"""Wide products cost more, so a list also pays if it has only so many entries for each state."""
+SPAN_ENTRIES, KEPT_ENTRIES, SPARE_ENTRIES = 2**16, 2**23, 2**21
+"""The messages that fit in a cache, that a sequence keeps, and whose memory the next run gets."""
 
 # Threads.
 TASK_NS = 4e3

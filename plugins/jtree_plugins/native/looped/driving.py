@@ -1,6 +1,6 @@
-"""The kernel that takes each sequence forward and back, calling the code of its slices.
+"""The kernel that takes each sequence forward and back, calling the code of its time slices.
 
-Only the messages between slices are kept, each with its step's feeds if those had to be converted.
+Only the messages between steps are kept, each with its step's feeds if those had to be converted.
 A long sequence is cut into spans: the way forward keeps the message at the start of each, and the
 way back computes the rest again.
 """
@@ -23,7 +23,7 @@ from jtree_plugins.native.processor import (
 )
 from jtree_plugins.native.weights import finish, narrow, rescale, to_log
 
-SLICE = np.dtype(
+TIME_SLICE = np.dtype(
     [
         ("forward", np.int64),  # The addresses of its functions; 0 if there is no way back.
         ("backward", np.int64),
@@ -40,8 +40,8 @@ _STEPS_PER_LOOK = 64
 class LoopSpace(NamedTuple):
     """One thread's memory."""
 
-    slices: np.ndarray
-    """(slices,) of SLICE"""
+    time_slices: np.ndarray
+    """(time slices,) of TIME_SLICE"""
     addresses: np.ndarray
     scratch: np.ndarray
     messages: np.ndarray
@@ -69,21 +69,18 @@ def run(
 ) -> int:
     """Answer the sequences numbered in `which`, and count those that leave the range.
 
-    Their totals are NaN. `code` holds the slices, the entries of scratch memory and of a message,
-    the algebra and its flags. `memory` has room for the scratch memory and as many messages as
-    `LoopSpace` needs, from its first cache line on.
+    Their totals are NaN. `code` holds the time slices, the entries of scratch memory and of a
+    message, the algebra and its flags. `memory` has room for the scratch memory and as many
+    messages as `LoopSpace` needs, from its first cache line on.
     """
-    slices, scratch, entries, algebra, flags = code
+    time_slices, scratch, entries, algebra, flags = code
     memory = memory[-np.int64(memory.ctypes.data) % 64 // 8 :]
     count = (len(memory) - scratch) // entries
     rows = memory[scratch : scratch + count * entries].reshape(count, entries)
-    messages, checkpoints, complements = (
-        rows[: span + 1],
-        rows[span + 3 :],
-        rows[span + 1 : span + 3],
-    )
+    messages, complements = rows[: span + 1], rows[span + 1 : span + 3]
+    checkpoints = rows[span + 3 :]
     space = LoopSpace(
-        slices, addresses, memory, messages, checkpoints, complements, stop, algebra, flags
+        time_slices, addresses, memory, messages, checkpoints, complements, stop, algebra, flags
     )
     lost = 0
     for sequence in which:
@@ -112,7 +109,7 @@ def _run_sequence(space: LoopSpace, first: int, length: int) -> float:
         total += _forward(space, first, length, index)
         if has_raised(space.flags):
             return np.nan
-    final = _slice(space, length - 1)
+    final = _time_slice(space, length - 1)
     last = space.complements[0]
     _copy(messages[length - last_span * span], last)
     weight, best = _total(last, final, space.algebra), np.int64(-1)
@@ -128,8 +125,8 @@ def _run_sequence(space: LoopSpace, first: int, length: int) -> float:
 
 
 @inlined
-def _slice(space: LoopSpace, step: int) -> Record:
-    return space.slices[np.uint64(min(step, len(space.slices) - 1))]
+def _time_slice(space: LoopSpace, step: int) -> Record:
+    return space.time_slices[np.uint64(min(step, len(space.time_slices) - 1))]
 
 
 @inlined
@@ -166,10 +163,10 @@ def _forward(space: LoopSpace, first: int, length: int, span: int) -> float:
             break
         if fetch(space.stop, 0):
             break
-        piece = _slice(space, base + row)
+        time_slice = _time_slice(space, base + row)
         tables = first + base + row, address_at(messages, row), address_at(messages, row + 1)
-        taken = call_for_float(piece.forward, given + tables) + piece.scale
-        scale += taken + _keep_in_range(messages, row + 1, piece.entries, space.algebra)
+        taken = call_for_float(time_slice.forward, given + tables) + time_slice.scale
+        scale += taken + _keep_in_range(messages, row + 1, time_slice.entries, space.algebra)
     return scale
 
 
@@ -181,7 +178,7 @@ def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -
     for step in range(min(base + len(messages) - 1, length) - 1, base - 1, -1):
         if fetch(space.stop, 0):
             break
-        function, incoming = _slice(space, step).backward, address_at(messages, step - base)
+        function, incoming = _time_slice(space, step).backward, address_at(messages, step - base)
         given = space.addresses.ctypes.data, space.scratch.ctypes.data, first + step, incoming
         outgoing, turn = address_at(messages, step - base + 1), step & 1
         if space.algebra & MAX:
@@ -190,21 +187,21 @@ def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -
         tables = outgoing, address_at(complements, 1 - turn), address_at(complements, turn)
         call_for_float(function, given + tables)
         if step:
-            _keep_in_range(complements, turn, _slice(space, step - 1).entries, space.algebra)
+            _keep_in_range(complements, turn, _time_slice(space, step - 1).entries, space.algebra)
     return best
 
 
 @inlined
-def _total(message: np.ndarray, piece: Record, algebra: int) -> float:
+def _total(message: np.ndarray, time_slice: Record, algebra: int) -> float:
     """The log weight of a message, which is overwritten."""
-    values = message[: piece.entries]
+    values = message[: time_slice.entries]
     if algebra & MAX:
         peak = -np.inf
         for value in values:
             peak = larger(value, peak)
         return peak
     if algebra & WIDE:
-        scale = narrow(values, message[piece.plane : piece.plane + piece.entries])
+        scale = narrow(values, message[time_slice.plane : time_slice.plane + time_slice.entries])
         return scale + finish(values, algebra, np.bool_(True), 0.0)
     total = 0.0
     for value in values:

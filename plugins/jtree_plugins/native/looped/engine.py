@@ -11,18 +11,13 @@ import numpy as np
 
 from jtree.plugin import Kind, Loop, LoopResult, Sequences
 from jtree_plugins.native.algebra import PLAIN
+from jtree_plugins.native.costs import KEPT_ENTRIES, SPAN_ENTRIES, SPARE_ENTRIES
 from jtree_plugins.native.llvm import MachineCode, ir
 from jtree_plugins.native.looped.assembling import compile_passes
-from jtree_plugins.native.looped.driving import SLICE, address_of, run
+from jtree_plugins.native.looped.driving import TIME_SLICE, address_of, run
 from jtree_plugins.native.looped.slots import Constant, Role, Slot
 from jtree_plugins.native.processor import range_flags
 from jtree_plugins.native.weights import widen
-
-SPAN_ENTRIES = 2**16
-"""The messages of a span fit in a processor's cache."""
-
-KEPT_ENTRIES = 2**23
-"""All the messages of a sequence are kept if they are no more than this."""
 
 _CACHE_LINE = 8
 """In entries."""
@@ -30,7 +25,6 @@ _CACHE_LINE = 8
 _SHORT_STEPS = 256
 _LINES, _FIRST = np.arange(_SHORT_STEPS), np.arange(1)
 
-_SPARE_ENTRIES = 2**21
 _spare_memory: list[np.ndarray] = []
 """Left by earlier runs of any engine. Fresh pages can take longer to map than a run does."""
 
@@ -53,7 +47,7 @@ def load_kernels() -> tuple[Callable[..., int], dict[int, Callable[..., int]]]:
     MachineCode(ir.Module())
     integers, floats = np.empty(0, np.int64), np.empty(0)
     widen(floats, floats)
-    code = np.empty(0, SLICE), 0, 0, 0, 0
+    code = np.empty(0, TIME_SLICE), 0, 0, 0, 0
     return (
         run.machine_code(code, integers, floats, 0, integers, integers, integers, floats),
         {axes: address_of.machine_code(np.empty((0,) * axes)) for axes in (1, 2)},
@@ -86,14 +80,14 @@ class LoopEngine:
         self._passes = compile_passes(loop, algebra, listed, plain, margin)
         self._loop, self._constants = loop, constants
         (self._kernel, self._address_of), self._fixed_span = load_kernels(), span
-        slices = self._passes.slices.copy()
-        slices["scale"] = [
-            sum(constants[number].scale for number, _ in piece.template.factors)
-            for piece in loop.slices
+        time_slices = self._passes.time_slices.copy()
+        time_slices["scale"] = [
+            sum(constants[number].scale for number, _ in time_slice.template.factors)
+            for time_slice in loop.slices
         ]
         self._scratch, self._entries = self._passes.scratch_entries, self._passes.kept_entries
         flags = range_flags() if algebra == PLAIN else 0
-        self._code = slices, self._scratch, self._entries, algebra, flags
+        self._code = time_slices, self._scratch, self._entries, algebra, flags
         self._arrays = {
             place: constants[slot.number].array(slot)
             for place, slot in enumerate(self._passes.slots)
@@ -120,7 +114,8 @@ class LoopEngine:
         try:
             arrays = self._spare.pop()
         except IndexError:
-            arrays = self._short_arrays()
+            memory = np.empty(self._room(self.short_steps, self.short_steps))
+            arrays = self._addresses.copy(), memory, np.zeros(2, np.int64), np.zeros(1)
         addresses, memory, starts, totals = arrays
         starts[1] = steps = len(log_weights)
         for place, _, field in self._feeds:
@@ -132,10 +127,6 @@ class LoopEngine:
         total: float = totals.item()
         self._spare.append(arrays)
         return total
-
-    def _short_arrays(self) -> tuple[np.ndarray, ...]:
-        memory = np.empty(self._room(self.short_steps, self.short_steps))
-        return self._addresses.copy(), memory, np.zeros(2, np.int64), np.zeros(1)
 
     def _room(self, length: int, span: int) -> int:
         rows = span + 3 + -(-length // span)
@@ -164,7 +155,7 @@ class LoopEngine:
             span = self._span(length)
         memory = _borrow(self._room(length, span))
         lost = self._kernel(self._code, addresses, memory, span, stop, starts, which, result.totals)
-        if len(memory) <= _SPARE_ENTRIES:
+        if len(memory) <= SPARE_ENTRIES:
             _spare_memory.append(memory)
         return self._counted(tallies) if tallies else [], lost
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from itertools import product
 from typing import NamedTuple
 
 from jtree_plugins.native.arithmetic import Arithmetic
@@ -49,14 +48,14 @@ class Piece(NamedTuple):
     width: int
 
 
-class Nests(Arithmetic):
+class NestWriter(Arithmetic):
     """A function body over tables whose variables have these `sizes`."""
 
     def __init__(self, function: ir.Function, algebra: int, sizes: Sequence[int]) -> None:
         super().__init__(function, algebra)
         self.sizes = sizes
 
-    def _axes(self, scope: Scope, views: Sequence[View]) -> list[Axis]:
+    def axes(self, scope: Scope, views: Sequence[View]) -> list[Axis]:
         """A loop for each variable; or for several, if they lie together in every table."""
         axes: list[Axis] = []
         for variable in scope:
@@ -73,22 +72,25 @@ class Nests(Arithmetic):
             for cursors, w in pieces
         ]
 
-    def _turns(self, axes: Sequence[Axis], pieces: list[Piece]) -> Iterator[list[Piece]]:
+    def turns(
+        self, axes: Sequence[Axis], pieces: list[Piece], unrolled: bool = False
+    ) -> Iterator[list[Piece]]:
+        """The pieces at each turn of some loops. Unrolled, every turn is written out."""
         if not axes:
             yield pieces
             return
-        for index in self.loop(axes[0].extent):
-            yield from self._turns(axes[1:], self._shifted(pieces, index, axes[0]))
+        for index in (range if unrolled else self.loop)(axes[0].extent):
+            yield from self.turns(axes[1:], self._shifted(pieces, index, axes[0]), unrolled)
 
     def blocks(
         self, scope: Scope, views: Sequence[View], is_dear: bool = False
     ) -> Iterator[list[Piece]]:
         """Loop over the entries of `scope`, a few vectors at a time. Wide arithmetic is dear."""
         is_dear |= self.is_wide
-        *outer, run = self._axes(scope, views) or [Axis(1, (0,) * len(views))]
+        *outer, run = self.axes(scope, views) or [Axis(1, (0,) * len(views))]
         cursors = [Cursor(v.pointer, 0, s) for v, s in zip(views, run.strides, strict=True)]
         full, rest = divmod(run.extent, _BLOCK * LANES)
-        for start in self._turns(outer, [Piece(cursors, 1)]):
+        for start in self.turns(outer, [Piece(cursors, 1)]):
             for block in self.loop(full):
                 leap = Axis(full, tuple(_BLOCK * LANES * stride for stride in run.strides))
                 yield self._cut(self._shifted(start, block, leap), run, 0, _BLOCK * LANES, is_dear)
@@ -151,7 +153,7 @@ class Nests(Arithmetic):
             for pieces in self.blocks(scope, views)
         )
         size = math.prod(self.sizes[variable] for variable in scope)
-        if size <= _BLOCK * LANES and len(self._axes(scope, views)) <= 1:
+        if size <= _BLOCK * LANES and len(self.axes(scope, views)) <= 1:
             return next(turns)  # One block, and so no loop.
         return self.accumulate(turns, [constant(start)], combine)
 
@@ -188,7 +190,7 @@ class Nests(Arithmetic):
         if not kept:
             self.store(Cursor(out.pointer), self.total(reduced, left, right))
             return
-        terms = self._axes(reduced, [out, left, right])
+        terms = self.axes(reduced, [out, left, right])
         for pieces in self.blocks(kept, [out, left, right]):
             if terms:
                 sums = self._summed(partial(self._sums, terms, pieces))
@@ -205,15 +207,12 @@ class Nests(Arithmetic):
 
         count = math.prod(axis.extent for axis in terms)
         if count * len(pieces) > (_UNROLLED // 4 if self.is_wide else _UNROLLED):
-            turns = (products(at) for at in self._turns(terms, pieces))
+            turns = map(products, self.turns(terms, pieces))
             return self.accumulate(turns, [constant(start, width) for _, width in pieces], combine)
         # Each sum is split into chains that do not wait for each other.
         chains: dict[int, list[Value]] = {}
         chain_count = max(1, min(_BLOCK // len(pieces), count // 2, 4))
-        for turn, indexes in enumerate(product(*[range(axis.extent) for axis in terms])):
-            at = pieces
-            for index, axis in zip(indexes, terms, strict=True):
-                at = self._shifted(at, index, axis)
+        for turn, at in enumerate(self.turns(terms, pieces, unrolled=True)):
             values, earlier = products(at), chains.get(turn % chain_count)
             chains[turn % chain_count] = list(map(combine, values, earlier)) if earlier else values
         return [reduce(combine, sums) for sums in zip(*chains.values(), strict=True)]

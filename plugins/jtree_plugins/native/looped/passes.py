@@ -15,22 +15,24 @@ from jtree.plugin import Output, Slice
 from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, ir
 from jtree_plugins.native.looped.nests import Piece, View
 from jtree_plugins.native.looped.slots import Role, Slot
-from jtree_plugins.native.looped.steps import Steps
+from jtree_plugins.native.looped.steps import StepWriter
 from jtree_plugins.native.looped.tables import Shared
 from jtree_plugins.native.writing import Cursor, constant, width_of
 
 _TABLE = FLOAT.as_pointer()
 
 
-class Pass(Steps):
-    def __init__(self, shared: Shared, piece: Slice, result: ir.Type, *more: ir.Type) -> None:
+class Pass(StepWriter):
+    def __init__(self, shared: Shared, time_slice: Slice, result: ir.Type, *more: ir.Type) -> None:
         arguments = [INTEGER.as_pointer(), _TABLE, INTEGER, _TABLE, *more]
         name = shared.module.get_unique_name(type(self).__name__)
         function = ir.Function(shared.module, ir.FunctionType(result, arguments), name)
         function.args[1].add_attribute("noalias")
-        super().__init__(function, shared, piece)
+        super().__init__(function, shared, time_slice)
         incoming, *self.arguments = function.args[3:]
-        self.views[piece.incoming] = self.weights(incoming, self.program.scopes[piece.incoming])
+        self.views[time_slice.incoming] = self.weights(
+            incoming, self.program.scopes[time_slice.incoming]
+        )
 
     def copy(self, output: Output, pointer: Value) -> None:
         self.compute([output.table])
@@ -49,12 +51,12 @@ class Pass(Steps):
 
 
 class Forward(Pass):
-    def __init__(self, shared: Shared, piece: Slice) -> None:
-        super().__init__(shared, piece, FLOAT, _TABLE)
+    def __init__(self, shared: Shared, time_slice: Slice) -> None:
+        super().__init__(shared, time_slice, FLOAT, _TABLE)
         (outgoing,), scale = self.arguments, constant(0.0)
         for table, weights in self.converted_feeds(outgoing).items():
             scale = self.add(scale, self._convert(table, weights))
-        self.copy(piece.outgoing, outgoing)
+        self.copy(time_slice.outgoing, outgoing)
         self.code.ret(self.scalar(scale))
 
     def _convert(self, table: int, weights: View) -> Value:
@@ -70,21 +72,25 @@ class Forward(Pass):
 class Backward(Pass):
     """The messages come rescaled, so every belief is divided by a total of its own."""
 
-    def __init__(self, shared: Shared, piece: Slice) -> None:
-        super().__init__(shared, piece, FLOAT, _TABLE, _TABLE, _TABLE)
+    def __init__(self, shared: Shared, time_slice: Slice) -> None:
+        super().__init__(shared, time_slice, FLOAT, _TABLE, _TABLE, _TABLE)
         outgoing, closing, complement = self.arguments
-        assert piece.complement is not None
+        assert time_slice.complement is not None
         self.views |= self.converted_feeds(outgoing)
-        for table, pointer in (piece.outgoing.table, outgoing), (piece.closing, closing):
-            self.views.setdefault(self.resolve(table), self.weights(pointer, piece.outgoing.scope))
-        self.copy(piece.complement, complement)
-        for (number, _), belief in zip(self.template.watches, piece.beliefs, strict=True):
+        for table, pointer in (time_slice.outgoing.table, outgoing), (time_slice.closing, closing):
+            self.views.setdefault(
+                self.resolve(table), self.weights(pointer, time_slice.outgoing.scope)
+            )
+        self.copy(time_slice.complement, complement)
+        for (number, _), belief in zip(self.template.watches, time_slice.beliefs, strict=True):
             self._report(number, belief)
-        if piece.gradients:
-            scope = piece.complement.scope
-            total = self.total(scope, self.views[piece.incoming], self.weights(complement, scope))
+        if time_slice.gradients:
+            scope = time_slice.complement.scope
+            total = self.total(
+                scope, self.views[time_slice.incoming], self.weights(complement, scope)
+            )
             share = self.inverse(total)
-            for factor, gradient in enumerate(piece.gradients):
+            for factor, gradient in enumerate(time_slice.gradients):
                 self._count(factor, self._parts(gradient), share)
         self.code.ret(FLOAT(0.0))
 
@@ -100,7 +106,7 @@ class Backward(Pass):
         self.map(belief.scope, row, view, probability)
 
     def _parts(self, gradient: Output) -> list[View]:
-        """Tables whose product is the gradient. An outer product is never stored."""
+        """TableWriter whose product is the gradient. An outer product is never stored."""
         step = self.makers.get(self.resolve(gradient.table))
         tables = (
             self.operands(step) if step and not self.program.reduced(step) else [gradient.table]

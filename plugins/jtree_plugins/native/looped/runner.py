@@ -38,11 +38,9 @@ class NativeLoopRunner:
         self._overrides, self._backoff = overrides, Backoff()
         self._loop, self._factors, self._threads = loop, factors, resources.threads
         shapes = {
-            number: piece.program.shape(scope)
-            for piece in loop.slices
-            for (number, _), scope in zip(
-                piece.template.factors, piece.program.scopes, strict=False
-            )
+            number: time_slice.program.shape(time_slice.program.scopes[table])
+            for time_slice in loop.slices
+            for table, (number, _) in enumerate(time_slice.template.factors)
         }
         self._shapes, self._margin = [shapes[n] for n in range(len(factors))], 0.0
         if semiring.reduction == "sum":
@@ -129,9 +127,8 @@ class NativeLoopRunner:
             counts, any_lost = first.run(sequences, which[~lost], result, stop)
             if any_lost:  # A tiny count underflows only in an empty tally.
                 counts, lost = [], np.ones_like(lost)
-        return (
-            counts + self._engine(WIDE_SUM, sequences).run(sequences, which[lost], result, stop)[0]
-        )
+        wide = self._engine(WIDE_SUM, sequences)
+        return counts + wide.run(sequences, which[lost], result, stop)[0]
 
     def _pool(self, counts: Counts, result: LoopResult) -> None:
         for number, listed, some in counts:

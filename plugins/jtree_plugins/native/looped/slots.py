@@ -12,16 +12,11 @@ import numpy as np
 
 from jtree import Factor
 from jtree.plugin import stored_logs
+from jtree_plugins.native import costs
 from jtree_plugins.native.algebra import LN4, LOG, WIDE
 from jtree_plugins.native.compiling import aligned
 from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.weights import widen
-
-_FEW_NON_ZEROS, _MANY_ENTRIES = 1 / 16, 256
-"""A dense factor is run as a list if it has many entries, and this share of them weigh anything."""
-
-_FEW_PER_STATE = 3
-"""Wide products cost more, so a list also pays if it has only so many entries for each state."""
 
 FAINT_EXPONENT = -250
 """A product of two weights above this power of four is far from underflow."""
@@ -69,8 +64,8 @@ def padded(entries: int) -> int:
 
 def _most_listed(shape: tuple[int, ...], algebra: int) -> float:
     """The most entries that a dense factor may have above zero, to be run as a list."""
-    entries, few = prod(shape), _FEW_PER_STATE * max(shape, default=1)
-    most = _FEW_NON_ZEROS * entries if entries >= _MANY_ENTRIES else 0
+    entries, few = prod(shape), costs.LISTED_ENTRIES_PER_STATE * max(shape, default=1)
+    most = costs.LISTED_SHARE * entries if entries >= costs.LISTED_FROM_ENTRIES else 0
     return max(most, few) if algebra & WIDE and 2 * few <= entries else most
 
 

@@ -1,4 +1,4 @@
-"""The code that computes the tables of a slice."""
+"""The code that computes the tables of a time slice."""
 
 from __future__ import annotations
 
@@ -6,20 +6,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from jtree.plugin import Step
+from jtree_plugins.native import costs
 from jtree_plugins.native.llvm import FLOAT, INTEGER, LANES, Value
 from jtree_plugins.native.looped.nests import ONE, Scope, View
 from jtree_plugins.native.looped.slots import FAINT_EXPONENT, Role, Slot
-from jtree_plugins.native.looped.tables import Tables
+from jtree_plugins.native.looped.tables import TableWriter
 from jtree_plugins.native.writing import Cursor, Wide, constant, width_of
 
 _SOUND = 4.0 ** (FAINT_EXPONENT + 50)
 """A sum of at least this is right to rounding without its faint terms, however many there are."""
 
-_ALIGNING_COST = 4.5
-"""Bringing an entry to a common exponent, or back, takes as long as so many wide products."""
 
-
-class Steps(Tables):
+class StepWriter(TableWriter):
     """A function that computes each table at most once, and only if it is needed."""
 
     def compute(self, tables: Iterable[int]) -> None:
@@ -83,7 +81,7 @@ class Steps(Tables):
             return False
         moved = [table for table in (*self.operands(step), step.out) if table >= factors]
         entries = sum(program.size(program.scopes[table]) for table in moved)
-        return program.size(self.order(step)) >= _ALIGNING_COST * entries
+        return program.size(self.order(step)) >= costs.ALIGNING_PRODUCTS * entries
 
     def _contract_aligned(self, step: Step, out: View) -> None:
         """Give each operand one exponent, and multiply plain weights, leaving out faint ones.

@@ -1,4 +1,4 @@
-"""The tables of a slice within one function, and where each lies."""
+"""The tables of a time slice within one function, and where each lies."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jtree.plugin import Slice, Step, strides
 from jtree_plugins.native.llvm import FLOAT, INTEGER, LANES, Value, ir
-from jtree_plugins.native.looped.nests import ONE, Nests, Scope, View
+from jtree_plugins.native.looped.nests import ONE, NestWriter, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot, padded
 from jtree_plugins.native.writing import Cursor, Wide
 
@@ -26,28 +26,24 @@ class Shared(NamedTuple):
     slots: dict[Slot, int]
 
 
-class Tables(Nests):
+class TableWriter(NestWriter):
     """A function whose arguments start with the addresses, the scratch memory and the step."""
 
-    def __init__(self, function: ir.Function, shared: Shared, piece: Slice) -> None:
-        super().__init__(function, shared.algebra, piece.program.sizes)
-        self.shared, self.program, self.template = shared, piece.program, piece.template
+    def __init__(self, function: ir.Function, shared: Shared, time_slice: Slice) -> None:
+        super().__init__(function, shared.algebra, time_slice.program.sizes)
+        self.shared, self.program, self.template = shared, time_slice.program, time_slice.template
         self._addresses, self._scratch, self.step = function.args[:3]
         self.scratch_entries = 0
         self.views = {self.program.one: ONE}
         self._same = dict.fromkeys(self.program.likelihoods, self.program.one)
         self.makers: dict[int, Step] = {}
         """The steps that do any work, given that a loop has no likelihoods."""
-        for step in self.program.steps:
-            if not step.is_choice:
-                self._simplify(step)
-
-    def _simplify(self, step: Step) -> None:
-        left, right = self.resolve(step.left), self.resolve(step.right)
-        if self.program.one in (left, right) and not self.program.reduced(step):
-            self._same[step.out] = left if right == self.program.one else right
-        else:
-            self.makers[step.out] = step
+        for step in (step for step in self.program.steps if not step.is_choice):
+            left, right = self.operands(step)
+            if self.program.one in (left, right) and not self.program.reduced(step):
+                self._same[step.out] = left if right == self.program.one else right
+            else:
+                self.makers[step.out] = step
 
     def resolve(self, table: int) -> int:
         """The first table that has the same values."""
@@ -69,9 +65,8 @@ class Tables(Nests):
     def array(self, slot: Slot, kind: ir.Type = FLOAT) -> Value:
         number = self.shared.slots.setdefault(slot, len(self.shared.slots))
         with self.code.goto_entry_block():
-            return self.code.inttoptr(
-                self.item(self._addresses, INTEGER(number)), kind.as_pointer()
-            )
+            address = self.item(self._addresses, INTEGER(number))
+            return self.code.inttoptr(address, kind.as_pointer())
 
     def factor_array(self, slot: Slot) -> Value:
         """The pointer to an array that is made from a factor. Counts are never wide."""
@@ -143,9 +138,8 @@ class Tables(Nests):
     def position(
         self, factor: int, groups: Mapping[int, int], entry: Value, layout: Mapping[int, int]
     ) -> Value:
-        return self.item(
-            self.array(self.slot(Role.POSITIONS, factor, layout, groups), INTEGER), entry
-        )
+        positions = self.array(self.slot(Role.POSITIONS, factor, layout, groups), INTEGER)
+        return self.item(positions, entry)
 
     def listed_cursors(
         self, factor: int, groups: Mapping[int, int], entry: Value, others: Iterable[View]

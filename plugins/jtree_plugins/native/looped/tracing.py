@@ -1,30 +1,27 @@
-"""The way back of a maximum: the choices that undo the steps of a slice."""
+"""The way back of a maximum: the choices that undo the steps of a time slice."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
-from itertools import product
 from math import inf
 
 from jtree.floats import TIE_SHARE
 from jtree.plugin import Slice, Step, strides
+from jtree_plugins.native import costs
 from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, call, ir
-from jtree_plugins.native.looped.nests import Scope, View
+from jtree_plugins.native.looped.nests import Piece, Scope, View
 from jtree_plugins.native.looped.passes import Pass
 from jtree_plugins.native.looped.slots import Role, Slot
 from jtree_plugins.native.looped.tables import Shared
 from jtree_plugins.native.writing import Variable, constant, width_of
 
-_FEW_OPTIONS = 100
-"""A step with no more products is quicker to choose in for every state than for a given one."""
-
 
 class Trace(Pass):
-    def __init__(self, shared: Shared, piece: Slice) -> None:
-        super().__init__(shared, piece, INTEGER, FLOAT.as_pointer(), INTEGER)
+    def __init__(self, shared: Shared, time_slice: Slice) -> None:
+        super().__init__(shared, time_slice, INTEGER, FLOAT.as_pointer(), INTEGER)
         self._states: dict[int, Value] = {}
-        self._unravel(piece.outgoing.scope, self._best_outgoing(piece.outgoing.scope))
+        self._unravel(time_slice.outgoing.scope, self._best_outgoing(time_slice.outgoing.scope))
         program = self.program
         choices = [step for step in program.steps if step.is_choice and step.out != program.total]
         self.compute(table for step in choices for table in (step.left, step.right))
@@ -34,7 +31,7 @@ class Trace(Pass):
             states = self.array(Slot(Role.WATCH, number), INTEGER)
             entry = self._ravel(strides(scope, self.sizes))
             self.code.store(entry, self.code.gep(states, [self.step]))
-        self.code.ret(self._ravel(self.views[piece.incoming].strides))
+        self.code.ret(self._ravel(self.views[time_slice.incoming].strides))
 
     def _best_outgoing(self, scope: Scope) -> Value:
         """The entry that the later step chose. The last step is given none, and chooses."""
@@ -73,7 +70,7 @@ class Trace(Pass):
                 lambda: ((e, [weight(e)]) for e in self.entries(factor, groups, group))
             )
             return self.position(factor, groups, entry, numbering)
-        if given and self.program.size(given + reduced) <= _FEW_OPTIONS:
+        if given and self.program.size(given + reduced) <= costs.FEW_OPTION_PRODUCTS:
             choices = self._choose_for_all(step)
             return self.item(choices, self._ravel(strides(given, self.sizes)))
         left, right = (
@@ -95,15 +92,11 @@ class Trace(Pass):
         """
         given, reduced = self.program.scopes[step.out], self.program.reduced(step)
         out = self.allocate(given)
-        views = [self.view(table, self.order(step)) for table in self.operands(step)]
-        for pieces in self.blocks(given, [out, *views]):
+        views = [out, *(self.view(table, self.order(step)) for table in self.operands(step))]
+        for pieces in self.blocks(given, views):
             for (target, *cursors), width in pieces:
-                weights = [
-                    self.product(
-                        [self.moved(c, at) for c, at in zip(cursors, offsets, strict=True)], width
-                    )
-                    for offsets in self._offsets(reduced, views)
-                ]
+                options = self.turns(self.axes(reduced, views[1:]), [Piece(cursors, width)], True)
+                weights = [self.product(*piece) for (piece,) in options]
                 tied = self._least_tied(reduce(self.larger, weights))
                 taken = constant(len(weights) - 1, width, INTEGER)
                 for number in reversed(range(len(weights) - 1)):
@@ -111,12 +104,6 @@ class Trace(Pass):
                     taken = self.code.select(is_tied, constant(number, width, INTEGER), taken)
                 self.store(target, self.code.bitcast(taken, tied.type))
         return self.code.bitcast(out.pointer, INTEGER.as_pointer())
-
-    def _offsets(self, scope: Scope, views: list[View]) -> Iterator[list[int]]:
-        """For each entry of `scope` in turn, how far on it lies in each table."""
-        for states in product(*[range(self.sizes[variable]) for variable in scope]):
-            pairs = list(zip(scope, states, strict=True))
-            yield [sum(view.strides.get(v, 0) * state for v, state in pairs) for view in views]
 
     def _options(self, scope: Scope, *views: View) -> Iterator[tuple[Value, list[Value]]]:
         count = Variable(self.code, INTEGER(0))
