@@ -71,7 +71,7 @@ class SlicedRunner:
         self._job = _Job(program, plan.semiring, plan.backend, factors, resources)
         self._runner = self._job.prepare() if executor is None else None
         self._choice = next((step.op for step in program.steps if step.is_choice), None)
-        self._last_totals: tuple[bytes, np.ndarray] | None = None
+        self._last_totals = b"", np.empty(0)
 
     def run(self, cases: Cases) -> Result:
         answer = self._sum if self._choice is None else self._choose
@@ -111,15 +111,13 @@ class SlicedRunner:
 
     def _totals(self, slices: _Slices) -> np.ndarray:
         """Each slice's log weight. Sampling and top-k ask again and again for the same case."""
-        key, last = fingerprint(slices.case), self._last_totals
-        if last is None or last[0] != key:
+        key, (known, totals) = fingerprint(slices.case), self._last_totals
+        if key != known:
             count = prod(slices.shape)
             no_draws = [np.empty((0, self._program.choices))] * count
-            last = self._last_totals = (
-                key,
-                self._visit(slices, range(count), no_draws, _listed).totals,
-            )
-        return last[1]
+            totals = self._visit(slices, range(count), no_draws, _listed).totals
+            self._last_totals = key, totals
+        return totals
 
     def _visit(
         self,

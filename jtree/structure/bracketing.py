@@ -16,13 +16,12 @@ import numpy as np
 
 from jtree.structure.budget import Effort
 from jtree.structure.order import find_order
-from jtree.structure.tree import Tree, bucket_tree
+from jtree.structure.tree import Tree, bucket_tree, depth_first, positions
 
 Scope = tuple[int, ...]
 
 _SMALL_PRODUCT = 256
 """A variable whose factors multiply to so few entries is summed out of them at once."""
-
 
 _WORTH_MOVING = 10**5
 """The entries of a tree whose walk is worth improving."""
@@ -99,25 +98,18 @@ def _walk(tree: Tree) -> list[int]:
     A branch that hangs by one variable goes before all that is above it, while tables are small.
     Of the others, the largest goes first, and the rest so that new variables come in slowly.
     """
-    cliques, roots = tree.cliques, []
-    branches: list[list[int]] = [[] for _ in cliques]
-    counts = [1] * len(cliques)
-    for step, parent in enumerate(tree.parents):
-        if len(below := branches[step]) > 1:
-            largest = max(below, key=counts.__getitem__)
-            held = set(cliques[largest])
-            new = {b: sorted(set(cliques[b][1:]) - held, reverse=True) for b in below}
-            below.sort(key=lambda branch: (branch != largest, new[branch]))
-        if len(cliques[step]) > 2:
-            branches[parent].append(step)
-            counts[parent] += counts[step]
-        else:
-            roots.append(step)
-    backwards = []
-    while roots:
-        backwards.append(roots.pop())
-        roots += branches[backwards[-1]]
-    return backwards[::-1]
+    cliques = tree.cliques
+    parents = [up if len(cliques[step]) > 2 else -1 for step, up in enumerate(tree.parents)]
+    counts, largest = [1] * (len(cliques) + 1), dict[int, int]()
+    for step, parent in enumerate(parents):
+        counts[parent] += counts[step]
+        largest[parent] = max(largest.get(parent, step), step, key=counts.__getitem__)
+
+    def turn(step: int) -> tuple[bool, list[int]]:
+        first = step if parents[step] < 0 else largest[parents[step]]
+        return step != first, sorted({*cliques[step][1:]} - {*cliques[first]}, reverse=True)
+
+    return depth_first(parents, positions(sorted(range(len(cliques)), key=turn)[::-1]))[::-1]
 
 
 def _rescheduled(tree: Tree, walk: list[int]) -> list[int]:
@@ -139,10 +131,7 @@ def _rescheduled(tree: Tree, walk: list[int]) -> list[int]:
     widths, turns = changes.cumsum(), {step: (place, 0) for place, step in enumerate(walk)}
     for step in set(walk).difference(tree.parents):
         if len(separator := [tree.home[v] for v in tree.cliques[step][1:]]) > 1:
-            start, stop = (
-                max(map(first.__getitem__, separator)),
-                min(map(last.__getitem__, separator)),
-            )
+            start, stop = max(first[s] for s in separator), min(last[s] for s in separator)
             best = start + int(widths[start:stop].argmin())
             turns[step] = (best, 1) if widths[best] < widths[last[step]] else turns[step]
     return sorted(walk, key=turns.__getitem__)
