@@ -23,13 +23,9 @@ from jtree.plugin import (
     TableRunner,
     hookimpl,
 )
+from jtree_plugins.costs import DENSE_BLOCK_BYTES, DENSE_SECONDS_PER_PRODUCT, DENSE_SECONDS_PER_STEP
 
 jtree_contract = 1
-
-_SECONDS_PER_STEP, _SECONDS_PER_PRODUCT = 3e-5, 1e-8
-
-_BATCH_BYTES = 2**25
-"""Rows are run together in blocks of this size, or of what the budget leaves."""
 
 
 class NumpyBackend(TableBackend[np.ndarray]):
@@ -59,7 +55,7 @@ class NumpyBackend(TableBackend[np.ndarray]):
         # A maximum is as quick in logarithms, where it also keeps the smallest differences.
         is_plain = self.tries_plain and semiring.log_form and semiring.reduction == "sum"
         forms = [semiring, log_form] if is_plain else [log_form]
-        room = min(_BATCH_BYTES, self.peak_bytes(program, factors) + resources.spare_bytes)
+        room = min(DENSE_BLOCK_BYTES, self.peak_bytes(program, factors) + resources.spare_bytes)
         return _NumpyRunner(lambda form: TableRunner(self, program, form, factors, room), forms)
 
 
@@ -70,7 +66,8 @@ class DenseBackend(NumpyBackend):
     tries_plain = True
 
     def seconds(self, program: Program) -> float:
-        return _SECONDS_PER_STEP * len(program.steps) + _SECONDS_PER_PRODUCT * program.operations
+        steps = DENSE_SECONDS_PER_STEP * len(program.steps)
+        return steps + DENSE_SECONDS_PER_PRODUCT * program.operations
 
 
 class _NumpyRunner:

@@ -13,6 +13,7 @@ import numba
 import numpy as np
 
 from jtree.jit import kernel
+from jtree_plugins.native.llvm import routines
 
 Record: TypeAlias = Any
 """An element of a structured array. In a kernel, its fields are attributes."""
@@ -42,10 +43,10 @@ def _sources(module: str) -> frozenset[str]:
     return frozenset([source]).union(*map(_sources, _IMPORT.findall(source)))
 
 
-routine: Callable[..., Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+routine = routines(**_OPTIONS)
 """A function that only kernels call."""
 
-inlined: Callable[..., Any] = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+inlined = routines(forceinline=True, **_OPTIONS)
 """A routine that is too small, or has too many arguments, to be worth a call."""
 
 viewing: Callable[..., Any] = numba.njit(inline="always", **_OPTIONS)

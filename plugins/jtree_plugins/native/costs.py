@@ -23,6 +23,10 @@ NEEDED_STEP_NS = 240.0
 """The least that a step takes, with its planning, if the case needs it."""
 JOB_NS, VECTOR_NS, OPTION_NS = 50.0, 0.7, 1.0
 BLOCKED_SPEEDUP = 2.0
+VECTORS_PER_STORE, VECTORS_PER_LANE_SUM = 1.5, 3.0
+"""Writing a vector of results, or one result from all lanes, in multiplications of vectors."""
+RANKED_PRODUCTS, RANKED_STEPS, PRODUCTS_PER_TRIAL, MAX_TRIALS = 4000, 2000, 1000, 10**6
+"""The search for an order of axes weighs the heaviest steps, for about the time of one query."""
 
 # The looped engine.
 LOOP_STEP_NS, LOOP_ENTRY_NS = 20.0, 0.2
@@ -41,6 +45,12 @@ SPAN_ENTRIES, KEPT_ENTRIES, SPARE_ENTRIES = 2**16, 2**23, 2**21
 # Threads.
 TASK_NS = 4e3
 """The least work that a thread takes at a time within one case."""
+FEW_TASKS, MAX_TASKS = 8, 32
+"""A job is worth sharing from the first number of tasks, and is cut into at most the second."""
+LEAST_SHAREABLE = 0.25
+"""With less of its time in such jobs, a plan loses more by moving tables between cores."""
+SPINS = 20_000
+"""How often a waiting thread looks before it gives up its core."""
 WORTH_THREADS_NS = 2.5e5
 """The least work that repays waking another thread."""
 ROW_BLOCK_NS, SEQUENCE_BLOCK_NS = 5e6, 1e6

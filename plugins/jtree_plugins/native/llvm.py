@@ -12,7 +12,7 @@ from functools import wraps
 from typing import Any, TypeAlias
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, njit, types
 from numba.core import cgutils, codegen, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
@@ -47,6 +47,21 @@ class Array:
         if self._context.enable_boundscheck:
             cgutils.do_boundscheck(self._context, self._builder, index, self._array.nitems)
         return self._builder.gep(self._array.data, [index])
+
+
+def routines(**options: Any) -> Callable[..., Any]:
+    """A decorator for functions that only kernels call.
+
+    numba would compile such a function again for each constant that it is given.
+    """
+
+    def define(function: Callable[..., Any]) -> Any:
+        routine: Any = njit(function, no_cpython_wrapper=True, **options)
+        typed = routine.get_call_template
+        routine.get_call_template = lambda args, kws: typed([*map(types.unliteral, args)], kws)
+        return routine
+
+    return define
 
 
 def instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Value]], Any]:

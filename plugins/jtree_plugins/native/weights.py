@@ -11,7 +11,7 @@ import numpy as np
 
 from jtree.floats import TIE_SHARE
 from jtree.plugin import Op
-from jtree_plugins.native.algebra import LN4, LOG, larger, log, one, zero
+from jtree_plugins.native.algebra import LN4, LOG, PLAIN, larger, log, one, zero
 from jtree_plugins.native.compiling import entry, inlined, routine
 
 DRAW, BEST = int(Op.DRAW), int(Op.BEST)
@@ -46,7 +46,7 @@ def rescale(table: np.ndarray, algebra: int) -> float:
     peak = _peak(table, algebra, len(table) // _PROBES | 1)
     if _is_moderate(peak, algebra):
         return 0.0
-    peak = _peak(table, algebra, np.int64(1))
+    peak = _peak(table, algebra, 1)
     if peak == zero(algebra) or _is_moderate(peak, algebra):
         return 0.0
     if algebra & LOG:
@@ -62,7 +62,7 @@ def rescale(table: np.ndarray, algebra: int) -> float:
 @routine
 def from_logs(table: np.ndarray, algebra: int) -> float:
     """Turn log weights into the algebra's values, in place, and return their scale."""
-    peak = _peak(table, np.int64(LOG), np.int64(1))
+    peak = _peak(table, LOG, 1)
     scale = peak if peak > -np.inf else 0.0
     for index in range(len(table)):
         shifted = table[index] - scale
@@ -97,7 +97,7 @@ def _log_of_power(exponent: float) -> float:
 @routine
 def narrow(mantissas: np.ndarray, exponents: np.ndarray) -> float:
     """Turn wide weights into logarithms, in `mantissas`, and return the scale taken out."""
-    peak = _peak(exponents, np.int64(LOG), np.int64(1))
+    peak = _peak(exponents, LOG, 1)
     top = peak if peak > -np.inf else 0.0
     for index in range(len(mantissas)):
         mantissas[index] = log(mantissas[index]) + _log_of_power(exponents[index] - top)
@@ -129,7 +129,7 @@ def finish(table: np.ndarray, algebra: int, normalise: bool, scale: float) -> fl
         for index in range(len(table)):
             table[index] += scale
         return one(algebra)
-    shift, total = from_logs(table, np.int64(0)) if algebra & LOG else 0.0, 0.0
+    shift, total = from_logs(table, PLAIN) if algebra & LOG else 0.0, 0.0
     for index in range(len(table)):
         total += table[index]
     for index in range(len(table)):
@@ -149,7 +149,7 @@ def pick(
     if op == BEST:
         return _ranked(options, algebra, int(number), margin)
     if algebra & LOG:
-        from_logs(options, np.int64(0))
+        from_logs(options, PLAIN)
     total = 0.0
     for index in range(len(options)):
         total += options[index]

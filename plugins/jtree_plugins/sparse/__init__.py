@@ -11,12 +11,9 @@ from collections.abc import Sequence
 
 from jtree import Factor
 from jtree.plugin import Backend, Program, Resources, Runner, Semiring, hookimpl
-from jtree_plugins.sparse.sizes import JoinSizes
+from jtree_plugins.costs import SPARSE_SECONDS_PER_PRODUCT, SPARSE_SECONDS_PER_STEP, JoinSizes
 
 jtree_contract = 1
-
-_SECONDS_PER_STEP = 1e-4
-_SECONDS_PER_PRODUCT = 1e-7
 
 
 class SparseBackend(Backend):
@@ -35,7 +32,7 @@ class SparseBackend(Backend):
     def seconds(self, program: Program) -> float:
         """Sparse factors make the dense count of products meaningless."""
         products = 0 if program.sparse else min(program.operations, 2**200)
-        return _SECONDS_PER_STEP * len(program.steps) + _SECONDS_PER_PRODUCT * products
+        return SPARSE_SECONDS_PER_STEP * len(program.steps) + SPARSE_SECONDS_PER_PRODUCT * products
 
     def peak_bytes(self, program: Program, factors: Sequence[Factor]) -> int:
         """The factors and one case. The joins come out of the spare memory."""
@@ -63,7 +60,7 @@ class CountingBackend(SparseBackend):
         return None if semiring.name == "count" else "it only counts"
 
     def seconds(self, program: Program) -> float:
-        return _SECONDS_PER_STEP * len(program.steps)
+        return SPARSE_SECONDS_PER_STEP * len(program.steps)
 
 
 @hookimpl

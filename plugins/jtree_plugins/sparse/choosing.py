@@ -15,7 +15,7 @@ _CONTEXT = -1
 """A column that is no variable: it numbers the distinct states given."""
 
 
-class Options:
+class Alternatives:
     """The ways to set the `chosen` variables, for each line of `states` (draws, variables).
 
     Lines that give the same states to the `given` variables share a context, and its options.

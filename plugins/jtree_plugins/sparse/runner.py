@@ -12,13 +12,13 @@ import numpy as np
 from jtree import Factor
 from jtree.floats import standard_arithmetic, tie_margin
 from jtree.plugin import Cases, Op, Output, Program, Result, Semiring, Step, stored_logs
+from jtree_plugins.costs import JoinSizes
 from jtree_plugins.sparse.algebra import Algebra, LogAlgebra
-from jtree_plugins.sparse.choosing import Options
+from jtree_plugins.sparse.choosing import Alternatives
 from jtree_plugins.sparse.joining import Joiner
 from jtree_plugins.sparse.masks import answers_are_beliefs, find_masks
 from jtree_plugins.sparse.products import Product, Products
 from jtree_plugins.sparse.relation import Relation, narrow
-from jtree_plugins.sparse.sizes import JoinSizes
 
 DENSE_ANSWER_ENTRIES = 2**20
 """With sparse factors, a larger answer is sparse too, unless it is one table a variable."""
@@ -44,12 +44,7 @@ class SparseRunner:
         for index, step in enumerate(program.steps):
             if not step.is_choice and (mask := self.masks.get(step.out)) is not None:
                 self.last_use[mask] = max(self.last_use[mask], index)
-        self.constants = [
-            self._listed(factor, scope)
-            if factor.is_sparse
-            else self.load(factor.log_values(), scope)
-            for factor, scope in zip(factors, program.scopes, strict=False)
-        ]
+        self.constants = list(map(self._constant, factors, program.scopes))
 
     def load(self, log_weights: np.ndarray, scope: tuple[int, ...]) -> Product:
         """The entries of a dense table that have any weight."""
@@ -57,7 +52,9 @@ class SparseRunner:
         possible = log_weights > -np.inf
         return self._product(scope, np.argwhere(possible).T, log_weights[possible])
 
-    def _listed(self, factor: Factor, scope: tuple[int, ...]) -> Product:
+    def _constant(self, factor: Factor, scope: tuple[int, ...]) -> Product:
+        if not factor.is_sparse:
+            return self.load(factor.log_values(), scope)
         table = factor.values
         log_weights = factor._replace(values=table.data).log_values()
         possible = log_weights > -np.inf
@@ -79,7 +76,8 @@ class SparseRunner:
         program, rows = self.program, len(cases.states)
         wanted = range(len(program.outputs)) if cases.wanted is None else cases.wanted
         answers = _Answers(program, [program.outputs[index] for index in wanted], rows)
-        states = gaps = None
+        states: Any = None
+        gaps: Any = None
         if cases.draws is not None:
             states = np.repeat(cases.states.clip(0)[:, None], len(cases.draws), axis=1)
             gaps = np.full((rows, *cases.draws.shape), np.inf)
@@ -92,9 +90,7 @@ class SparseRunner:
             if len(total) or not program.normalise:
                 for index, output in enumerate(answers.outputs):
                     answers.write(row, index, *case.entries(output))
-            if not len(total):
-                continue
-            if cases.draws is not None and states is not None and gaps is not None:
+            if len(total) and cases.draws is not None:
                 for index, step in enumerate(step for step in program.steps if step.is_choice):
                     gaps[row, :, index] = case.choose(step, cases.draws[:, index], states[row])
         return Result(np.concatenate(totals), answers.values(), states, gaps)
@@ -162,7 +158,7 @@ class _Case:
             return np.inf
         product = self.tables[step.left] + self.tables[step.right]
         given = self._free(self.program.scopes[step.out])
-        options = Options(self.products, product, given, chosen, states)
+        options = Alternatives(self.products, product, given, chosen, states)
         entries, gaps = (
             (options.draw(numbers), np.inf)
             if step.op is Op.DRAW

@@ -12,9 +12,7 @@ import torch
 from torch import Tensor
 
 from jtree.plugin import Axes
-
-FEW_TERMS = 4
-"""So short a sum costs less term by term than the copies that a matrix product needs."""
+from jtree_torch.costs import FEW_TERMS
 
 
 class Limits(NamedTuple):

@@ -58,7 +58,7 @@ class Solution(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-class Inference:
+class Structure:
     """The programs of one structure. Layers share them, and so can be copied and pickled."""
 
     def __init__(
@@ -100,8 +100,8 @@ class Inference:
                 break
             if self._shared:  # Each row drops entries of its own.
                 whole = torch.hstack([log_weights.shared.expand(len(own), -1), log_weights.own])
-                inference = Inference(self._sizes, self._scopes, 0)
-                return inference.solve(kind, LogWeights(shared[:, :0], whole), huge)
+                structure = Structure(self._sizes, self._scopes, 0)
+                return structure.solve(kind, LogWeights(shared[:, :0], whole), huge)
             totals, beliefs = self._run(Kind.FACTOR_BELIEFS, shared, own, normalise=False)
             floor = (totals * (1 + _ROUNDING) - _NEGLIGIBLE).where(is_swamped, -inf)
             dropped = (beliefs < floor[:, None]) & (allowed > -inf)

@@ -12,10 +12,8 @@ from torch import Tensor
 
 from jtree import EvidenceError, ImpossibleEvidenceError, ModelError
 from jtree.plugin import Kind
-from jtree_torch.inference import Inference, LogWeights, Solution, huge_for
-
-MOST_COPIED = 2**19
-"""A CPU copies shared factors into each row up to so many entries, which spares preparing them."""
+from jtree_torch.costs import COPIED_ENTRIES
+from jtree_torch.inference import LogWeights, Solution, Structure, huge_for
 
 
 def answer_type(tensors: Iterable[Tensor]) -> torch.dtype:
@@ -24,7 +22,7 @@ def answer_type(tensors: Iterable[Tensor]) -> torch.dtype:
 
 
 class _Potentials(NamedTuple):
-    inference: Inference
+    structure: Structure
     log_weights: LogWeights
     """On CUDA, or on the CPU."""
     order: list[int]
@@ -35,7 +33,7 @@ class _Potentials(NamedTuple):
 
     def solve(self, kind: Kind) -> Solution:
         detached = LogWeights(*(part.detach() for part in self.log_weights))
-        return self.inference.solve(kind, detached, huge_for(self.dtype))
+        return self.structure.solve(kind, detached, huge_for(self.dtype))
 
     def log_partition(self) -> tuple[Tensor, Tensor]:
         """log Z in two parts: the peaks of the factors, and the rest, which has the gradient."""
@@ -69,7 +67,7 @@ class CRF(torch.nn.Module):
         self.sizes, self.scopes = tuple(sizes), tuple(map(tuple, scopes))
         if not self.scopes:
             raise ModelError("a CRF needs at least one factor")
-        Inference(self.sizes, self.scopes, 0)  # A bad structure is refused at once.
+        Structure(self.sizes, self.scopes, 0)  # A bad structure is refused at once.
         self._shapes = [tuple(self.sizes[variable] for variable in scope) for scope in self.scopes]
 
     @torch.compiler.disable
@@ -91,7 +89,7 @@ class CRF(torch.nn.Module):
         is_outside = (numbers < 0) | (numbers >= numbers.new_tensor(self.sizes))
         if states.is_floating_point() or is_outside.any():
             raise EvidenceError(f"states must be integers from 0 to below the sizes {self.sizes}")
-        picked = given.inference.pick(given.log_weights, numbers)
+        picked = given.structure.pick(given.log_weights, numbers)
         peaks, totals = given.log_partition()
         scores = (picked.masked_fill(picked == -inf, -inf) - peaks).sum(1)
         return given.answer(scores - totals.masked_fill(totals == -inf, 0))
@@ -136,16 +134,16 @@ class CRF(torch.nn.Module):
         batch, shared = max(rows, default=1), [n for n, t in enumerate(tables) if len(t) == 1]
         if (
             device.type == "cuda"
-            or (batch - 1) * sum(tables[n].numel() for n in shared) <= MOST_COPIED
+            or (batch - 1) * sum(tables[n].numel() for n in shared) <= COPIED_ENTRIES
         ):
             shared = []
         own = sorted(set(range(len(tables))).difference(shared))
-        inference = Inference(self.sizes, tuple(self.scopes[n] for n in shared + own), len(shared))
+        structure = Structure(self.sizes, tuple(self.scopes[n] for n in shared + own), len(shared))
         log_weights = LogWeights(
             _end_to_end([tables[n] for n in shared], 1, device),
             _end_to_end([tables[n] for n in own], batch, device),
         )
-        return _Potentials(inference, log_weights, shared + own, device, answer_type(tables))
+        return _Potentials(structure, log_weights, shared + own, device, answer_type(tables))
 
 
 def _end_to_end(tables: list[Tensor], rows: int, device: torch.device) -> Tensor:

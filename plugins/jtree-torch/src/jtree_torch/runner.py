@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from math import prod
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,24 +18,18 @@ from jtree import Factor, TooLargeError
 from jtree.plugin import Cases, Op, Program, Resources, Result, Semiring
 from jtree_torch import working_bytes
 from jtree_torch.contraction import Limits
+from jtree_torch.costs import CPU_BLOCK_BYTES, CUDA_BLOCK_BYTES
 from jtree_torch.segments import on_device
 from jtree_torch.stepwise import StepwiseEngine
 
-CPU_BLOCK_BYTES, CUDA_BLOCK_BYTES = 2**26, 2**34
-"""Larger blocks of rows fall out of a processor's cache, and gain nothing on a GPU."""
+if TYPE_CHECKING:
+    from jtree_torch.fused.engine import FusedEngine
 
 MOST_ROWS = 2**16 - 1
 """The height of a CUDA grid."""
 
 MOST_FUSED_ENTRIES = 2**30
 """The kernels number the entries of a table with 32 bits."""
-
-
-class Evaluator(Protocol):
-    row_bytes: int
-
-    def run(self, cases: Cases, logs: bool) -> Result:
-        """A result of tensors. A row that plain weights cannot hold gets a total of NaN."""
 
 
 class TorchRunner:
@@ -55,7 +49,7 @@ class TorchRunner:
         self._logs = semiring.reduction == "max"
         self._choices, self._ranks = program.choices, any(s.op is Op.BEST for s in program.steps)
         room = min(CPU_BLOCK_BYTES, self._needed + resources.spare_bytes)
-        self._engine: Evaluator
+        self._engine: FusedEngine | StepwiseEngine
         with self._guarded():
             if device.type == "cuda":
                 cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()

@@ -32,7 +32,7 @@ MESSAGE_SPREAD, INPUT_SPREAD = 320.0, 64.0
 
 
 @dataclass(frozen=True, slots=True)
-class Weights:
+class Bounded:
     """A table (rows, ...). Its weights are those of `data`, times exp(`log_scale`) in each row."""
 
     data: Tensor
@@ -49,7 +49,7 @@ class Weights:
         shape = -1, *[1] * (self.data.ndim - 1)
         return numbers.reshape(shape) if isinstance(numbers, Tensor) else numbers
 
-    def rescaled(self) -> Weights:
+    def rescaled(self) -> Bounded:
         """The same plain weights, within bounds so narrow that any two tables can be multiplied."""
         if self.low >= -MESSAGE_SPREAD and self.high == 0:
             return self
@@ -57,42 +57,42 @@ class Weights:
         least, peak = torch.threshold(rows, 0.0, inf).amin(1), rows.amax(1)
         peak = peak.masked_fill(peak == 0, 1)
         shift = peak.log().masked_fill((least / peak).log() < -MESSAGE_SPREAD, nan)
-        return Weights(self.data / self.by_row(peak), self.log_scale + shift, -MESSAGE_SPREAD)
+        return Bounded(self.data / self.by_row(peak), self.log_scale + shift, -MESSAGE_SPREAD)
 
 
-class Tensors(TableBackend[Weights]):
+class Tensors(TableBackend[Bounded]):
     """The table operations, on plain weights or on their logarithms."""
 
     def __init__(self, device: torch.device, logs: bool, limits: Limits) -> None:
         self._device, self._logs, self._limits = device, logs, limits
 
-    def load(self, log_weights: Any, semiring: Semiring) -> Weights:
+    def load(self, log_weights: Any, semiring: Semiring) -> Bounded:
         """Plain weights come with a peak of one. Those of a factor are measured on the host."""
         table, low = on_device(log_weights, self._device), -INPUT_SPREAD
         if self._logs:
-            return Weights(table)
+            return Bounded(table)
         if isinstance(log_weights, np.ndarray):
             low = float(log_weights.min(initial=0, where=log_weights > -inf))
-            return Weights(table.exp(), 0.0 if low > -LOG_RANGE else nan, low)
+            return Bounded(table.exp(), 0.0 if low > -LOG_RANGE else nan, low)
         lost = ((table < low) & (table > -inf)).reshape(len(table), -1).any(1)
-        return Weights(table.exp(), table.new_zeros(len(table)).masked_fill(lost, nan), low)
+        return Bounded(table.exp(), table.new_zeros(len(table)).masked_fill(lost, nan), low)
 
-    def contract(self, left: Weights, right: Weights, axes: Axes, semiring: Semiring) -> Weights:
+    def contract(self, left: Bounded, right: Bounded, axes: Axes, semiring: Semiring) -> Bounded:
         axes = axes._replace(maximise=axes.maximise or semiring.reduction == "max")
         if self._logs:
-            return Weights(contract(left.data, right.data, axes, True, self._limits))
+            return Bounded(contract(left.data, right.data, axes, True, self._limits))
         sizes = dict(zip(axes.left + axes.right, left.shape[1:] + right.shape[1:], strict=True))
         growth = log(prod(size for variable, size in sizes.items() if variable not in axes.out))
         if max(-left.low - right.low, left.high + right.high + growth) > LOG_RANGE:
             left, right = left.rescaled(), right.rescaled()
         data = contract(left.data, right.data, axes, False, self._limits)
         bounds = left.low + right.low, left.high + right.high + growth
-        return Weights(data, left.log_scale + right.log_scale, *bounds)
+        return Bounded(data, left.log_scale + right.log_scale, *bounds)
 
-    def read(self, table: Weights, semiring: Semiring) -> Any:
+    def read(self, table: Bounded, semiring: Semiring) -> Any:
         return table.data if self._logs else table.data.log() + table.by_row(table.log_scale)
 
-    def take(self, table: Weights, index: tuple[Any, ...]) -> Weights:
+    def take(self, table: Bounded, index: tuple[Any, ...]) -> Bounded:
         """Only choices index with tensors, and they do not depend on the scale."""
         if not isinstance(index[0], Tensor):
             return replace(table, data=table.data[index])
@@ -103,7 +103,7 @@ class Tensors(TableBackend[Weights]):
         at = sum(part.long() * stride for part, _, stride in axes if not isinstance(part, slice))
         starts = data.numel() - sum((size - 1) * stride for size, stride in whole)
         shape, strides = zip((starts, 1), *whole, strict=True)
-        return Weights(data.as_strided(shape, strides)[at])
+        return Bounded(data.as_strided(shape, strides)[at])
 
 
 class StepwiseEngine:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_plugins.native.algebra import MAX
-from jtree_plugins.native.code import Batch, Code, entries, observed
+from jtree_plugins.native.code import Batch, Code, entries, observed, scope
 from jtree_plugins.native.compiling import entry, inlined
 from jtree_plugins.native.support import MASK_BITS, all_states, rule_out
 from jtree_plugins.native.tiled.layout import Layout
@@ -26,12 +26,10 @@ def store_constants(
     """Copy the constants to their homes, in this engine's order of axes."""
     for table in range(code.first_input):
         slots = layout.slots[code.scope_starts[table] : code.scope_starts[table + 1]]
-        for index in range(len(slots)):
-            slot = slots[index]
-            set_loop(nest[index], code.sizes[slot.variable], slot.given, np.int64(0), slot.stored)
-        copy(
-            values[code.starts[table] :], memory[layout.homes[table] :], nest[: len(slots)], indices
-        )
+        for index, slot in enumerate(slots):
+            set_loop(nest[index], code.sizes[slot.variable], slot.given, 0, slot.stored)
+        source, home = values[code.starts[table] :], memory[layout.homes[table] :]
+        copy(source, home, nest[: len(slots)], indices)
 
 
 @inlined
@@ -47,9 +45,8 @@ def bind(
         space.extents[variable] = code.sizes[variable] if state < 0 else 1
         space.firsts[variable], space.holders[variable] = max(state, 0), 0
     for output in batch.wanted:
-        shape = code.first_output + output
-        for slot in range(code.scope_starts[shape], code.scope_starts[shape + 1]):
-            space.holders[code.scopes[slot]] += 1
+        for variable in scope(code, code.first_output + output):
+            space.holders[variable] += 1
     if len(layout.cpts) and not space.algebra & MAX:
         _drop_barren(code, layout, space, batch, states)
     if len(space.support.tables):
@@ -77,7 +74,7 @@ def _drop_barren(
     code: Code, layout: Layout, space: TiledSpace, batch: Batch, states: np.ndarray
 ) -> None:
     """Keep only the ancestors of findings, wanted outputs, and factors that are not CPTs."""
-    count = np.int64(0)
+    count = 0
     for variable in range(len(states)):
         space.extents[variable] = 0
         if layout.cpts[variable] >= 0:
@@ -101,8 +98,8 @@ def _drop_barren(
 
 @inlined
 def _keep_scope(code: Code, space: TiledSpace, states: np.ndarray, table: int, count: int) -> int:
-    for slot in range(code.scope_starts[table], code.scope_starts[table + 1]):
-        count = _keep(code, space, states, np.int64(code.scopes[slot]), count)
+    for variable in scope(code, table):
+        count = _keep(code, space, states, np.int64(variable), count)
     return count
 
 
@@ -158,7 +155,7 @@ def _bind_source(
         space.strides[index], space.held[index] = (size, 1) if extent > 1 else (0, 0)
         space.holders[slot.variable] += 1
         if extent > 1:
-            set_loop(space.nest[depth], extent, stride, np.int64(0), size)
+            set_loop(space.nest[depth], extent, stride, 0, size)
             contiguous &= stride == size
             size, depth = size * extent, depth + 1
         start += stride * space.firsts[slot.variable]
@@ -208,8 +205,7 @@ def _mark_needed(code: Code, space: TiledSpace, batch: Batch) -> None:
 @inlined
 def is_certain(code: Code, space: TiledSpace, output: int) -> bool:
     """Whether an output is a distribution with one possible entry, and so needs no table."""
-    shape = code.first_output + output
-    for slot in range(code.scope_starts[shape], code.scope_starts[shape + 1]):
-        if space.extents[code.scopes[slot]] > 1:
+    for variable in scope(code, code.first_output + output):
+        if space.extents[variable] > 1:
             return False
     return code.normalise

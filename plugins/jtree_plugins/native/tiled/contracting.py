@@ -59,7 +59,7 @@ def contract(
     memory: np.ndarray, plane: int, job: Record, loops: np.ndarray, worker: Worker, part: int
 ) -> None:
     """Do one of a job's equal parts, which write to separate entries."""
-    points, rows, columns, terms = worker.points, np.int64(0), np.int64(0), np.int64(0)
+    points, rows, columns, terms = worker.points, 0, 0, 0
     if job.variant & BLOCKED:
         rows = _list_points(job, loops, job.batches, job.rows, points, rows)
     columns = terms = _list_points(job, loops, job.rows, job.columns, points, rows)
@@ -67,7 +67,7 @@ def contract(
         terms = _list_points(job, loops, job.columns, job.terms, points, columns)
     end = _list_points(job, loops, job.terms, job.reduced, points, terms)
     lists = (
-        address_at(points, np.int64(0)),
+        address_at(points, 0),
         address_at(points, rows),
         address_at(points, columns),
         address_at(points, terms),

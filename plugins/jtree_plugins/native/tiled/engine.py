@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from math import inf
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from jtree_plugins.native.algebra import LOG, WIDE
 from jtree_plugins.native.code import EMPTY_BATCH, Batch, encode
 from jtree_plugins.native.compiling import aligned, direct
 from jtree_plugins.native.constants import Constants
-from jtree_plugins.native.costs import WORTH_THREADS_NS
+from jtree_plugins.native.costs import LEAST_SHAREABLE, WORTH_THREADS_NS
 from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.support import NO_SUPPORT
 from jtree_plugins.native.threads import together
@@ -30,9 +31,6 @@ from jtree_plugins.native.weights import widen
 _PAGE_ENTRIES = 512
 """The two planes lie half a page out of step, so that they do not compete for the cache's sets."""
 
-_LEAST_SHAREABLE = 0.25
-"""With less of its time in large jobs, a plan loses more by moving tables between cores."""
-
 
 class TiledEngine:
     """A program with its constants. Each concurrent run borrows a space of its own."""
@@ -44,14 +42,10 @@ class TiledEngine:
         """It may be set before the first run."""
         self.plane_bytes = 8 * self._layout.entries
         # Without room for a plane of exponents, sums run on logarithms, which is slower.
-        self._algebra = (
-            constants.algebra if self.plane_bytes <= spare_bytes else constants.algebra & ~WIDE
-        )
+        self._algebra = constants.algebra & ~(WIDE if self.plane_bytes > spare_bytes else 0)
         self._planes = 2 if self._algebra & WIDE else 1
         space, workers = self._new_space(), [self._new_worker(0)]
-        self._idle: list[tuple[TiledSpace, list[Worker], Constants | None]] = [
-            (space, workers, None)
-        ]
+        self._idle = [(space, workers, cast("Constants | None", None))]
         """Spaces, each with the constants that it holds."""
         self._kernel = direct(
             run, self._code, self._layout, space, *workers, EMPTY_BATCH, PLAN, inf
@@ -84,7 +78,7 @@ class TiledEngine:
         kernel, alone = self._kernel, WORTH_THREADS_NS if len(batch.states) == 1 else inf
         nanoseconds = kernel(*given, workers[0], batch, PLAN | WORK | READ, min(alone, ceiling))
         if 0 < nanoseconds <= ceiling:
-            if space.tally["shareable"][0] < _LEAST_SHAREABLE * nanoseconds:
+            if space.tally["shareable"][0] < LEAST_SHAREABLE * nanoseconds:
                 threads = 1
             workers += [self._new_worker(thread) for thread in range(len(workers), threads)]
             together(
@@ -99,17 +93,15 @@ class TiledEngine:
         return nanoseconds
 
     def _new_worker(self, thread: int) -> Worker:
-        longest = max(
-            FEW_POINTS * max(self._program.sizes, default=1), MAX_PARTIAL_ENTRIES // LANES
-        )
+        most_states = max(self._program.sizes, default=1)
+        longest = max(FEW_POINTS * most_states, MAX_PARTIAL_ENTRIES // LANES)
         points, indices = np.empty(4 * longest, POINT), np.empty(MAX_LOOPS, np.int64)
         return Worker(tile_functions(), points, indices, side=thread % 2)
 
     def _new_space(self) -> TiledSpace:
         program, code, layout, is_wide = self._program, self._code, self._layout, self._planes > 1
-        plane = (
-            layout.entries + -layout.entries % _PAGE_ENTRIES + _PAGE_ENTRIES // 2 if is_wide else 0
-        )
+        pages = -(-layout.entries // _PAGE_ENTRIES)
+        plane = pages * _PAGE_ENTRIES + _PAGE_ENTRIES // 2 if is_wide else 0
         output = np.diff(code.starts[code.first_output :]).max(initial=0) if is_wide else 0
         tables, steps = code.first_output, len(code.steps)
         options = program.most_options

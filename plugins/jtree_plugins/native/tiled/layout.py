@@ -6,7 +6,7 @@ variable has stride one or zero in each table, and can run across vector lanes.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -60,11 +60,12 @@ def _lay_out(program: Program, code: Code) -> Layout:
     slots = np.zeros(len(order), SLOT)
     _find_strides(code, order, slots)
 
-    operands = (code.steps["left"], code.steps["right"], code.outputs)
-    most = sum(widths[tables].sum() for tables in operands) + widths[code.first_output :].sum()
-    axes = np.empty(most, AXIS)
-    axis_starts = np.zeros(len(code.steps) + len(code.outputs) + 1, np.int64)
-    _find_axes(code, slots, ranks, axes, axis_starts)
+    steps = [code.steps[side] for side in ("left", "right", "out")]
+    shapes = np.arange(code.first_output, len(widths))
+    tables = np.hstack([steps, [code.outputs, np.full_like(shapes, code.one), shapes]]).T.copy()
+    axes, axis_starts = np.empty(widths[tables].sum(), AXIS), np.zeros(len(tables) + 1, np.int64)
+    bounds = code.scope_starts[tables], code.scope_starts[tables + 1]
+    _find_axes(*bounds, slots, ranks, axes, axis_starts)
 
     used, cpts = axes[: axis_starts[-1]].copy(), np.array(program.cpts, np.int64)
     return Layout(
@@ -79,11 +80,8 @@ def _find_strides(code: Code, order: np.ndarray, slots: np.ndarray) -> None:
         stored = 1
         for index in range(first, last):
             slot = slots[index]
-            slot.variable, slot.stored, slot.given = (
-                code.scopes[order[index]],
-                stored,
-                entries(code, table),
-            )
+            slot.variable = code.scopes[order[index]]
+            slot.stored, slot.given = stored, entries(code, table)
             stored *= code.sizes[slot.variable]
             for slower in range(first, order[index] + 1):
                 slot.given //= code.sizes[code.scopes[slower]]
@@ -91,42 +89,34 @@ def _find_strides(code: Code, order: np.ndarray, slots: np.ndarray) -> None:
 
 @entry
 def _find_axes(
-    code: Code, slots: np.ndarray, ranks: np.ndarray, axes: np.ndarray, axis_starts: np.ndarray
+    cursors: np.ndarray,
+    ends: np.ndarray,
+    slots: np.ndarray,
+    ranks: np.ndarray,
+    axes: np.ndarray,
+    axis_starts: np.ndarray,
 ) -> None:
-    """Merge the sorted scopes of each step's three tables."""
-    steps, starts, count = code.steps, code.scope_starts, 0
-    for index in range(len(axis_starts) - 1):
-        if index < len(steps):
-            tables: Any = (
-                np.int64(steps[index].left),
-                np.int64(steps[index].right),
-                np.int64(steps[index].out),
-            )
-        else:
-            output = index - len(steps)
-            tables = code.outputs[output], code.one, code.first_output + output
-        left, right, out = starts[tables[0]], starts[tables[1]], starts[tables[2]]
-        while True:
-            in_left = _rank_at(slots, ranks, left, starts[tables[0] + 1])
-            in_right = _rank_at(slots, ranks, right, starts[tables[1] + 1])
-            in_out = _rank_at(slots, ranks, out, starts[tables[2] + 1])
-            rank = min(in_left, in_right, in_out)
-            if rank == len(ranks):
-                break
-            axis = axes[count]
-            axis.left = left if in_left == rank else -1
-            axis.right = right if in_right == rank else -1
-            axis.out = out if in_out == rank else -1
-            axis.variable = slots[max(axis.left, axis.right, axis.out)].variable
-            left, right, out = (
-                left + (axis.left >= 0),
-                right + (axis.right >= 0),
-                out + (axis.out >= 0),
-            )
+    """Merge the sorted scopes of each step's tables. `cursors` and `ends` (steps, 3) bound them."""
+    count = 0
+    for index in range(len(cursors)):
+        at, end = cursors[index], ends[index]
+        while at[0] < end[0] or at[1] < end[1] or at[2] < end[2]:
+            axis, least = axes[count], len(ranks)
+            for side in range(3):
+                if at[side] < end[side] and ranks[slots[at[side]].variable] < least:
+                    axis.variable = slots[at[side]].variable
+                    least = ranks[axis.variable]
+            axis.left = _take(at, end, 0, slots, axis.variable)
+            axis.right = _take(at, end, 1, slots, axis.variable)
+            axis.out = _take(at, end, 2, slots, axis.variable)
             count += 1
         axis_starts[index + 1] = count
 
 
 @inlined
-def _rank_at(slots: np.ndarray, ranks: np.ndarray, slot: int, end: int) -> int:
-    return ranks[slots[slot].variable] if slot < end else len(ranks)
+def _take(at: np.ndarray, end: np.ndarray, side: int, slots: np.ndarray, variable: int) -> int:
+    """A table's next slot if that holds the variable, or else -1."""
+    if at[side] == end[side] or slots[at[side]].variable != variable:
+        return -1
+    at[side] += 1
+    return at[side] - 1

@@ -61,7 +61,7 @@ def copy(source: np.ndarray, target: np.ndarray, loops: np.ndarray, indices: np.
         target[0] = source[0]
         return
     inner, outer = loops[0], loops[1:]
-    left, right, out = seek(outer, indices, np.int64(0))
+    left, right, out = seek(outer, indices, 0)
     for _ in range(turns(outer)):
         for turn in range(inner.extent):
             target[np.uint64(out + turn * inner.out)] = source[np.uint64(left + turn * inner.left)]

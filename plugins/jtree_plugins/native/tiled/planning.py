@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from jtree.plugin import Op
@@ -12,8 +10,10 @@ from jtree_plugins.native.code import Code
 from jtree_plugins.native.compiling import Record, inlined, routine
 from jtree_plugins.native.costs import (
     BLOCKED_SPEEDUP,
+    FEW_TASKS,
     JOB_NS,
     LOG_SUM_SLOWDOWN,
+    MAX_TASKS,
     OPTION_NS,
     TASK_NS,
     VECTOR_NS,
@@ -28,8 +28,6 @@ from jtree_plugins.native.weights import DRAW
 
 _MAXIMISE = int(Op.MAX)
 
-_FEW_TASKS, _MAX_TASKS = 8, 32
-
 
 @inlined
 def plan(code: Code, layout: Layout, space: TiledSpace, draws: int) -> None:
@@ -41,7 +39,7 @@ def plan(code: Code, layout: Layout, space: TiledSpace, draws: int) -> None:
         step = code.steps[index]
         if step.op >= DRAW:
             space.jobs[tally.jobs].choice, choice = choice, choice + 1
-            _add_job(space.jobs, tally, index, np.int64(CHOOSE), np.int64(1))
+            _add_job(space.jobs, tally, index, CHOOSE, 1)
             tally.nanoseconds += OPTION_NS * draws * _options(layout, space, index)
         elif not space.needed[step.out]:
             continue
@@ -86,16 +84,16 @@ def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> Non
 
     view.start = layout.places[step.out]
     algebra = space.algebra | MAX if step.op == _MAXIMISE else space.algebra
-    spare: Any = layout.first_partial, (layout.entries - layout.first_partial) // size, size
+    spare = layout.first_partial, (layout.entries - layout.first_partial) // size, size
     at = left.start, right.start, view.start
     parts = _add_contraction(space.jobs, space.loops, tally, nest[:depth], at, algebra, spare)
     if parts > 1:
-        set_loop(nest[0], size, np.int64(1), np.int64(0), np.int64(1))
-        set_loop(nest[1], parts, size, np.int64(0), np.int64(0))
-        at, spare = (layout.first_partial, np.int64(ONE), view.start), (spare[0], np.int64(0), size)
+        set_loop(nest[0], size, 1, 0, 1)
+        set_loop(nest[1], parts, size, 0, 0)
+        at, spare = (layout.first_partial, ONE, view.start), (spare[0], 0, size)
         _add_contraction(space.jobs, space.loops, tally, nest[:2], at, algebra, spare)
     if step.rescale and not space.plane:
-        _add_job(space.jobs, tally, index, np.int64(RESCALE), np.int64(1))
+        _add_job(space.jobs, tally, index, RESCALE, 1)
 
 
 @inlined
@@ -133,14 +131,14 @@ def _add_contraction(
     nanoseconds = VECTOR_NS * turns(loops[job.batches : job.end])
     nanoseconds *= WIDE_SLOWDOWN if algebra & WIDE else LOG_SUM_SLOWDOWN if algebra == LOG else 1
     nanoseconds /= BLOCKED_SPEEDUP if job.variant & BLOCKED else 1
-    tasks = int(min(nanoseconds / TASK_NS, _MAX_TASKS))
-    while blocks * parts < min(tasks, _FEW_TASKS) and job.kept > job.reduced:
+    tasks = int(min(nanoseconds / TASK_NS, MAX_TASKS))
+    while blocks * parts < min(tasks, FEW_TASKS) and job.kept > job.reduced:
         loop: Record = loops[job.kept - 1]
         if parts * loop.extent > spare[1]:
             break
         loop.out, job.out = parts * spare[2], spare[0]
         job.kept, parts = job.kept - 1, parts * loop.extent
     tally.nanoseconds += nanoseconds
-    tally.shareable += nanoseconds if tasks >= _FEW_TASKS else 0.0
-    _add_job(jobs, tally, np.int64(-1), np.int64(CONTRACT), max(1, min(tasks, blocks * parts)))
+    tally.shareable += nanoseconds if tasks >= FEW_TASKS else 0.0
+    _add_job(jobs, tally, -1, CONTRACT, max(1, min(tasks, blocks * parts)))
     return parts

@@ -12,15 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.plugin import Program
+from jtree_plugins.native import costs
 from jtree_plugins.native.compiling import Record, entry, inlined, routine
+from jtree_plugins.native.costs import VECTORS_PER_LANE_SUM, VECTORS_PER_STORE
 from jtree_plugins.native.llvm import LANES
 
-_HEAVY_PRODUCTS, _MAX_HEAVY_STEPS = 4000, 2000
-_PRODUCTS_PER_EVALUATION, _MAX_EVALUATIONS = 1000, 1_000_000
-"""The search takes about as long as one query."""
-
 _LONG_RUN = 4 * LANES
-_VECTORS_PER_STORE, _VECTORS_PER_LANE_SUM = 1.5, 3.0
 
 _IN_LEFT, _IN_RIGHT, _KEPT = 1, 2, 4
 _AXIS = np.dtype([("variable", np.int64), ("part", np.int64), ("size", np.int64)])
@@ -50,10 +47,10 @@ def rank_variables(program: Program) -> np.ndarray:
     # Ties are scattered, since neighbours in the model tend to be reduced together.
     keys = np.arange(len(sizes)) * 0.6180339887 % 1 - sizes
     products = np.array(program.products, np.float64)
-    heavy = np.argsort(-products, kind="stable")[:_MAX_HEAVY_STEPS]
-    heavy = heavy[products[heavy] >= _HEAVY_PRODUCTS].tolist()
+    heavy = np.argsort(-products, kind="stable")[: costs.RANKED_STEPS]
+    heavy = heavy[products[heavy] >= costs.RANKED_PRODUCTS].tolist()
     if heavy:
-        evaluations = min(program.operations // _PRODUCTS_PER_EVALUATION, _MAX_EVALUATIONS)
+        evaluations = min(program.operations // costs.PRODUCTS_PER_TRIAL, costs.MAX_TRIALS)
         _improve(_search(program, heavy, keys), evaluations)
     return keys.argsort(kind="stable").argsort()
 
@@ -67,9 +64,8 @@ def _search(program: Program, heavy: list[int], keys: np.ndarray) -> _Search:
                 parts[variable] = parts.get(variable, 0) | part
         first = len(axes)
         axes += [(v, part, program.sizes[v]) for v, part in parts.items() if v not in program.fixed]
-        steps.append(
-            (first, len(axes), 0, program.products[index], program.entries[step.out], 0, 0)
-        )
+        work = program.products[index], program.entries[step.out]
+        steps.append((first, len(axes), 0, *work, 0, 0))
     step_array, axis_array = np.array(steps, _STEP), np.array(axes, _AXIS)
     by_variable = axis_array["variable"].argsort(kind="stable")
     return _Search(
@@ -113,7 +109,7 @@ def _improve(search: _Search, evaluations: int) -> None:
 def _bring_in(search: _Search, step: Record, part: int) -> int:
     """Put enough variables of one part just inside the step's innermost. Returns how many."""
     keys, axes = search.keys, search.axes[step.first : step.last]
-    innermost = keys[axes[_next_axis(keys, axes, -np.inf, np.int64(0))].variable]
+    innermost = keys[axes[_next_axis(keys, axes, -np.inf, 0)].variable]
     moved, run, after = 0, 1, -np.inf
     while run < _LONG_RUN // 2:
         index = _next_axis(keys, axes, after, part)
@@ -156,11 +152,11 @@ def _next_axis(keys: np.ndarray, axes: np.ndarray, after: float, part: int) -> i
 def _cost(keys: np.ndarray, all_axes: np.ndarray, step: Record) -> float:
     """The step's time, in vector multiplications."""
     axes = all_axes[step.first : step.last]
-    index = _next_axis(keys, axes, -np.inf, np.int64(0))
+    index = _next_axis(keys, axes, -np.inf, 0)
     part, run = axes[index].part, 1
     while index >= 0 and axes[index].part == part and run < _LONG_RUN:
         run *= axes[index].size
-        index = _next_axis(keys, axes, keys[axes[index].variable], np.int64(0))
+        index = _next_axis(keys, axes, keys[axes[index].variable], 0)
     vectors_per_entry = -(-run // LANES) / run
-    writing = _VECTORS_PER_STORE * vectors_per_entry if part & _KEPT else _VECTORS_PER_LANE_SUM
+    writing = VECTORS_PER_STORE * vectors_per_entry if part & _KEPT else VECTORS_PER_LANE_SUM
     return step.products * vectors_per_entry + step.results * writing

@@ -7,6 +7,7 @@ import numpy as np
 from jtree_plugins.native.algebra import one, times, zero
 from jtree_plugins.native.code import Batch, Code, carry_scales, entries
 from jtree_plugins.native.compiling import Record, entry, inlined
+from jtree_plugins.native.costs import SPINS
 from jtree_plugins.native.processor import fetch, fetch_add, take_flags, yield_thread
 from jtree_plugins.native.tiled.binding import bind, is_certain
 from jtree_plugins.native.tiled.contracting import Worker, contract
@@ -35,8 +36,6 @@ from jtree_plugins.native.weights import (
 
 PLAN, WORK, READ = 1, 2, 4
 """The stages of a case. Any number of threads may be in WORK on one space."""
-
-_SPINS = 20_000
 
 
 @entry
@@ -117,7 +116,7 @@ def _wait(counters: np.ndarray, tasks: int) -> None:
     spins = 0
     while fetch(counters, TASKS_DONE) < tasks and not fetch(counters, STOP):
         spins += 1
-        if spins > _SPINS:
+        if spins > SPINS:
             yield_thread()
 
 
@@ -204,12 +203,12 @@ def _list_options(
     options: np.ndarray,
 ) -> None:
     memory = space.memory
-    seek(loops, indices, np.int64(0))
+    seek(loops, indices, 0)
     for option in range(len(options)):
         options[option] = times(space.algebra, memory[np.uint64(left)], memory[np.uint64(right)])
         if space.plane:
             space.exponents[option] = memory[space.plane + left] + memory[space.plane + right]
-        left, right, _ = advance(loops, indices, left, right, np.int64(0))
+        left, right, _ = advance(loops, indices, left, right, 0)
     if space.plane:
         narrow(options, space.exponents[: len(options)])
 
@@ -235,12 +234,7 @@ def _read_outputs(
 
 @inlined
 def _copy_output(
-    code: Code,
-    layout: Layout,
-    space: TiledSpace,
-    worker: Worker,
-    output: int,
-    values: np.ndarray,
+    code: Code, layout: Layout, space: TiledSpace, worker: Worker, output: int, values: np.ndarray
 ) -> float:
     """Lay an output over its whole scope, and return its scale. Wide weights become logarithms."""
     table, index = code.outputs[output], len(code.steps) + output
@@ -254,7 +248,7 @@ def _copy_output(
         start += space.firsts[axis.variable] * given
         if extent > 1:
             stride = _stride(space, table, axis.left)
-            set_loop(space.nest[depth], extent, stride, np.int64(0), given)
+            set_loop(space.nest[depth], extent, stride, 0, given)
             depth += 1
     if is_certain(code, space, output):
         values[start] = one(space.algebra)

@@ -36,9 +36,9 @@ def group_loops(nest: np.ndarray, algebra: int, job: Record, loops: np.ndarray, 
     run, variant = _find_run(nest, job)
     vectors = -(-run // LANES)
     part = _REDUCED if variant & ACROSS else _LEFT if variant & SPREAD else _BOTH
-    lefts, rights = _count(nest, np.int64(_LEFT)), _count(nest, np.int64(_RIGHT))
+    lefts, rights = _count(nest, _LEFT), _count(nest, _RIGHT)
     lefts *= vectors if part == _LEFT else 1
-    terms = _count(nest, np.int64(_REDUCED)) * (run if variant & ACROSS else 1)
+    terms = _count(nest, _REDUCED) * (run if variant & ACROSS else 1)
     blocked = min(lefts, rights) >= _LEAST_SIDE and terms >= _LEAST_TERMS
     blocked &= BLOCKED_ALGEBRAS >> algebra & 1 > 0
     job.variant = variant | algebra | (BLOCKED if blocked else 0)
@@ -46,22 +46,18 @@ def group_loops(nest: np.ndarray, algebra: int, job: Record, loops: np.ndarray, 
 
     lanes = part, vectors, 0 if variant & SPREAD else LANES, 0 if variant & ACROSS else LANES
     if blocked:
-        job.rows = _group(nest, lanes, job, loops, end, np.int64(_BOTH), np.int64(FEW_POINTS))
-        job.columns = _group(nest, lanes, job, loops, job.rows, np.int64(_LEFT), np.int64(MAX_SIDE))
-        end = _group(nest, lanes, job, loops, job.columns, np.int64(_RIGHT), np.int64(MAX_SIDE))
+        job.rows = _group(nest, lanes, job, loops, end, _BOTH, FEW_POINTS)
+        job.columns = _group(nest, lanes, job, loops, job.rows, _LEFT, MAX_SIDE)
+        end = _group(nest, lanes, job, loops, job.columns, _RIGHT, MAX_SIDE)
     else:
         job.rows = end
-        job.columns = end = _group(
-            nest, lanes, job, loops, end, np.int64(_KEPT), np.int64(MAX_ROWS)
-        )
+        job.columns = end = _group(nest, lanes, job, loops, end, _KEPT, MAX_ROWS)
     job.terms = end
-    job.reduced = end = _group(
-        nest, lanes, job, loops, end, np.int64(_REDUCED), np.int64(MAX_TERMS)
-    )
-    job.kept = end = _take(nest, np.int64(_REDUCED), loops, end, end, np.int64(0))
+    job.reduced = end = _group(nest, lanes, job, loops, end, _REDUCED, MAX_TERMS)
+    job.kept = end = _take(nest, _REDUCED, loops, end, end, 0)
     if blocked:  # The larger operand is read from memory once, and the smaller one repeatedly.
-        end = _take(nest, _RIGHT if lefts > rights else _LEFT, loops, end, end, np.int64(0))
-    job.end = _take(nest, np.int64(_KEPT), loops, end, end, np.int64(0))
+        end = _take(nest, _RIGHT if lefts > rights else _LEFT, loops, end, end, 0)
+    job.end = _take(nest, _KEPT, loops, end, end, 0)
 
 
 @inlined
@@ -120,7 +116,7 @@ def _group(
     part, vectors, right, out = lanes
     end = start
     if part & parts:
-        set_loop(loops[start], vectors, np.int64(LANES), right, out)
+        set_loop(loops[start], vectors, LANES, right, out)
         job.lanes, end = start, start + 1
     return _take(nest, parts, loops, start, end, most)
 
