@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from jtree.domain.labels import Label
 from jtree.errors import EvidenceError, ModelError
 from jtree.factors.checks import read_only
+from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.models import BayesNet, Factor, FactorGraph, Model
 from jtree.query.cliques import checked_model
 from jtree.query.maxima import Maxima
@@ -19,6 +21,7 @@ from jtree.runtime.options import Options
 from jtree.runtime.solvers.families import solver_for
 from jtree.runtime.solvers.revising import RevisedSolver
 from jtree.runtime.solvers.solver import GraphSolver, Solver
+from jtree.runtime.solvers.trees import small_tree
 
 Interventions = Mapping[Any, Any] | None
 
@@ -85,7 +88,7 @@ class Queries:
     @cached_property
     def _kept_interventions(self) -> int:
         """Each may come to hold tables as large as the tree's."""
-        solver = self.solver.origin if isinstance(self.solver, RevisedSolver) else self.solver
+        solver = self.solver.origin
         if not solver.has_tree:
             return _FEWEST_KEPT
         entries = solver.whole.engine.skeleton.tree.table_entries + 100 * len(solver.factors)
@@ -110,7 +113,6 @@ class Queries:
         return _changed(model, self._changes) if self._changes else model
 
     def _with_model(self, model: Model, like: Solver) -> Self:
-        like = like.origin if isinstance(like, RevisedSolver) else like
         return type(self)(model, self.solver.options, like=like)
 
     @cached_property
@@ -142,7 +144,7 @@ class Queries:
             return Maxima(self.solver)
         from jtree.query.noisy import NoisyMaxima
 
-        return NoisyMaxima(self._model, self.solver, self._levels_are_settled)
+        return NoisyMaxima(self._model, self.solver, self._levels_are_settled, self._in_full)
 
     @cached_property
     def _unchained(self) -> GraphSolver:
@@ -156,6 +158,18 @@ class Queries:
                 "make it with to_factor_graph(full_tables=True)"
             )
         return self.solver.whole
+
+    def _in_full(self, most: float, last: Collection[int] = ()) -> GraphSolver | None:
+        """`_unchained`, if it has a tree of at `most` so many entries that ends with `last`."""
+        if not self._untabled or self.solver.options.forced.chains:
+            return None
+        sizes = self.domain.sizes[: self.domain.visible]
+        scopes = list(self.solver.scopes[: len(sizes)])
+        for child, (scope, _) in self._untabled.items():
+            if prod([sizes[variable] for variable in scope]) > min(most, MAX_TABLE_ENTRIES):
+                return None
+            scopes[child] = scope
+        return self._unchained if small_tree(sizes, scopes, most, last) else None
 
 
 def _changed(model: Model, changes: Mapping[int, Factor]) -> Model:

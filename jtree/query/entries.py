@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,18 +18,28 @@ from jtree.factors.factor import flattened
 from jtree.models import Factor
 from jtree.program import Goal, Kind
 from jtree.query.posteriors import starts
-from jtree.runtime.solvers.solver import Solver
+from jtree.runtime.solvers.solver import FACTOR_BELIEFS, Solver
 
 GRADIENTS = Goal(Kind.GRADIENTS, log=True)
 
 
 class Entries:
-    """The entries of some factors, end to end in one array."""
+    """The entries of some factors, end to end in one array.
 
-    def __init__(self, solver: Solver, factors: Sequence[Factor], domain: Domain) -> None:
-        self.solver, self.factors, self.domain = solver, factors, domain
+    If they are only some of the solver's factors, `positions` says which.
+    """
+
+    def __init__(
+        self, solver: Solver, factors: Sequence[Factor], domain: Domain, positions: Any = None
+    ) -> None:
+        self.solver, self.factors, self.domain, self._positions = solver, factors, domain, positions
         number = domain.numbers.__getitem__
         self.scopes = [tuple(map(number, factor.variables)) for factor in factors]
+
+    def beliefs(self, case: Cases) -> Result:
+        """The posterior of each entry."""
+        wanted = Cases(case.states, case.log_weights, self._positions)
+        return self.solver.run_possible(FACTOR_BELIEFS, wanted)
 
     def gradients(self, cases: Cases) -> Result:
         """The log of the total's derivative by each weight."""

@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import accumulate
-from math import inf, log2
-from typing import Any, Self
+from math import inf
+from typing import Any
 
 import numpy as np
 
 from jtree.arrays import dense, finite
-from jtree.contract import Result
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
-from jtree.models import BayesNet
 from jtree.program.steps import Scope
 from jtree.query.base import Interventions, Queries
 from jtree.query.entries import Entries
-from jtree.query.noisy_entropy import mean_log_probability
 from jtree.query.posteriors import joint
 from jtree.query.results import FactorTables
 from jtree.runtime import costs
-from jtree.runtime.graph import spans
+from jtree.runtime.graph import Family, spans
 from jtree.runtime.precision import log_ratio
-from jtree.runtime.solvers.solver import FACTOR_BELIEFS, MARGINALS
-from jtree.structure import find_tree
+from jtree.runtime.solvers.solver import MARGINALS
 from jtree.table import Table
 
 
@@ -61,36 +56,25 @@ class _WithFamilies(FactorTables):
 
 class FactorQueries(Queries):
     @cached_property
-    def _in_full(self) -> Self | None:
-        """The same net with every family as one table, if that leaves its tree small."""
-        net, sizes = self._model, self.domain.sizes[: self.domain.visible]
-        if not (self._untabled and isinstance(net, BayesNet)) or self.solver.options.forced.chains:
-            return None
-        number = self.domain.numbers.__getitem__
-        scopes = [tuple(map(number, net.family(name).variables)) for name in net.variables]
-        if max(map(len, scopes)) > log2(costs.WIDE_TREE_ENTRIES):
-            return None
-        tree = find_tree(sizes, scopes, 0, ceiling=costs.WIDE_TREE_ENTRIES)
-        if tree is None or tree.table_entries > costs.WIDE_TREE_ENTRIES:
-            return None
-        return type(self)(net.to_factor_graph(full_tables=True), self.solver.options)
-
-    @cached_property
     def _entries(self) -> Entries:
         """Those of the factors that the solver holds as whole tables."""
-        factors = self.solver.factors
-        if self._untabled:
-            factors = [factors[index] for index in self._tabled.tolist()]
-        return Entries(self.solver, factors, self.domain)
+        solver = self.solver
+        if not self._untabled:
+            return Entries(solver, solver.factors, self.domain)
+        tabled = np.delete(np.arange(self.domain.visible), list(self._untabled))
+        return Entries(solver, [solver.factors[i] for i in tabled.tolist()], self.domain, tabled)
 
     @cached_property
-    def _tabled(self) -> np.ndarray:
-        return np.delete(np.arange(len(self._model.variables)), list(self._untabled))
-
-    def _beliefs(self, case: Cases) -> Result:
+    def _log_weight_terms(self) -> tuple[Entries, list[Family]]:
+        """The tables, and the noisy families outside them, whose logs sum to the log weight."""
+        noisy = [f for f in self._untabled.values() if not f.combination.is_deterministic]
         if self._untabled:
-            case = replace(case, wanted=self._tabled)
-        return self.solver.run_possible(FACTOR_BELIEFS, case)
+            is_whole = self.solver.is_sparse or self._in_full(costs.WIDE_TREE_ENTRIES)
+        else:
+            is_whole = not self._levels_are_settled
+        if not is_whole:
+            return self._entries, noisy
+        return Entries(self._unchained, self._unchained.factors, self._unchained.domain), []
 
     def factor_marginals(
         self, evidence: Evidence = None, likelihood: Evidence = None, *, do: Interventions = None
@@ -103,7 +87,7 @@ class FactorQueries(Queries):
         """
         this = self.do(do) if do else self
         entries, case = this._entries, this._encode(evidence, likelihood)
-        places, values = entries.starts, this._beliefs(case).values[0]
+        places, values = entries.starts, entries.beliefs(case).values[0]
         if not this._untabled:
             return FactorTables(entries.domain, entries.scopes, places, values)
         later = {index: family.scope for index, family in this._untabled.items()}
@@ -120,26 +104,26 @@ class FactorQueries(Queries):
         0.363
         """
         this = self.do(do) if do else self
-        this = this._in_full or this
-        is_direct = isinstance(this._model, BayesNet) and not this.solver.is_sparse
-        solver = this.solver if is_direct else this._unchained
+        entries, families = this._log_weight_terms
+        solver = entries.solver
         case = solver.encoder.encode(evidence, likelihood)
         if solver.is_sparse:  # The expectation semiring needs no table of beliefs.
             log_partition, mean = solver.evaluate("expectation", case)
             if log_partition == -inf:
                 raise solver.impossible(case)
         else:
-            result = this._beliefs(case)
+            result = entries.beliefs(case)
             log_partition = result.totals.item()
-            mean = _dot(result.values[0], this._entries.finite_log_weights)
+            mean = _dot(result.values[0], entries.finite_log_weights)
             if case.log_weights is not None and (logs := finite(case.log_weights[0])).any():
                 offsets = np.array(solver.domain.offsets)
                 case.wanted = np.flatnonzero(np.logical_or.reduceat(logs != 0, offsets[:-1]))
                 shares = solver.run(MARGINALS, case).values[0]
                 mean += _dot(shares, logs[spans(offsets, case.wanted)])
-            for family in this._untabled.values():
-                if not family.combination.is_deterministic:
-                    mean += mean_log_probability(solver, family, case, log_partition)
+        if families:
+            from jtree.query.noisy.entropy import mean_log_probability
+
+            mean += sum(mean_log_probability(solver, f, case, log_partition) for f in families)
         return max(log_ratio(log_partition, mean), 0.0)
 
 

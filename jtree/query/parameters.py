@@ -1,8 +1,4 @@
-"""The parameters of noisy families, as the entries that sensitivity is about.
-
-A noisy-MAX unfolds into the net that defines it: a hidden level for the leak and for each parent,
-and their maximum. Its parameters are then CPTs like any other.
-"""
+"""The parameters of noisy families, as the entries that sensitivity is about."""
 
 from __future__ import annotations
 
@@ -87,18 +83,15 @@ class NoisyEntries(Entries):
             if isinstance(cpt, Factor):
                 wanted.append(variable)
             elif isinstance(cpt, NoisyMax) and variable in unfolded:
-                levels: list[Label] = []
-                causes = [((), cpt.leak), *zip(zip(cpt.parents), cpt.effects, strict=True)]
-                for parents, table in causes:
+                names = [f"{cpt.child} from {source}" for source in ("leak", *cpt.parents)]
+                caused: list[Label] = []
+                for name in names:
                     wanted.append(len(net.variables))
-                    source = parents[0] if parents else "leak"
-                    name = Auxiliary(unused(f"{cpt.child} from {source}", net.variables))
-                    net.add_variable(name, len(cpt.leak))
-                    net.set_family(Factor((*parents, name), table, child=name))
-                    levels.append(name)
-                same = np.eye(len(cpt.leak))
-                effects, leak = (same,) * len(levels), same[cpt.levels[0]]
-                net.set_family(NoisyMax(cpt.child, tuple(levels), effects, leak, cpt.levels))
+                    caused.append(Auxiliary(unused(name, net.variables)))
+                    net.add_variable(caused[-1], len(cpt.leak))
+                causes, maximum = cpt.unfolded(caused)
+                for family in (*causes, maximum):
+                    net.set_family(family)
         make = FamilySolver if self.solver.families else solver_for
         solver = make(net, self.solver.options) if unfolded else self.solver
         return solver, np.array(wanted, np.int64)

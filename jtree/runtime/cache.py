@@ -19,7 +19,11 @@ class Kept(NamedTuple):
     held_bytes: float
     seconds: float
     """The estimate of its plan."""
-    plan: Plan
+
+
+def with_latest(kept: dict[Any, Any], key: Hashable, value: Any) -> dict[Any, Any]:
+    """A copy with one more item and without the oldest. Threads can go on reading the original."""
+    return dict([*kept.items(), (key, value)][-costs.KEPT_PLANS :])
 
 
 class RunnerCache:
@@ -36,25 +40,6 @@ class RunnerCache:
             else options
         )
         self.kept: dict[Hashable, Kept] = {}
-        self._reusable: dict[int, Kept] | None = None
-        """By the identity of a plan, a runner of it that can take other factors."""
-
-    def share_runners(self, other: RunnerCache) -> None:
-        """From now on, either cache makes a runner from one of the other's, where it can."""
-        if other._reusable is None:
-            other._reusable = {}
-            for kept in other.kept.values():
-                other._offer(kept)
-        self._reusable = other._reusable
-
-    def _offer(self, kept: Kept) -> None:
-        """An offered runner outlives its place in `kept`, so it must need no budget."""
-        is_small = self._options.max_memory is None and kept.held_bytes < SMALL_BYTES
-        reusable = self._reusable
-        if reusable is not None and is_small and hasattr(kept.runner, "with_factors"):
-            if len(reusable) >= self._capacity:
-                reusable.clear()
-            reusable[id(kept.plan)] = kept
 
     def prepare(self, key: Hashable, plan: Plan, factors: Sequence[Factor]) -> Runner:
         """Make the runner of a plan, and keep it under `key`."""
@@ -69,10 +54,7 @@ class RunnerCache:
             spare = self._given.memory_limit(SMALL_BYTES)
         resources = Resources(options.thread_count, spare)
         runner: Runner
-        earlier: Any = self._reusable and self._reusable.get(id(plan))
-        if earlier and (renewed := earlier.runner.with_factors(factors)):  # A stand-in gives None.
-            runner = renewed
-        elif plan.program.fixed:
+        if plan.program.fixed:
             from jtree.runtime.slices import SlicedRunner
 
             runner = SlicedRunner(plan, factors, resources, options.executor)
@@ -83,10 +65,7 @@ class RunnerCache:
                 lambda backend: backend.prepare(plan.program, plan.semiring, factors, resources),
                 lambda: stand_in_for(plan, factors, options, held),
             )
-        kept = Kept(runner, held, plan.seconds, plan)
-        self.kept = {**self.kept, key: kept}
-        if not earlier:
-            self._offer(kept)
+        self.kept = {**self.kept, key: Kept(runner, held, plan.seconds)}
         return runner
 
     def _make_room(self, plan: Plan) -> float:

@@ -10,9 +10,9 @@ import numpy as np
 from jtree.contract import Result, Runner, Semiring
 from jtree.contract.registry import look_up, semirings
 from jtree.domain.cases import Cases
+from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind, Skeleton
-from jtree.runtime import costs
-from jtree.runtime.cache import RunnerCache
+from jtree.runtime.cache import RunnerCache, with_latest
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
 from jtree.runtime.planning import Plan, Planner
@@ -43,14 +43,10 @@ class Engine:
         self._plans: dict[tuple[Goal, str | Semiring], Plan] = {}
 
     def like(self, graph: NumberedGraph) -> Engine:
-        """The engine of a graph with these scopes and other numbers.
-
-        It reuses tree and plans, and gives its numbers to runners that can take them.
-        """
+        """The engine of a graph with these scopes and other numbers. It reuses tree and plans."""
         twin = Engine(graph, self.options, self.skeleton.tree)
         if twin.skeleton == self.skeleton:
             twin._plans = self._plans
-            twin.cache.share_runners(self.cache)
         return twin
 
     @property
@@ -107,8 +103,18 @@ class Engine:
             return known
         skeleton, algebra = self._skeleton_for(goal), as_semiring(semiring)
         plan = Planner(self.graph, skeleton, goal, algebra, self.options).plan()
-        self._plans = dict([*self._plans.items(), ((goal, semiring), plan)][-costs.KEPT_PLANS :])
+        self._plans = with_latest(self._plans, (goal, semiring), plan)
         return plan
+
+    def plan_within(
+        self, seconds: float, goal: Goal, semiring: str | Semiring = SUM
+    ) -> Plan | None:
+        """The plan for a goal, unless it is refused or should take longer than this."""
+        try:
+            plan = self.plan(goal, semiring)
+        except TooLargeError:
+            return None
+        return plan if plan.seconds <= seconds else None
 
     def _skeleton_for(self, goal: Goal) -> Skeleton:
         """Marginal MAP needs a tree of its own, in which sums come before maxima."""

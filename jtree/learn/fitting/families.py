@@ -1,8 +1,4 @@
-"""A Bayes net as plain CPTs for EM, and back again.
-
-A noisy-MAX unfolds into the net that defines it: a hidden level for the leak and for each parent,
-and fixed tables that take their running maximum. Its parameters are then CPTs like any other.
-"""
+"""A Bayes net as plain CPTs for EM, and back again."""
 
 from __future__ import annotations
 
@@ -45,7 +41,7 @@ class Families:
             family, owner = net.family(name), f"the CPT of {name!r}"
             scope = [domain.numbers[member] for member in family.variables]
             if isinstance(family, Gate):
-                self._add_gate(owner, family, scope)
+                self._add_fixed(owner, family, scope, fits_one_table(family))
                 continue
             noisy = isinstance(family, NoisyMax)
             experience = checked_experience(
@@ -77,10 +73,10 @@ class Families:
         self._sizes.append(size)
         return len(self._sizes) - 1
 
-    def _add_gate(self, owner: str, gate: Gate, scope: list[int]) -> None:
-        """A gate has nothing to fit."""
-        combination = gate.combination()
-        if fits_one_table(gate):
+    def _add_fixed(self, owner: str, family: Gate | NoisyMax, scope: Any, whole: bool) -> None:
+        """A family with nothing to fit, as a `whole` table or as a chain."""
+        combination = family.combination()
+        if whole:
             factors = [combination.table(tuple(scope))]
         else:
             between = [self._hidden(len(combination.leak)) for _ in scope[2:]]
@@ -91,19 +87,17 @@ class Families:
     def _unfold(
         self, owner: str, family: NoisyMax, scope: list[int], experience: Any, free: bool
     ) -> list[int]:
-        *parents, child = scope
-        size = len(family.leak)
-        maximum = Factor((), np.eye(size)[family.higher])
-        levels = [*(self._hidden(size) for _ in parents), child]
-        tables = [self._add(owner, Factor((), family.leak), [levels[0]], experience, free)]
-        for index, (parent, effect) in enumerate(zip(parents, family.effects, strict=True)):
-            caused, rows = self._hidden(size), np.full(len(effect), free)
+        caused = [self._hidden(len(family.leak)) for _ in scope]
+        (leak, *effects), maximum = family.unfolded(caused)
+        self._add_fixed(owner, maximum, [*caused, scope[-1]], whole=len(caused) < 3)
+        tables = [self._add(owner, leak, caused[:1], experience, free)]
+        for parent, effect, level in zip(scope, effects, caused[1:], strict=False):
+            rows = np.full(len(effect.values), free)
             # A parent's first state that causes nothing means "absent", unless it is a "yes".
-            idle = np.flatnonzero(effect[:, family.levels[0]] == 1)
+            idle = np.flatnonzero(effect.values[:, family.levels[0]] == 1)
             skipped = len(idle) > 1 and usual_present(self._domain.states[parent]) == 0
             rows[idle[int(skipped) :][:1]] = False
-            tables.append(self._add(owner, Factor((), effect), [parent, caused], experience, rows))
-            self._add(owner, maximum, [levels[index], caused, levels[index + 1]], 0.0, False)
+            tables.append(self._add(owner, effect, [parent, level], experience, rows))
         return tables
 
     def twin_causes(self, logs: np.ndarray, latent: Collection[int]) -> Iterator[Latent]:

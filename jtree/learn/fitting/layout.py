@@ -11,7 +11,8 @@ import numpy as np
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
 from jtree.runtime.options import Options
-from jtree.runtime.solvers.solver import GraphSolver, Solver
+from jtree.runtime.solvers.families import solver_for
+from jtree.runtime.solvers.solver import Solver
 
 MAX_FITTED_ENTRIES = 2**26
 """Entries in all the tables of a model that is fitted, with sparse ones counted in full."""
@@ -59,7 +60,7 @@ class Solvers:
         layout = self._layout
         factors = [Factor(s, layout.table(logs, i), True) for i, s in enumerate(layout.scopes)]
         graph = FactorGraph.over(self._variables, factors)
-        self._latest = solver = GraphSolver(graph, self._options, like=self._latest)
+        self._latest = solver = solver_for(graph, self._options, like=self._latest)
         return solver
 
     def __reduce__(self) -> tuple[type, tuple[TableLayout, Options]]:

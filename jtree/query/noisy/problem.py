@@ -9,6 +9,7 @@ import numpy as np
 from jtree.errors import TooLargeError
 from jtree.query.noisy.factoring import Cause, Chain, Factoring, Tables
 from jtree.runtime import costs
+from jtree.runtime.solvers.trees import small_tree
 from jtree.structure import find_tree
 from jtree.structure.tree import bucket_tree, depth_first
 
@@ -85,9 +86,8 @@ def _order(parts: Factoring) -> list[int]:
     """
     sizes, chosen, free = parts.sizes, parts.chosen, parts.variables - parts.known.keys()
     scopes = [*parts.tables, *(cause.scope for cause in parts.causes)]
-    tree = None if free <= chosen else find_tree(sizes, scopes, 0, chosen, costs.BOUND_ENTRIES)
-    if tree is None or tree.table_entries > costs.BOUND_ENTRIES:
-        tree = find_tree(sizes, scopes, ceiling=costs.HUGE_TREE_ENTRIES)
+    tree = None if free <= chosen else small_tree(sizes, scopes, costs.BOUND_ENTRIES, chosen)
+    tree = tree or find_tree(sizes, scopes, ceiling=costs.HUGE_TREE_ENTRIES)
     if tree is None:
         raise TooLargeError(
             "the variables to maximise are too closely tied for an exact answer; observe more of "

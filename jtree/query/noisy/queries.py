@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from math import inf, log2
+from math import inf
 
 import numpy as np
 
@@ -18,8 +17,8 @@ from jtree.query.maxima import LOG_MARGINALS, Maxima, Ranked
 from jtree.runtime import costs
 from jtree.runtime.reduction.pruning import Network
 from jtree.runtime.solvers.families import FamilySolver
-from jtree.runtime.solvers.solver import TOTAL, GraphSolver, Solver
-from jtree.structure import find_tree
+from jtree.runtime.solvers.solver import TOTAL, Solver
+from jtree.runtime.solvers.trees import small_tree
 
 
 class NoisyMaxima(Maxima):
@@ -27,9 +26,16 @@ class NoisyMaxima(Maxima):
 
     is_costly = True
 
-    def __init__(self, model: Model, solver: Solver, levels_are_settled: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        solver: Solver,
+        levels_are_settled: bool,
+        in_full: Callable[[float, Collection[int]], Solver | None],
+    ) -> None:
+        """`in_full` gives the solver on full tables, if its tree is small enough."""
         super().__init__(solver)
-        self._model, self._visible = model, range(solver.domain.visible)
+        self._in_full, self._visible = in_full, range(solver.domain.visible)
         self._levels_are_settled = levels_are_settled
         self._solver_for = lru_cache(maxsize=64)(self._small_solver)
         self._plain = solver
@@ -89,7 +95,7 @@ class NoisyMaxima(Maxima):
 
     def _small_solver(self, chosen: Scope | None) -> Solver | None:
         """One whose tree can sum the rest first: on chains, or else on full tables."""
-        model, solver, last = self._model, self.solver, self._visible if chosen is None else chosen
+        solver, last = self.solver, self._visible if chosen is None else chosen
         if solver.options.forced.search:
             return None
         if chosen is None and self._levels_are_settled:
@@ -98,23 +104,10 @@ class NoisyMaxima(Maxima):
         if solver.has_tree:
             own = solver.whole.engine.skeleton.tree.table_entries
             most = max(costs.SEARCH_TREE_ENTRIES, costs.SEARCH_TREE_GROWTH * own)
-
-        def is_small(sizes: Sequence[int], scopes: Sequence[Scope]) -> bool:
-            tree = find_tree(sizes, scopes, 0, last if len(last) < len(sizes) else (), most)
-            return tree is not None and tree.table_entries <= most
-
-        if (
-            chosen is not None
-            and not solver.families
-            and is_small(solver.domain.sizes, solver.scopes)
-        ):
+        may_sum_levels = chosen is not None and not solver.families
+        if may_sum_levels and small_tree(solver.domain.sizes, solver.scopes, most, last):
             return solver
-        if not isinstance(model, BayesNet) or max(map(len, self._network.scopes)) > log2(most):
-            return None
-        if is_small(self._plain.domain.sizes, self._network.scopes):
-            with suppress(TooLargeError):
-                return GraphSolver(model.to_factor_graph(full_tables=True), solver.options)
-        return None
+        return self._in_full(most, last)
 
     def _search(
         self, chosen: Scope | None, k: int, cases: Cases

@@ -19,7 +19,7 @@ from jtree.domain.cases import Cases, fingerprint
 from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
-from jtree.runtime.cache import RunnerCache
+from jtree.runtime.cache import RunnerCache, with_latest
 from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
@@ -217,7 +217,7 @@ class Reducer:
     def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
         if (found := self._kept.get(key)) is None:
             found = make()
-            self._kept = dict([*self._kept.items(), (key, found)][-costs.KEPT_PLANS :])
+            self._kept = with_latest(self._kept, key, found)
         return found
 
 

@@ -22,6 +22,7 @@ from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
 from jtree.runtime.reduction.reducing import SEED_NUMBERS, Reducer
 from jtree.runtime.reduction.sharing import SharedTree
+from jtree.runtime.solvers.revising import RevisedSolver
 from jtree.runtime.solvers.routing import is_reducible, most_choices
 from jtree.runtime.solvers.solver import GraphSolver, Solver
 from jtree.structure import find_tree
@@ -36,19 +37,33 @@ def solver_for(
 ) -> Solver:
     """The solver that suits a model. `like` is that of a similar one, whose work is reused."""
     if not isinstance(model, BaseBayesNet):
-        return GraphSolver(model.to_factor_graph(), options, order, like)
+        return _graph_solver(model.to_factor_graph(), options, order, like)
     cpts = list(map(model.family, model.variables))
     links = _links(cpts)
     if order is not None or not links or any(isinstance(c, Factor) and c.is_sparse for c in cpts):
-        return GraphSolver(_chains(model, options), options, order, like)
+        return _graph_solver(_chains(model, options), options, order, like)
     if isinstance(like, FamilySolver):
         return FamilySolver(model, options, like)
     wide = FamilySolver(model, options, like) if links > costs.MANY_LINKS else None
     if wide is None or wide.may_be_narrow():
-        whole = GraphSolver(_chains(model, options), options, None, like, has_families=True)
+        whole = _graph_solver(_chains(model, options), options, None, like, has_families=True)
         if not whole.deferred:
             return whole
     return wide or FamilySolver(model, options, like)
+
+
+def _graph_solver(
+    graph: FactorGraph,
+    options: Options,
+    order: Iterable[Label] | None,
+    like: Solver | None,
+    has_families: bool = False,
+) -> Solver:
+    if like and order is None and like.is_over(graph) and len(like.factors) == len(graph.factors):
+        revised = RevisedSolver.of(like, dict(enumerate(graph.factors)))
+        if revised:
+            return revised
+    return GraphSolver(graph, options, order, like, has_families)
 
 
 def check_whole(net: BaseBayesNet) -> None:

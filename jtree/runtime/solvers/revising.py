@@ -1,4 +1,4 @@
-"""The solver of a model in which a few tables have new numbers."""
+"""The solver of a model whose tables have new numbers."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ from functools import cached_property
 
 from jtree.contract import Result, Runner, Semiring
 from jtree.domain.cases import Cases
-from jtree.errors import TooLargeError
 from jtree.factors import Factor, FactorGraph
 from jtree.program import Goal
 from jtree.runtime.costs import COSTLY_SECONDS
 from jtree.runtime.engine import SUM
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
-from jtree.runtime.planning import Plan
 from jtree.runtime.precision import extremes_of
 from jtree.runtime.solvers.solver import GraphSolver, Solver
 
@@ -22,13 +20,14 @@ from jtree.runtime.solvers.solver import GraphSolver, Solver
 class RevisedSolver(Solver):
     """It gives new numbers to the runners of its `origin`, and so orders and lowers nothing.
 
-    What they cannot answer goes to a solver of its own, which is made when first needed.
+    What they cannot answer goes to a solver of its own, which is made when first needed. So
+    does a costly goal, since a plan for the evidence and the new numbers may be quicker.
     """
 
     deferred, has_tree, is_sparse, _extremes = False, True, False, None
 
     def __init__(self, origin: GraphSolver, factors: list[Factor]) -> None:
-        self.origin, self.factors, self.scopes = origin, factors, origin.scopes
+        self._origin, self.factors, self.scopes = origin, factors, origin.scopes
         self.options, self.domain, self.encoder = origin.options, origin.domain, origin.encoder
         self._variables = origin._variables
         self._runners: dict[tuple[Goal, str | Semiring], Runner] = {}
@@ -39,19 +38,22 @@ class RevisedSolver(Solver):
 
         None if more than numbers would change, or if its runners do not take cases as they come.
         """
-        origin = solver.origin if type(solver) is RevisedSolver else solver
+        origin = solver.origin
         if type(origin) is not GraphSolver or origin.deferred or origin.is_sparse:
             return None
         if origin._extremes or origin.options.forced.simplify:
             return None
-        factors = list(solver.factors)
+        factors, logs = list(solver.factors), False
         for position, new in changes.items():
             old, factors[position] = factors[position], new
             if new.variables != old.variables or new.child != old.child or new.is_sparse:
                 return None
-            if new.log and extremes_of([new]):
-                return None
-        return cls(origin, factors)
+            logs |= new.log
+        return None if logs and extremes_of(changes.values()) else cls(origin, factors)
+
+    @property
+    def origin(self) -> GraphSolver:
+        return self._origin
 
     @cached_property
     def numbered(self) -> NumberedGraph:  # type: ignore[override]
@@ -66,7 +68,7 @@ class RevisedSolver(Solver):
         return True
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
-        plan = self._quick_plan(goal, semiring)
+        plan = self._origin.engine.plan_within(COSTLY_SECONDS, goal, semiring)
         return plan.program.choices if plan else self.whole.choices(goal, semiring)
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
@@ -75,18 +77,15 @@ class RevisedSolver(Solver):
 
     _route = run
 
-    def _quick_plan(self, goal: Goal, semiring: str | Semiring) -> Plan | None:
-        """A costly plan may lose to one that is made for the evidence and the new numbers."""
-        try:
-            plan = self.origin.engine.plan(goal, semiring)
-        except TooLargeError:
-            return None
-        return plan if plan.seconds <= COSTLY_SECONDS else None
+    def settled_runner(self, goal: Goal) -> Runner | None:
+        return self._runners.get((goal, SUM))
 
     def _borrow(self, goal: Goal, semiring: str | Semiring) -> Runner | None:
         """Runners that the origin has dropped are dropped here too, so that its budget holds."""
-        engine = self.origin.engine
-        lender = self._quick_plan(goal, semiring) and engine.runner(goal, semiring)
+        engine = self._origin.engine
+        lender = engine.plan_within(COSTLY_SECONDS, goal, semiring) and engine.runner(
+            goal, semiring
+        )
         with_factors = getattr(lender, "with_factors", None)
         if runner := with_factors and with_factors(self.factors):
             kept = engine.cache.kept

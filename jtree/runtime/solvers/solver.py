@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from jtree.collector import collector_paused
-from jtree.contract import Result, Semiring
+from jtree.contract import Result, Runner, Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Encoder
 from jtree.domain.labels import Label
@@ -49,11 +49,15 @@ class Solver(ABC):
 
     def __init__(self, model: Model, options: Options, like: Solver | None) -> None:
         self.options, self._variables = options, dict(model.variables)
-        if like is not None and like._variables == self._variables:
+        if like is not None and like.is_over(model):
             self.domain, self.encoder = like.domain, like.encoder
         else:
             self.domain = model.domain()
             self.encoder = Encoder(self.domain)
+
+    def is_over(self, model: Model) -> bool:
+        """Whether a model has this one's variables and states, in the same order."""
+        return list(self._variables.items()) == list(model.variables.items())
 
     @collector_paused
     def _hold(self, factors: Sequence[Factor]) -> None:
@@ -73,6 +77,11 @@ class Solver(ABC):
         """Whether queries are planned for their evidence, and not on that tree."""
 
     @property
+    def origin(self) -> Solver:
+        """The solver whose tree and runners this one uses."""
+        return self
+
+    @property
     def has_tree(self) -> bool:
         """Whether the whole model's own tree has been found."""
         return not self.deferred and self.whole.engine.has_tree
@@ -80,6 +89,10 @@ class Solver(ABC):
     def keeps_order(self) -> bool:
         """Whether a saved copy should have the whole model's order, to spare it the search."""
         return False
+
+    def settled_runner(self, goal: Goal) -> Runner | None:
+        """The runner that every single case of a sum without draws now goes straight to."""
+        return None
 
     @abstractmethod
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
@@ -204,7 +217,7 @@ class GraphSolver(Solver):
         self.numbered = NumberedGraph(domain.sizes, self.scopes, self.factors, names=domain.names)
         tree = None if order is None else tree_for(domain, self.scopes, order, options.effort)
         self.engine: Engine = Engine(self.numbered, options, tree)
-        twin = None
+        twin, like = None, like and like.origin
         if isinstance(like, GraphSolver) and (like.domain, like.scopes) == (domain, self.scopes):
             twin = like.router
             if not twin.deferred or (not options.once and twin.order_if_cheaper()):
@@ -230,6 +243,11 @@ class GraphSolver(Solver):
         if kept and kept.seconds <= self._direct_seconds and not self.router.began_deferred:
             return engine.plan(goal, semiring).program.choices
         return self.router.choices(goal, semiring)
+
+    def settled_runner(self, goal: Goal) -> Runner | None:
+        kept = self.engine.cache.kept.get((self.engine.key, goal, SUM))
+        is_direct = kept and kept.seconds <= self._direct_seconds and not self.deferred
+        return kept.runner if kept and is_direct else None
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
         engine = self.engine

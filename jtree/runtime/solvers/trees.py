@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from jtree.domain.labels import Label, repeated
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, ModelError
-from jtree.structure import Effort, Tree, build_tree, check_effort, find_order
+from jtree.structure import Effort, Tree, build_tree, check_effort, find_order, find_tree
 
 
 def tree_for(
@@ -21,6 +21,14 @@ def tree_for(
     if order is None:
         return build_tree(domain.sizes, scopes, find_order(domain.sizes, scopes, effort))
     return build_tree(domain.sizes, scopes, _numbered(order, domain))
+
+
+def small_tree(
+    sizes: Sequence[int], scopes: Sequence[tuple[int, ...]], most: float, last: Collection[int] = ()
+) -> Tree | None:
+    """The greedy tree that ends with `last`, if it has at `most` so many entries."""
+    tree = find_tree(sizes, scopes, 0, last if len(last) < len(sizes) else (), most)
+    return tree if tree and tree.table_entries <= most else None
 
 
 def _numbered(order: Iterable[Label], domain: Domain) -> list[int]:
