@@ -5,5 +5,15 @@ from jtree.factors.bayes import BaseBayesNet
 from jtree.factors.factor import Factor
 from jtree.factors.graph import FactorGraph
 from jtree.factors.noisy import Family, Gate, NoisyMax
+from jtree.factors.packed import FactorList
 
-__all__ = ["BaseBayesNet", "Factor", "FactorGraph", "Family", "Gate", "Model", "NoisyMax"]
+__all__ = [
+    "BaseBayesNet",
+    "Factor",
+    "FactorGraph",
+    "FactorList",
+    "Family",
+    "Gate",
+    "Model",
+    "NoisyMax",
+]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from types import MappingProxyType
 from typing import Any, Self
@@ -187,9 +187,10 @@ class Model:
         >>> garden().model.copy().variables["hose"]
         ('off', 'on')
         """
-        twin = copy(self)
-        vars(twin).update({key: copy(value) for key, value in vars(self).items()})
-        twin._metadata, twin.source = copied(self._metadata), self.source
+        twin = object.__new__(type(self))
+        for key, value in vars(self).items():
+            setattr(twin, key, value if key == "source" else copy(value))
+        twin._metadata = copied(self._metadata)
         return twin
 
     def table(self, scope: tuple[Label, ...], values: Any) -> Table:
@@ -229,6 +230,15 @@ class Model:
         if len(set(scope)) < len(scope):
             raise ModelError(f"{owner} lists the variable {repeated(scope)!r} twice")
         return shape
+
+    def _add_variables(self, names: Sequence[Label], states: tuple[Label, ...]) -> None:
+        """Declare the first variables, given valid labels."""
+        alike = dict.fromkeys(names, states)
+        if len(alike) == len(names) <= min(MAX_VARIABLES, MAX_TOTAL_STATES // len(states)):
+            self._states, self._total_states = alike, len(alike) * len(states)
+            return
+        for name in names:  # One of them fails, with its own message.
+            self.add_variable(name, states)
 
     def _nodes(self) -> Mapping[Label, object]:
         """Everything that has a name, as keys."""

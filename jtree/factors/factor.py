@@ -16,10 +16,12 @@ from jtree.floats import log_of, standard_arithmetic
 LOG_RANGE = 708.39
 """The size of the largest log weight whose weight a float64 holds at full precision."""
 
-_FEW_ENTRIES = 64
+FEW_ENTRIES = 64
 """Up to this size, Python checks a table sooner than numpy starts a reduction."""
 
 _FLOAT = np.dtype(np.float64)
+
+States = Mapping[Label, Sequence[Label]]
 
 
 class Factor(NamedTuple):
@@ -99,9 +101,7 @@ def from_logs(
 
 
 @standard_arithmetic()
-def summed_out(
-    factors: Sequence[Factor], name: Label, states: Mapping[Label, Sequence[Label]]
-) -> Factor:
+def summed_out(factors: Sequence[Factor], name: Label, states: States) -> Factor:
     """The product of some factors, summed over one of their variables."""
     scope = tuple(dict.fromkeys(v for factor in factors for v in factor.variables if v != name))
     axes = [name, *(v for v in scope if len(states[v]) > 1)]
@@ -122,41 +122,47 @@ def flattened(factors: Iterable[Factor]) -> np.ndarray:
     return np.concatenate([np.empty(0), *(f.dense_log_values() for f in factors)], axis=None)
 
 
-def small_factor(
-    table: Any,
-    scope: tuple[Label, ...],
-    states: Mapping[Label, Sequence[Label]],
-    log: bool,
-    child: Label | None = None,
-) -> Factor | None:
-    """The factor of a small array or list that is plainly valid, which is the common case.
+def small_table(
+    table: Any, scope: tuple[Label, ...], states: States, log: bool, is_cpt: bool = False
+) -> np.ndarray | None:
+    """A small array or list as float64, if it is plainly valid, which is the common case.
 
     For anything else it gives None, and `checked_table` has to convert the table or word an error.
-    With a `child`, each row must sum to one.
+    The result may be the user's own array.
     """
     try:
-        if type(table) is np.ndarray and table.size <= _FEW_ENTRIES:
-            values = table.copy()
-        elif type(table) is list and len(table) <= _FEW_ENTRIES and not has_mask(table):
-            values = np.array(table)
-        else:
+        if type(table) is not np.ndarray:
+            if type(table) is not list or len(table) > FEW_ENTRIES or has_mask(table):
+                return None
+            table = np.array(table)
+        if table.size > FEW_ENTRIES:
             return None
-        if values.dtype is not _FLOAT:
-            values = values.astype(_FLOAT, "C", "safe")
+        if table.dtype is not _FLOAT:
+            table = table.astype(_FLOAT, casting="safe")
         shape: tuple[int, ...] = ()
         for name in scope:
             shape += (len(states[name]),)
     except (KeyError, TypeError, ValueError):
         return None
-    if values.shape != shape or values.size > _FEW_ENTRIES or len({*scope}) < len(scope):
+    if table.shape != shape or len({*scope}) < len(scope):
         return None
-    entries = values.ravel().tolist()
+    entries = table.ravel().tolist()
     if not (sum(entries) < inf and (log or min(entries) >= 0)):
         return None
-    if child is not None:
+    if is_cpt:
         width = shape[-1]
         for start in range(0, len(entries), width):
             if log or abs(sum(entries[start : start + width]) - 1) > ROUNDING:
                 return None
+    return table
+
+
+def small_factor(
+    table: Any, scope: tuple[Label, ...], states: States, log: bool, child: Label | None = None
+) -> Factor | None:
+    """The factor of a `small_table`, or None."""
+    if (values := small_table(table, scope, states, log, child is not None)) is None:
+        return None
+    values = values.copy()
     values.setflags(False)  # type: ignore[call-arg]  # With the keyword it takes thrice as long.
     return new_factor(Factor, (scope, values, bool(log), child))

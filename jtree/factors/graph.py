@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from itertools import combinations, repeat
 from operator import eq, itemgetter
 from typing import TYPE_CHECKING, Any, Self
@@ -15,9 +16,10 @@ from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import ModelError
 from jtree.factors.base import Model, as_axes
-from jtree.factors.checks import are_weights, as_numbers, checked_table, read_only
-from jtree.factors.factor import Factor, new_factor, small_factor, summed_out
+from jtree.factors.checks import are_weights, as_numbers, checked_table
+from jtree.factors.factor import Factor, small_factor, small_table, summed_out
 from jtree.factors.labelled import aligned
+from jtree.factors.packed import FactorList
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -38,13 +40,13 @@ class FactorGraph(Model):
 
     def __init__(self, name: str = "") -> None:
         super().__init__(name)
-        self._factors: list[Factor] = []
+        self._factors = FactorList()
 
     @classmethod
     def over(cls, model: Model, factors: Iterable[Factor] = ()) -> Self:
         """The name, variables and metadata of `model`, with `factors` that need no checking."""
         graph = super().over(model)
-        graph._factors = list(factors)
+        graph._factors = copy(factors) if type(factors) is FactorList else FactorList(factors)
         return graph
 
     @property
@@ -52,10 +54,14 @@ class FactorGraph(Model):
         """The factors, in the order added."""
         return tuple(self._factors)
 
+    @property
+    def factor_list(self) -> FactorList:
+        """The graph's own list of its factors, for the compiler to read in bulk."""
+        return self._factors
+
     def scopes(self, domain: Domain) -> tuple[tuple[int, ...], ...]:
         """The variables of each factor, by their numbers in `domain`."""
-        number = domain.numbers.__getitem__
-        return tuple([tuple(map(number, factor.variables)) for factor in self._factors])
+        return self._factors.numbered(domain.numbers)
 
     def add_factor(self, variables: Label | Iterable[Label], table: Any, log: bool = False) -> None:
         """Multiply in a table.
@@ -73,8 +79,10 @@ class FactorGraph(Model):
         [1.0, 3.0]
         """
         scope = tuple(variables) if type(variables) in _SEQUENCES else as_axes(variables)  # type: ignore[arg-type]
-        factor = small_factor(table, scope, self._states, log)
-        self._factors.append(factor or self.checked_factor(scope, table, bool(log)))
+        if (values := small_table(table, scope, self._states, log)) is None:
+            self._factors.append(self.checked_factor(scope, table, bool(log)))
+        else:
+            self._factors.pack(scope, values, bool(log))
 
     @collector_paused
     def add_factors(
@@ -96,14 +104,14 @@ class FactorGraph(Model):
         """
         scopes = scopes.tolist() if isinstance(scopes, np.ndarray) else scopes
         listed = [tuple(s) if type(s) in _SEQUENCES else as_axes(s) for s in scopes]
-        values = read_only(as_numbers(tables, "the array of tables"))
+        values = as_numbers(tables, "the array of tables")
         if values.shape[:1] != (len(listed),):
             raise ModelError(f"there are {len(listed)} scopes, but tables of shape {values.shape}")
         if self._all_have_shape(listed, values.shape[1:]) and are_weights(values, log):
-            fields = zip(listed, values, repeat(bool(log)), repeat(None))
-            self._factors += map(new_factor, repeat(Factor), fields)
+            self._factors.pack_all(listed, values, bool(log))
         else:
-            self._factors += list(map(self.checked_factor, listed, values, repeat(bool(log))))
+            for factor in list(map(self.checked_factor, listed, values, repeat(bool(log)))):
+                self._factors.append(factor)
 
     def replace_factor(self, index: int, table: Any, log: bool | None = None) -> None:
         """Give a factor new numbers.
@@ -125,7 +133,7 @@ class FactorGraph(Model):
             raise ModelError(f"there is no factor {index!r}; the model has {count}, counted from 0")
         old = self._factors[index]
         log = old.given_in_logs if log is None else bool(log)
-        self._factors[index] = self.checked_factor(old.variables, table, log)
+        self._factors.replace(index, self.checked_factor(old.variables, table, log))
 
     def remove_variable(self, name: Label) -> None:
         """Sum out the variable `name`, so that the others keep their joint weights.
@@ -142,7 +150,7 @@ class FactorGraph(Model):
         """
         self._check_node(name, "the request to remove a variable")
         summed = summed_out([f for f in self._factors if name in f.variables], name, self._states)
-        self._factors = [*(f for f in self._factors if name not in f.variables), summed]
+        self._factors = FactorList([*(f for f in self._factors if name not in f.variables), summed])
         self._forget(name)
 
     def checked_factor(self, scope: tuple[Label, ...], table: Any, log: bool) -> Factor:
@@ -168,9 +176,9 @@ class FactorGraph(Model):
 
         graph = nx.Graph()
         graph.add_nodes_from(self._states, bipartite=0)
-        for index, factor in enumerate(self._factors):
+        for index, scope in enumerate(self._factors.scopes):
             graph.add_node(("factor", index), bipartite=1)
-            graph.add_edges_from((("factor", index), name) for name in factor.variables)
+            graph.add_edges_from((("factor", index), name) for name in scope)
         return graph
 
     def moral_graph(self) -> nx.Graph:
@@ -185,13 +193,12 @@ class FactorGraph(Model):
 
         graph = nx.Graph()
         graph.add_nodes_from(self._states)
-        for factor in self._factors:
-            graph.add_edges_from(combinations(factor.variables, 2))
+        for scope in self._factors.scopes:
+            graph.add_edges_from(combinations(scope, 2))
         return graph
 
     def outline(self) -> Outline:
-        scopes = [factor.variables for factor in self._factors]
-        return super().outline()._replace(scopes=scopes, shows_factors=True)
+        return super().outline()._replace(scopes=self._factors.scopes, shows_factors=True)
 
     def _all_have_shape(self, scopes: list[tuple[Label, ...]], shape: tuple[int, ...]) -> bool:
         """Whether each scope lists declared variables of these sizes, once each."""
@@ -207,7 +214,7 @@ class FactorGraph(Model):
 
     def _rename(self, new: Callable[[Label], Label]) -> None:
         super()._rename(new)
-        self._factors = [factor.renamed(new) for factor in self._factors]
+        self._factors = FactorList([factor.renamed(new) for factor in self._factors])
 
     def __repr__(self) -> str:
         return (

@@ -12,7 +12,8 @@ import numpy as np
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.errors import ModelError
 from jtree.factors.checks import as_coo, as_numbers
-from jtree.factors.tabulating import States, from_mapping, setting
+from jtree.factors.factor import States
+from jtree.factors.tabulating import from_mapping, setting
 from jtree.table import Table
 
 _BY_POSITION = "to go by position, give its .values"

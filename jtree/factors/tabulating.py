@@ -12,9 +12,8 @@ from jtree.arrays import states_at
 from jtree.domain.labels import Label, LabelIndex
 from jtree.errors import ModelError
 from jtree.factors.checks import as_numbers, check_entries
+from jtree.factors.factor import States
 from jtree.table import Table
-
-States = Mapping[Label, Sequence[Label]]
 
 
 def from_mapping(

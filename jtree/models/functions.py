@@ -12,7 +12,8 @@ import numpy as np
 
 from jtree.domain.labels import Label, LabelIndex
 from jtree.errors import ModelError, TooLargeError
-from jtree.factors.tabulating import States, setting
+from jtree.factors.factor import States
+from jtree.factors.tabulating import setting
 from jtree.limits import MAX_FUNCTION_ROWS
 from jtree.models.presence import usual_present
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, compress, repeat, starmap
+from operator import eq
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -127,20 +128,23 @@ class MarkovNet(FactorGraph):
     @classmethod
     def _quadratic(cls, states: tuple[int, int], linear: Any, quadratic: Any) -> Self:
         linear, quadratic = _terms(linear, 1, "the fields"), _terms(quadratic, 2, "the couplings")
-        if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in quadratic):
+        if not all(map(isinstance, quadratic, repeat(tuple))) or set(map(len, quadratic)) - {2}:
             raise ModelError("give the couplings as a mapping {(variable, variable): number}")
         net, x = cls(), np.array(states, float)
-        names = {node: as_label(node) for node in dict.fromkeys(chain(linear.keys(), *quadratic))}
-        for name in names.values():
-            net.add_variable(name, states)
-        singles = {(names[i],): number for i, number in linear.items()}
-        squares = {(names[i],): number for (i, j), number in quadratic.items() if i == j}
-        pairs = {(names[i], names[j]): number for (i, j), number in quadratic.items() if i != j}
-        for terms, table in (singles, x), (squares, x * x), (pairs, np.outer(x, x)):
-            numbers = as_numbers(list(terms.values()), "the energy")
-            if numbers.ndim > 1 or not np.isfinite(numbers).all():
-                raise ModelError("every field and coupling must be one finite number")
-            net.add_factors(terms, 0.0 - np.multiply.outer(numbers, table), log=True)
+        scopes, pairs = list(zip(linear)), list(quadratic)
+        names = list(dict.fromkeys(chain(linear, chain.from_iterable(pairs))))
+        if not {str, int}.issuperset(map(type, chain(linear, chain.from_iterable(pairs)))):
+            labels = {node: as_label(node) for node in names}
+            names = list(labels.values())
+            scopes, pairs = ([tuple(map(labels.get, s)) for s in own] for own in (scopes, pairs))
+        net._add_variables(names, states)
+        fields, couplings = _energies(linear.values()), _energies(quadratic.values())
+        net._factors.pack_all(scopes, 0.0 - np.multiply.outer(fields, x), True)
+        if any(is_square := list(starmap(eq, pairs))):
+            scopes = [pair[:1] for pair in compress(pairs, is_square)]
+            net._factors.pack_all(scopes, 0.0 - np.outer(couplings[is_square], x * x), True)
+            pairs, couplings = [(i, j) for i, j in pairs if i != j], couplings[~np.array(is_square)]
+        net._factors.pack_all(pairs, 0.0 - np.multiply.outer(couplings, np.outer(x, x)), True)
         return net
 
     def to_networkx(self) -> nx.Graph:
@@ -196,6 +200,13 @@ def _terms(given: Any, axes: int, what: str) -> dict[Any, Any]:
         return dict(enumerate(numbers.tolist()))
     pairs = [(i, i) for i in range(len(numbers))] + np.argwhere(numbers).tolist()
     return {(i, j): numbers[i, j] for i, j in pairs}
+
+
+def _energies(terms: Iterable[Any]) -> np.ndarray:
+    numbers = as_numbers(list(terms), "the energy")
+    if numbers.ndim > 1 or not np.isfinite(numbers).all():
+        raise ModelError("every field and coupling must be one finite number")
+    return numbers
 
 
 def _is_symmetric(values: Any) -> bool:
