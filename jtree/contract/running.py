@@ -50,8 +50,12 @@ class Resources(NamedTuple):
 class Runner(Protocol):
     """A program with its numbers, ready to run. Several threads may call it at once.
 
-    It may also have `with_factors(factors)`, which returns a runner of the same program for other
-    numbers and leaves this one as it is. `with_tables` and fitting then skip `prepare`.
+    It may also have either of these, which only save time:
+
+    - `with_factors(factors)` returns a runner of the same program for other numbers, and leaves
+      this one as it is. `with_tables` and fitting then skip `prepare`.
+    - `bind(case)` returns `(call, result)`, or None. Each `call()` answers the case as its arrays
+      then are, into that same result. A total of NaN means that the case needs `run`.
     """
 
     def run(self, cases: Cases) -> Result: ...

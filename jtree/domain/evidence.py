@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Set
 from functools import cached_property
-from math import fsum
+from math import inf, log
+from sys import float_info
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,14 @@ import numpy as np
 from jtree.collector import collector_paused
 from jtree.domain.cases import Cases
 from jtree.domain.cells import UNOBSERVED, as_list
-from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
-from jtree.floats import log_of
+from jtree.floats import flushing, log_of
 
 Evidence = Mapping[Any, Any] | None
 
 _LISTS, _SHORT_LIST = (list, tuple, np.ndarray), 100
+_LARGEST = float_info.max
 
 
 class Encoder:
@@ -28,31 +29,36 @@ class Encoder:
     @collector_paused
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
-        self._unobserved = np.full((1, len(domain.names)), -1, np.int32)
-        self._exact: dict[Label, tuple[Any, dict[Label, int]]] = {
-            name: ((0, number), domain.state_indexes[number].exact)
-            for number, name in enumerate(domain.names[: domain.visible])
-        }
+        self._unobserved = np.full(len(domain.names), -1, np.int32)
+        self._blank = self._unobserved.data
+        indexes = zip(domain.names[: domain.visible], domain.state_indexes, strict=False)
+        self._exact = {name: (number, index.exact) for number, (name, index) in enumerate(indexes)}
 
     def encode(self, evidence: Evidence, likelihood: Evidence = None) -> Cases:
         states = self._unobserved.copy()
-        cases = Cases(states)
-        if evidence is not None:
-            cells, exact = states.data, self._exact
-            try:
-                for name, label in evidence.items():
-                    cell, numbers = exact[name]
-                    cells[cell] = numbers[label]
-            except (KeyError, TypeError, AttributeError):
-                states[:] = -1
-                self._encode_loosely(evidence, cases)
-        if likelihood is not None and not self._weigh_together(likelihood, cases):
+        cases = Cases(states[None])
+        if not self.fill(states.data, evidence):
+            states[:] = -1
+            self._encode_loosely(evidence, cases)
+        if likelihood is not None and not self._weigh_plainly(likelihood, cases):
             for name, weights in _items(likelihood, "likelihood", "{name: weights}"):
                 variable = self.domain.variable(name)
                 self.weigh(cases, variable, self._log_likelihood(variable, weights))
         return cases
 
-    def _encode_loosely(self, evidence: Mapping[Any, Any], cases: Cases) -> None:
+    def fill(self, states: memoryview, evidence: Evidence) -> bool:
+        """Write each variable's state, or -1. False unless every finding is one exact label."""
+        states[:], exact = self._blank, self._exact
+        if evidence is not None:
+            try:
+                for name, label in evidence.items():
+                    variable, numbers = exact[name]
+                    states[variable] = numbers[label]
+            except (KeyError, TypeError, AttributeError):
+                return False
+        return True
+
+    def _encode_loosely(self, evidence: Evidence, cases: Cases) -> None:
         """Sets of states, missing values, and labels spelt another way."""
         domain, states, seen = self.domain, cases.states[0], set()
         for name, finding in _items(evidence, "evidence", "{name: state}"):
@@ -85,25 +91,28 @@ class Encoder:
             cases.log_weights = np.zeros((len(cases.states), offsets[-1]))
         cases.log_weights[:, offsets[variable] : offsets[variable + 1]] += log_weights
 
-    def _weigh_together(self, likelihood: Mapping[Any, Any], cases: Cases) -> bool:
-        """Take the logs of short lists of valid weights in one call. False if any is otherwise."""
-        offsets, places, values = self.domain.offsets, list[int](), list[Any]()
+    def _weigh_plainly(self, likelihood: Mapping[Any, Any], cases: Cases) -> bool:
+        """Weigh by short lists of valid weights, too few for numpy. False if any is otherwise."""
+        sizes, offsets = self.domain.sizes, self.domain.offsets
+        entries = (logs := np.zeros(offsets[-1])).data
         try:
             for name, weights in likelihood.items():
-                number = self._exact[name][0][1]
-                span = range(offsets[number], offsets[number + 1])
-                if type(weights) not in _LISTS or not len(weights) == len(span) <= _SHORT_LIST:
+                variable = self._exact[name][0]
+                if (
+                    type(weights) not in _LISTS
+                    or not len(weights) == sizes[variable] <= _SHORT_LIST
+                ):
                     return False
-                places += span
-                values += weights.tolist() if type(weights) is np.ndarray else weights
-            if not (min(values) >= 0 and fsum(values) < np.inf):
-                return False
-            logs = log_of(np.array(values, np.float64).reshape(len(places)))
-        except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
+                listed = weights.tolist() if type(weights) is np.ndarray else weights
+                for at, weight in enumerate(listed, offsets[variable]):
+                    if not 0 <= weight <= _LARGEST:
+                        return False
+                    entries[at] = log(weight) if weight else -inf
+        except (KeyError, TypeError, AttributeError, ValueError):
             return False
-        if cases.log_weights is None:
-            cases.log_weights = np.zeros((1, offsets[-1]))
-        np.add.at(cases.log_weights[0], places, logs)
+        if flushing():
+            return False
+        cases.log_weights = logs[None] if cases.log_weights is None else cases.log_weights + logs
         return True
 
     def _log_likelihood(self, variable: int, weights: Any) -> np.ndarray:

@@ -16,6 +16,7 @@ from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.models import BayesNet, Factor, FactorGraph, Model
 from jtree.query.cliques import checked_model
 from jtree.query.maxima import Maxima
+from jtree.query.repeating import Repeater
 from jtree.runtime.graph import Family
 from jtree.runtime.options import Options
 from jtree.runtime.solvers.families import solver_for
@@ -45,6 +46,7 @@ class Queries:
         self._changes: dict[int, Factor] = {}
         """By position, the factors that have been replaced since."""
         self._encode, self._select = solver.encoder.encode, solver.domain.select
+        self._repeat = Repeater(solver).answer
         self._interventions: dict[Any, Self] = {}
         self._set_by_do: frozenset[Label] = frozenset()
 
@@ -103,6 +105,7 @@ class Queries:
         twin = object.__new__(type(self))
         twin.solver, twin._changes = solver, self._changes | changes
         twin._interventions, twin._set_by_do = {}, frozenset()
+        twin._repeat = Repeater(solver).answer
         twin.domain, twin._encode, twin._select = self.domain, self._encode, self._select
         twin._compiled_from, twin._untabled = self._compiled_from, self._untabled
         return twin

@@ -23,7 +23,7 @@ from jtree.query.results import Marginals
 from jtree.runtime.engine import as_semiring
 from jtree.runtime.precision import log_ratio
 from jtree.runtime.runners.normalising import normalise
-from jtree.runtime.solvers.solver import MARGINALS, Solver
+from jtree.runtime.solvers.solver import MARGINALS, TOTAL, Solver
 from jtree.table import Table
 
 
@@ -43,8 +43,12 @@ class PosteriorQueries(Queries):
         0.44
         """
         this = self.do(do) if do else self
+        asked, wanted = this._select(variables)
+        if likelihood is None and (answer := this._repeat(MARGINALS, evidence)):
+            values = answer[1] if wanted is None else _tables_of(asked, answer[1], self.domain)
+            return Marginals(self.domain, asked, values)
         case = this._encode(evidence, likelihood)
-        asked, case.wanted = this._select(variables)
+        case.wanted = wanted
         return Marginals(self.domain, asked, this.solver.run_possible(MARGINALS, case).values[0])
 
     def joint(
@@ -87,6 +91,8 @@ class PosteriorQueries(Queries):
         0.693
         """
         this = self.do(do) if do else self
+        if likelihood is None and (answer := this._repeat(TOTAL, evidence)):
+            return answer[0]
         return this.solver.log_partition(this._encode(evidence, likelihood))
 
     def log_probability(
@@ -122,6 +128,14 @@ class PosteriorQueries(Queries):
         if algebra.reduction == "max":
             return algebra.present(this._maxima.best(None, case)[0])
         return solver.evaluate(algebra, case)
+
+
+def _tables_of(variables: Sequence[int], values: np.ndarray, domain: Domain) -> np.ndarray:
+    """Some variables' tables end to end, out of those of all."""
+    offsets = domain.offsets
+    if len(variables) == 1 or type(variables) is range:
+        return values[offsets[variables[0]] : offsets[variables[-1] + 1]]
+    return values[[at for v in variables for at in range(offsets[v], offsets[v + 1])]]
 
 
 def starts(

@@ -33,11 +33,11 @@ class Marginals(Displayed, Mapping[Label, Table]):
     ['rain', 'hose', 'wet']
     """
 
-    __slots__ = ("_asked", "_domain", "_places", "_values")
+    __slots__ = ("_asked", "_domain", "_starts", "_values")
 
     def __init__(self, domain: Domain, asked: Sequence[int], values: np.ndarray) -> None:
         self._domain, self._asked, self._values = domain, asked, values
-        self._places: dict[Label, tuple[int, int]] | None = None
+        self._starts: dict[int, int] | None = None
 
     def to_numpy(self) -> np.ndarray:
         """All the tables end to end, in order.
@@ -75,14 +75,24 @@ class Marginals(Displayed, Mapping[Label, Table]):
 
     def __getitem__(self, name: Label) -> Table:
         domain = self._domain
-        if self._places is None:
-            starts = accumulate((domain.sizes[variable] for variable in self._asked), initial=0)
-            self._places = dict(zip(self, zip(self._asked, starts, strict=False), strict=True))
-        if name not in self._places:
-            raise _NotAsked(f"there is no marginal of {name!r} here; {nearest(name, self)}")
-        variable, start = self._places[name]
+        try:
+            variable = domain.shown.exact[name]
+            start = (self._starts or self._find_starts())[variable]
+        except KeyError:
+            raise _NotAsked(
+                f"there is no marginal of {name!r} here; {nearest(name, self)}"
+            ) from None
         states = domain.states[variable]
         return Table((name,), (states,), self._values[start : start + len(states)], domain.legend)
+
+    def _find_starts(self) -> Sequence[int] | Mapping[int, int]:
+        """Where each table starts, by the number of its variable."""
+        domain, asked = self._domain, self._asked
+        if asked == range(domain.visible):
+            return domain.offsets
+        starts = accumulate(map(domain.sizes.__getitem__, asked), initial=0)
+        self._starts = dict(zip(asked, starts, strict=False))
+        return self._starts
 
     def __iter__(self) -> Iterator[Label]:
         return map(self._domain.names.__getitem__, self._asked)

@@ -72,6 +72,12 @@ class Engines:
         """The shortest way to `run` for one row, which a query of microseconds notices."""
         return self._circuit.run if self._circuit and not self._tiled else self.run
 
+    def bound(self, batch: Batch) -> Callable[[], object] | None:
+        """A call that runs one row, if that is so quick that the way to it matters."""
+        circuit = self._circuit
+        is_quick = circuit and not self._tiled and circuit.nanoseconds < 8 * costs.TASK_NS
+        return circuit.bound(batch) if circuit and is_quick else None
+
     def release(self) -> None:
         """Free the tiled engine's tables, unless there is room for plain and wide ones at once."""
         if self._tiled and 2 * self._tiled.plane_bytes > self._spare_bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 
 import numpy as np
@@ -85,6 +85,29 @@ class NativeRunner:
     def run(self, cases: Cases) -> Result:
         if flushing():
             return standard_arithmetic()(self.run)(cases)
+        batch, result = self._batch(cases)
+        backoff = self._backoff
+        if backoff.losses and backoff.skips_plain():
+            self._run_wide(batch)
+            return result
+        if len(result.totals) == 1:
+            self._run_row(batch)
+            total = result.totals.item()
+        else:
+            self._first.run(batch)
+            total = result.totals.min(initial=0)
+        if total != total or backoff.losses:
+            self._run_again(batch)
+        return result
+
+    def bind(self, case: Cases) -> tuple[Callable[[], object], Result] | None:
+        """See `Runner`. Only a small circuit is quick enough to gain by it."""
+        batch, result = self._batch(case)
+        call = self._first.bound(batch)
+        return call and (call, result)
+
+    def _batch(self, cases: Cases) -> tuple[Batch, Result]:
+        """The cases in the form that kernels take, and the result that they will fill."""
         states, weights = np.ascontiguousarray(cases.states, np.int32), NO_ROWS
         rows, variables = states.shape
         wanted, width = self._outputs, self._width
@@ -104,20 +127,7 @@ class NativeRunner:
             draws = _shaped(cases.draws, len(cases.draws), self._program.choices)
             result.states = chosen = np.zeros((rows, len(draws), variables), np.int32)
             result.gaps = gaps = np.empty((rows, *draws.shape))
-        batch = _new(Batch, (states, weights, wanted, draws, totals, values, chosen, gaps))
-        backoff = self._backoff
-        if backoff.losses and backoff.skips_plain():
-            self._run_wide(batch)
-            return result
-        if rows == 1:
-            self._run_row(batch)
-            total = totals.item()
-        else:
-            self._first.run(batch)
-            total = totals.min(initial=0)
-        if total != total or backoff.losses:
-            self._run_again(batch)
-        return result
+        return _new(Batch, (states, weights, wanted, draws, totals, values, chosen, gaps)), result
 
     def _run_again(self, batch: Batch) -> None:
         """Answer the rows that left the range, whose totals are NaN."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
+from functools import partial
 
 import numpy as np
 
@@ -108,6 +110,12 @@ class CircuitEngine:
             space = self._filled(space)
         self._kernel(self._code, self._circuit, space, batch)
         idle.append((space, self._constants))
+
+    def bound(self, batch: Batch) -> Callable[[], object]:
+        """A call that runs this one row, in a space of its own."""
+        return partial(
+            self._kernel, self._code, self._circuit, self._filled(self._new_space(1)), batch
+        )
 
     def _new_space(self, lanes: int) -> CircuitSpace:
         code, circuit, constants = self._code, self._circuit, self._constants
