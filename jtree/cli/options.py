@@ -116,12 +116,12 @@ class CaseSource:
     def open(
         self, domain: Domain, asked: Container[int] = (), weights: str | None = None
     ) -> AbstractContextManager[CaseFile]:
-        from jtree.data.files import Layout, open_cases
+        from jtree.data.files import CaseOptions, open_cases
 
-        layout = Layout(
+        options = CaseOptions(
             self.encoding, self.separator, self.header, self.decimal, self.sheet, weights=weights
         )
-        return open_cases(self.path, domain, layout, asked)
+        return open_cases(self.path, domain, options, asked)
 
 
 def bundled(name: str, kind: Any, *parameters: Callable[[Command], Command]) -> Any:

@@ -10,10 +10,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jtree.data.matching import match_columns
 from jtree.data.states import ColumnReader
 from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice
-from jtree.domain.frames import as_frame
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 
@@ -62,12 +60,6 @@ class Findings:
             block[self.variables, : codes.shape[1]] = codes
             states[start : start + step] = block[:, : codes.shape[1]].T
         return states
-
-
-def encode(domain: Domain, table: Any) -> np.ndarray:
-    """The states in a pandas, polars or Arrow table: int32 (rows, variables), -1 if unobserved."""
-    frame = as_frame(table, domain)
-    return read_findings(domain, frame, match_columns(domain, frame.columns, frame)).states()
 
 
 def read_findings(

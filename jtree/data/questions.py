@@ -45,6 +45,7 @@ class Scorer(Protocol):
     """What answers the rows: a compiled model."""
 
     domain: Domain
+    solver: Any
 
     @property
     def threads(self) -> int: ...

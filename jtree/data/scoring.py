@@ -60,15 +60,9 @@ def _score(compiled: Scorer, question: Question, table: Any, executor: Any) -> A
     result = _score_frame(frame, compiled, question, matched, executor)
     if type(table).__name__ != "RecordBatch":
         return result
-    return _record_batch(result) if question.ask is not Ask.NOTHING else result.combine_chunks()
-
-
-def _record_batch(table: pa.Table) -> pa.RecordBatch:
-    import pyarrow as pa
-
-    return pa.record_batch(
-        [column.combine_chunks() for column in table.columns], schema=table.schema
-    )
+    if question.ask is Ask.NOTHING:
+        return result.combine_chunks()
+    return table.from_arrays([column.combine_chunks() for column in result], schema=result.schema)
 
 
 def _score_frame(

@@ -18,7 +18,6 @@ from benchmarks.diagnosis_models import diagnosis_net
 from jtree.cli import COMMANDS, main
 from jtree.cli.printing import exponential
 from jtree.contract.registry import PluginStatus, registry
-from jtree.data.files import scoring
 from jtree.testing import Oracle
 from tests.data.files.models import garden, well
 
@@ -166,8 +165,7 @@ def test_plugins_shows_errors(monkeypatch):
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
-def test_score(output, monkeypatch):
-    monkeypatch.setattr(scoring, "TABLE_CELLS", 6)
+def test_score(output):
     assert "1 of 3 rows" in run(f"score m.jtree cases.csv lawn -o {output}").stderr
     table = pd.read_csv(output) if output.endswith("csv") else pd.read_parquet(output)
     assert list(table.columns) == ["id", "lawn=dry", "lawn=wet", "log_probability"]

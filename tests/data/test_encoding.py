@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 import jtree
-from jtree.data.encoding import encode
 from jtree.domain.variables import Domain
+from tests.data.files.models import encode
 
 DOMAIN = Domain(
     {

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pytest
 
 import jtree
-from jtree.data.encoding import encode
 from jtree.domain.cells import find_states, state_of
 from jtree.domain.scales import Scale
-from tests.data.files.models import well
+from tests.data.files.models import encode, well
 
 DEPTHS = [0.0, 0.7, 1.5, None, 2.0, 1234.5, 5000.0]
 BINS = [0, 1, 1, -1, 2, 3, 3]

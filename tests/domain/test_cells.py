@@ -8,11 +8,11 @@ import pyarrow as pa
 import pytest
 
 from jtree import EvidenceError
-from jtree.data.encoding import encode
 from jtree.domain.cells import states_of
 from jtree.domain.evidence import Encoder
 from jtree.domain.labels import LabelIndex
 from jtree.domain.variables import Domain
+from tests.data.files.models import encode
 
 NULLS = [None, np.nan, np.float32("nan"), Decimal("nan"), pd.NA, pd.NaT, np.datetime64("NaT")]
 TEXTS = ["", " ", "?", "*", "NA", "n/a", "#N/A", "NaN", "NULL", "\\N"]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import IO
 from unicodedata import normalize
 
+from jtree.data.files.base import CaseOptions
 from jtree.data.files.delimited import DelimitedReader
-from jtree.data.files.layout import Layout
 from jtree.domain.variables import Domain
 from jtree.errors import FormatError
 
@@ -20,21 +21,19 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 _SAMPLE_BYTES = 2**16
 
 
-def open_text(file: IO[bytes], domain: Domain, layout: Layout, suffix: str) -> DelimitedReader:
+def open_text(
+    file: IO[bytes], domain: Domain, options: CaseOptions, suffix: str
+) -> DelimitedReader:
     """The reader of a table of text. No column is lost to a wrong guess at its encoding."""
-    encoding = layout.encoding or _detect(file)
-    if layout.encoding or encoding.lower().startswith("utf"):
-        return DelimitedReader(file, domain, replace(layout, encoding=encoding), suffix)
-    logging.getLogger("jtree").info("Reading the cases as %s text.", encoding)
-    names = (normalize("NFC", str(name)) for name in domain.shown.labels)
-    foreign = [name for name in names if len(name.encode(encoding, "ignore")) < len(name)]
-    try:
-        reader = DelimitedReader(file, domain, replace(layout, encoding=encoding), suffix)
+    encoding, foreign = options.encoding or _detect(file), []
+    if not (options.encoding or encoding.lower().startswith("utf")):
+        logging.getLogger("jtree").info("Reading the cases as %s text.", encoding)
+        names = (normalize("NFC", str(name)) for name in domain.shown.labels)
+        foreign = [name for name in names if len(name.encode(encoding, "ignore")) < len(name)]
+    with suppress(FormatError) if foreign else nullcontext():
+        reader = DelimitedReader(file, domain, replace(options, encoding=encoding), suffix)
         if not foreign or all(name.isascii() for name in reader.names):
             return reader
-    except FormatError:
-        if not foreign:
-            raise
     raise FormatError(
         f"the text is not Unicode, and {encoding} cannot spell the variable {foreign[0]!r}; "
         + ENCODING_ADVICE

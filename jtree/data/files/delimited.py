@@ -15,9 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from jtree.data.files.batch import Batch
-from jtree.data.files.header import HEAD_LINES, SPACES, Header, find_header, no_header, used_width
-from jtree.data.files.layout import Layout
+from jtree.data.files.base import CaseOptions, RowBatch
+from jtree.data.files.header import (
+    HEAD_LINES,
+    SPACES,
+    HeaderRow,
+    find_header,
+    no_header,
+    used_width,
+)
 from jtree.data.numerals import IN_DOUBT
 from jtree.domain.frames import COUNT
 from jtree.domain.variables import Domain
@@ -43,16 +49,16 @@ class DelimitedReader:
 
     unit = "line"
 
-    def __init__(self, file: IO[bytes], domain: Domain, layout: Layout, suffix: str) -> None:
+    def __init__(self, file: IO[bytes], domain: Domain, options: CaseOptions, suffix: str) -> None:
         try:
-            self._text = TextIOWrapper(file, layout.encoding)
+            self._text = TextIOWrapper(file, options.encoding)
         except (LookupError, TypeError):
-            raise FormatError(f"there is no text encoding {layout.encoding!r}") from None
-        self._block_size, self._comments = layout.block_size, _COMMENTS.get(suffix)
-        above = (layout.header or 1) - 1
+            raise FormatError(f"there is no text encoding {options.encoding!r}") from None
+        self._block_size, self._comments = options.block_size, _COMMENTS.get(suffix)
+        above = (options.header or 1) - 1
         top = "".join(islice(self._lines(), above, above + HEAD_LINES)).removeprefix("\ufeff")
         head = StringIO(self._uncommented(top)).readlines()
-        header = _find_header(head, above, domain, layout)
+        header = _find_header(head, above, domain, options)
         self._separator, self._header_line, self._line = header.separator, header.line, header.line
         width = _width(header, chain(head[header.line - above :], self._lines()))
         self.names = header.names[:width]
@@ -73,13 +79,9 @@ class DelimitedReader:
                 raise FormatError(f"a line passes the limit of {MAX_LINE_CHARACTERS:,} characters")
             yield line
 
-    def __iter__(self) -> Iterator[Batch]:
-        """At least one batch."""
-        block = self._next_block()
-        while True:
+    def __iter__(self) -> Iterator[RowBatch]:
+        for block in chain([self._next_block()], iter(self._next_block, "")):
             yield self._parse_plain(block) or self._parse(block)
-            if not (block := self._next_block()):
-                return
 
     def _next_block(self) -> str:
         """Whole lines. It is empty only at the end of the file."""
@@ -94,7 +96,7 @@ class DelimitedReader:
         pattern = f'("[^"\n]*")|(?<! ) *+(?:{pattern})'
         return re.sub(pattern, lambda m: m[1] or "\n" * m[0].count("\n"), text)
 
-    def _parse_plain(self, block: str) -> Batch | None:
+    def _parse_plain(self, block: str) -> RowBatch | None:
         """The block's rows, if each is one full line."""
         if self._blank_lines or ('"' in block and self._has_odd_quotes(block)):
             return None
@@ -118,7 +120,7 @@ class DelimitedReader:
         padding = "  " if self._separator == SPACES else ' "'
         return padding in block or block.count('"') % 2 == 1
 
-    def _parse(self, block: str) -> Batch:
+    def _parse(self, block: str) -> RowBatch:
         """The block's rows, with further lines if it ends within quotes."""
         lines, width, above = StringIO(block).readlines(), len(self.names), self._line
         reader = csv.reader(
@@ -155,27 +157,27 @@ class DelimitedReader:
         texts = [pa.array(column, pa.string()) for column in columns]
         return self._batch(texts, np.array(places, int))
 
-    def _batch(self, columns: list[pa.Array], places: np.ndarray) -> Batch:
+    def _batch(self, columns: list[pa.Array], places: np.ndarray) -> RowBatch:
         trimmed = [
             column if number in self._variables else pc.utf8_trim_whitespace(column)
             for number, column in enumerate(columns)
         ]
-        return Batch(pa.table(trimmed, names=self.names), places)
+        return RowBatch(pa.table(trimmed, names=self.names), places)
 
 
-def _find_header(head: list[str], above: int, domain: Domain, layout: Layout) -> Header:
+def _find_header(head: list[str], above: int, domain: Domain, options: CaseOptions) -> HeaderRow:
     """The header among the lines of `head`, which has `above` lines before it."""
     readings = {
         separator: {above + line: cells for cells, line in _records(head, separator) if any(cells)}
-        for separator in layout.separator or _SEPARATORS
+        for separator in options.separator or _SEPARATORS
     }
-    if layout.separator is None:  # Spaces in a line with another separator are part of its cells.
+    if options.separator is None:  # Spaces in a line with another separator are part of its cells.
         spaced = readings[SPACES].items()
         readings[SPACES] = {n: row for n, row in spaced if not _has_separator(row)}
-    header = find_header(domain, readings, layout.header is not None)
+    header = find_header(domain, readings, options.header is not None)
     if header is None:
         widest = max(readings.values(), key=lambda rows: sum(map(len, rows.values())))
-        raise no_header(domain, widest, layout.header)
+        raise no_header(domain, widest, options.header)
     return header
 
 
@@ -202,7 +204,7 @@ def _single_spaced(text: str) -> str:
     return "\n".join([line.strip(" ") for line in text.split("\n")])
 
 
-def _width(header: Header, below: Iterable[str]) -> int:
+def _width(header: HeaderRow, below: Iterable[str]) -> int:
     """Separators at the ends of lines make no columns, unless some row has a value there."""
     width, rows = used_width(header.names), _records(below, header.separator)
     while width < len(header.names) and (row := next(rows, None)):

@@ -25,14 +25,14 @@ HEAD_LINES = 100
 SPACES = " "
 """The separator that stands for any run of spaces and tabs."""
 
-Rows = Mapping[int, list[str]]
+TopRows = Mapping[int, list[str]]
 """The trimmed cells of each row that is not blank, by its last line."""
 
 
-class Header:
+class HeaderRow:
     """A row read as the header."""
 
-    def __init__(self, domain: Domain, rows: Rows, line: int, separator: str) -> None:
+    def __init__(self, domain: Domain, rows: TopRows, line: int, separator: str) -> None:
         self.line, self.separator, self.names = line, separator, rows[line]
         self.below = [cells for number, cells in rows.items() if number > line]
         self._indexes = domain.state_indexes
@@ -43,7 +43,8 @@ class Header:
         self.rank = len(named), used_width(self.names)
         self.rival: int | None = None
         """Another line with as good a claim."""
-        self._has_row_names = bool(self.variables) and self._finds_row_names()
+        is_candidate = bool(self.variables) or not domain.names
+        self._has_row_names = is_candidate and self._finds_row_names()
         if self._has_row_names:
             self.names = ["", *self.names]
             self.variables = {column + 1: v for column, v in self.variables.items()}
@@ -55,7 +56,7 @@ class Header:
             all(len(cells) == width for cells in self.below)
             and any(cells[-1] for cells in self.below)
             and len({cells[0] for cells in self.below}) == len(self.below)
-            and any(UNKNOWN in self._states(cells) for cells in self.below)
+            and (not self.variables or any(UNKNOWN in self._states(row) for row in self.below))
         )
 
     def _states(self, cells: list[str]) -> set[int]:
@@ -87,7 +88,7 @@ class Header:
         return self.has_case, is_credible, bool(self.below), len(self.variables), is_regular
 
 
-def find_header(domain: Domain, tables: Mapping[str, Rows], is_first: bool) -> Header | None:
+def find_header(domain: Domain, tables: Mapping[str, TopRows], is_first: bool) -> HeaderRow | None:
     """The header, given the rows under each separator to try. None if no row names a variable.
 
     With `is_first`, the user has said that it is the first row.
@@ -119,7 +120,9 @@ def _tie(line: int, rival: int) -> FormatError:
     )
 
 
-def _plain_header(domain: Domain, tables: Mapping[str, Rows], is_first: bool) -> Header | None:
+def _plain_header(
+    domain: Domain, tables: Mapping[str, TopRows], is_first: bool
+) -> HeaderRow | None:
     """The separator is the one that cuts the most rows into the same number of cells."""
 
     def regularity(separator: str) -> tuple[int, bool, int]:
@@ -130,29 +133,26 @@ def _plain_header(domain: Domain, tables: Mapping[str, Rows], is_first: bool) ->
     separator = max(tables, key=regularity)
     if not (rows := tables[separator]):
         return None
-    header = Header(domain, rows, min(rows) if is_first else _line_of_names(rows), separator)
-    row_names = {cells[0] for cells in header.below if len(cells) == len(header.names) + 1}
-    if len(row_names) == len(header.below) and any(cells[-1] for cells in header.below):
-        header.names = ["", *header.names]  # As R writes tables.
-    return header
+    return HeaderRow(domain, rows, min(rows) if is_first else _line_of_names(rows), separator)
 
 
-def _line_of_names(rows: Rows) -> int:
+def _line_of_names(rows: TopRows) -> int:
+    """The header's line, where no model says what to look for."""
     seen = Counter(cell for cells in rows.values() for cell in enumerate(cells))
     filled = {line: sum(map(bool, cells)) for line, cells in rows.items()}
-    above, most = list[int](), max(filled.values())
-    for line, cells in rows.items():
-        is_numbering = len(cells) > 2 and cells == list(map(str, range(len(cells))))
-        if 2 * filled[line] > most and (above or not is_numbering):
-            numbers = sum(bool(readings(cell)) for cell in cells)
-            recurs = any(seen[column, cell] > 1 for column, cell in enumerate(cells) if cell)
-            if recurs or 2 * numbers >= filled[line]:
-                break
-        if 2 * filled[line] > most:
-            above.append(line)
-    else:
+    most = max(filled.values())
+    full = [line for line in rows if 2 * filled[line] > most]
+
+    def looks_like_a_case(line: int) -> bool:
+        cells = rows[line]
+        if line == full[0] and len(cells) > 2 and cells == list(map(str, range(len(cells)))):
+            return False  # pandas numbers the columns that have no names.
+        recurs = any(seen[column, cell] > 1 for column, cell in enumerate(cells) if cell)
+        return recurs or 2 * sum(bool(readings(cell)) for cell in cells) >= filled[line]
+
+    if (line := next(filter(looks_like_a_case, full), None)) is None:
         return max(filled, key=filled.__getitem__)
-    if not above:
+    if not (above := full[: full.index(line)]):
         raise FormatError(
             "this looks like a case, and no header above it names the columns; add one, or if "
             "this is the header, give its number as header= or --header",
@@ -165,10 +165,10 @@ def _line_of_names(rows: Rows) -> int:
     return best
 
 
-def _best_row(domain: Domain, rows: Rows, separator: str, is_first: bool) -> Header | None:
-    candidates: list[Header] = []
+def _best_row(domain: Domain, rows: TopRows, separator: str, is_first: bool) -> HeaderRow | None:
+    candidates: list[HeaderRow] = []
     for line, cells in rows.items():
-        row = Header(domain, rows, line, separator)
+        row = HeaderRow(domain, rows, line, separator)
         if is_first:
             return row if row.variables else None
         if heading := [header for header in candidates if header.is_case(cells)]:
@@ -183,7 +183,7 @@ def _best_row(domain: Domain, rows: Rows, separator: str, is_first: bool) -> Hea
     return _best_of(candidates) if candidates else None
 
 
-def _best_of(candidates: list[Header]) -> Header:
+def _best_of(candidates: list[HeaderRow]) -> HeaderRow:
     """The last line of a file may be a footnote, so it never wins a contest."""
     best, *others = sorted(candidates, key=lambda header: header.rank, reverse=True)
     if others and (others[0].rank == best.rank or not best.below):
@@ -191,7 +191,7 @@ def _best_of(candidates: list[Header]) -> Header:
     return best
 
 
-def no_header(domain: Domain, rows: Rows, line: int | None) -> FormatError:
+def no_header(domain: Domain, rows: TopRows, line: int | None) -> FormatError:
     """The error for a table in which no row, or not the chosen `line`, names a variable."""
     first = next(iter(rows.values()), None)
     if first is None:

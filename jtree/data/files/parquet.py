@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jtree.data.files.batch import Batch
+from jtree.data.files.base import RowBatch
 
 MAGIC = b"PAR1"
 
@@ -32,8 +32,7 @@ class ParquetReader:
         self._ids = _range_index(self._file)
         self.names: list[str] = [*self._file.schema_arrow.names, *self._ids]
 
-    def __iter__(self) -> Iterator[Batch]:
-        """At least one batch."""
+    def __iter__(self) -> Iterator[RowBatch]:
         done = 0
         rows = max(1, _BATCH_CELLS // max(16, len(self.names)))
         for cells in self._file.iter_batches(rows, use_threads=False):
@@ -42,11 +41,11 @@ class ParquetReader:
         if not done:
             yield self._batch(self._file.schema_arrow.empty_table(), 0)
 
-    def _batch(self, cells: pa.Table, done: int) -> Batch:
+    def _batch(self, cells: pa.Table, done: int) -> RowBatch:
         places = np.arange(done, done + len(cells)) + 1
         for name, ids in self._ids.items():
             cells = cells.append_column(name, pa.array(ids[done : done + len(cells)], pa.int64()))
-        return Batch(cells, places)
+        return RowBatch(cells, places)
 
 
 def _range_index(file: pq.ParquetFile) -> dict[str, range]:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jtree.data.files.batch import Batch
+from jtree.data.files.base import RowBatch
 from jtree.data.numerals import IN_DOUBT, read_numbers
 from jtree.domain.cells import MISSING_TEXTS
 from jtree.errors import FormatError
@@ -24,7 +24,7 @@ _INDEXES = ("", "__index_level_0__")
 
 
 def plain_table(
-    batches: Iterable[Batch], unit: str, is_text: bool, decimal: str | None
+    batches: Iterable[RowBatch], unit: str, is_text: bool, decimal: str | None
 ) -> pd.DataFrame:
     """The named columns, indexed by their line or row in the file, which `unit` names."""
     tables, places = zip(*map(_encoded, batches) if is_text else batches, strict=True)
@@ -38,9 +38,9 @@ def plain_table(
     return pd.DataFrame(typed, texts.index, copy=False)
 
 
-def _encoded(batch: Batch) -> Batch:
+def _encoded(batch: RowBatch) -> RowBatch:
     columns = [column.dictionary_encode() for column in batch.cells.columns]
-    return Batch(pa.table(columns, names=batch.cells.column_names), batch.places)
+    return RowBatch(pa.table(columns, names=batch.cells.column_names), batch.places)
 
 
 def _labels(cells: pa.DictionaryArray) -> pd.Categorical:

@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
@@ -22,10 +21,9 @@ import pyarrow.compute as pc
 
 from jtree.data.columns import pandas_states
 from jtree.data.encoding import Findings, read_findings
-from jtree.data.files.batch import Batch
+from jtree.data.files.base import CaseOptions, RowBatch
 from jtree.data.files.decoding import ENCODING_ADVICE, open_text
 from jtree.data.files.delimited import DelimitedReader
-from jtree.data.files.layout import Layout
 from jtree.data.files.parquet import MAGIC, ParquetReader
 from jtree.data.files.plain import plain_table
 from jtree.data.files.workbook import MAGICS, WorkbookReader
@@ -70,23 +68,23 @@ def read_cases(
     >>> jtree.read_cases("docs/examples/cases.csv", model)["taste"][0]
     'good'
     """
-    layout = Layout(encoding, separator, header, decimal, sheet)
-    with open_cases(path, Domain({}) if model is None else domain_of(model), layout) as cases:
+    options = CaseOptions(encoding, separator, header, decimal, sheet)
+    with open_cases(path, Domain({}) if model is None else domain_of(model), options) as cases:
         return cases.to_pandas().reset_index(drop=True)
 
 
 @contextmanager
 def open_cases(
-    path: FilePath, domain: Domain, layout: Layout, asked: Container[int] = ()
+    path: FilePath, domain: Domain, options: CaseOptions, asked: Container[int] = ()
 ) -> Iterator[CaseFile]:
     """Open a file of cases. The path `-` is standard input; `asked` is as in `match_columns`."""
     with ExitStack() as stack:
         with _reading(path):
-            cases = CaseFile(path, domain, layout, asked, stack)
+            cases = CaseFile(path, domain, options, asked, stack)
         yield cases
 
 
-class Part(NamedTuple):
+class CaseBatch(NamedTuple):
     """Consecutive cases of a file."""
 
     findings: Findings
@@ -96,13 +94,13 @@ class Part(NamedTuple):
 
 
 class CaseFile:
-    """Yields its cases in parts, once. There is at least one. An empty `domain` means no model."""
+    """Yields its cases once, in one batch or more. An empty `domain` means no model."""
 
     def __init__(
         self,
         path: FilePath,
         domain: Domain,
-        layout: Layout,
+        options: CaseOptions,
         asked: Container[int],
         stack: ExitStack,
     ) -> None:
@@ -112,20 +110,20 @@ class CaseFile:
         file: Any = self._stored
         if is_gzipped(file):
             file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
-        self._reader = _reader(self._path, file, domain, layout)
+        self._reader = _reader(self._path, file, domain, options)
+        self._is_text = not isinstance(self._reader, ParquetReader)
         names, batches = self._reader.names, iter(self._reader)
         first = next(batches)
-        self._batches = chain([first], batches)
+        self._batches = self._without_total(first, batches)
         frame = as_frame(first.cells, domain if domain.names else None)
         self._columns = match_columns(domain, names, frame, asked) if domain.names else {}
         if domain.names and not self._columns:
             raise FormatError("no column is a variable of the model")
-        self._observed = list(self._columns.values())
-        observed = set(self._observed)
+        observed = set(self._columns.values())
         self._others = [column for column, name in enumerate(names) if name not in observed]
-        self._decimal = decimal = layout.decimal or self._reader.decimal
+        self._decimal = decimal = options.decimal or self._reader.decimal
         self._readers = [ColumnReader(domain.state_indexes[v], decimal) for v in self._columns]
-        self._weights, self._warned = layout.weights, False
+        self._weights, self._warned = options.weights, False
 
     def share_read(self) -> float:
         """How far the reading has come, from 0 to 1."""
@@ -140,9 +138,7 @@ class CaseFile:
 
         if not self._domain.names:
             with _reading(self._path):
-                batches = map(self._without_total, self._batches)
-                is_text = not isinstance(self._reader, ParquetReader)
-                return plain_table(batches, self._reader.unit, is_text, self._decimal)
+                return plain_table(self._batches, self._reader.unit, self._is_text, self._decimal)
         findings, others, places = zip(*self, strict=True)
         codes = np.concatenate([part.codes for part in findings], axis=1)
         index = pd.Index(np.concatenate(places), name=self._reader.unit)
@@ -152,7 +148,7 @@ class CaseFile:
         rest = pa.concat_tables(others).to_pandas(ignore_metadata=True, integer_object_nulls=True)
         rest = rest.set_axis(index)
         weights = self._weights or count_column(self._domain, list(rest))
-        if list(rest).count(weights) == 1 and not isinstance(self._reader, ParquetReader):
+        if list(rest).count(weights) == 1 and self._is_text:
             rest[weights] = self._plain_numbers(rest[weights])
         return pd.concat([rest, frame], axis=1)
 
@@ -171,37 +167,42 @@ class CaseFile:
             )
         return column.mask(marked & ~np.isnan(numbers), numbers.astype(str))
 
-    def __iter__(self) -> Iterator[Part]:
+    def __iter__(self) -> Iterator[CaseBatch]:
         with _reading(self._path):
-            for batch in map(self._without_total, self._batches):
-                frame = as_frame(batch.cells.select(self._observed), self._domain)
+            for batch in self._batches:
+                frame = as_frame(batch.cells.select([*self._columns.values()]), self._domain)
                 place = partial(self._place, batch)
                 findings = read_findings(
                     self._domain, frame, self._columns, place, readers=self._readers
                 )
                 others = batch.cells.select(self._others).replace_schema_metadata()
-                part = Part(findings, others, batch.places)
-                is_text = not isinstance(self._reader, ParquetReader)
-                yield self._without_empty_rows(batch, part) if is_text else part
+                cases = CaseBatch(findings, others, batch.places)
+                yield self._without_empty_rows(batch, cases) if self._is_text else cases
 
-    def _place(self, batch: Batch, row: int) -> str:
+    def _place(self, batch: RowBatch, row: int) -> str:
         return f"{self._reader.unit} {batch.places[row]}"
 
-    def _without_total(self, batch: Batch) -> Batch:
-        """A spreadsheet's closing sum may well fall in some bin, but it is no case."""
-        cells, last = batch.cells, len(batch.places) - 1
-        if last < 1 or self._others[:1] != [0] or cells[0].type != pa.string():
-            return batch
-        label = cells[0][last]
-        if not _TOTAL.fullmatch(str(label)) or pc.index(cells[0], label).as_py() < last:
-            return batch
-        place = f"{self._path}, {self._place(batch, last)}"
-        warnings.warn(f"{place}: the row {str(label)!r} is no case, and is left out", stacklevel=2)
-        return Batch(cells.slice(0, last), batch.places[:last])
+    def _without_total(self, batch: RowBatch, later: Iterator[RowBatch]) -> Iterator[RowBatch]:
+        """All the batches. A spreadsheet's closing sum may fall in some bin, but it is no case."""
+        earlier = []
+        for following in later:
+            if len(following.places):
+                yield batch
+                earlier, batch = batch.cells[0].chunks, following
+        has_ids = self._others[:1] == [0] and batch.cells[0].type == pa.string()
+        ids = pa.chunked_array([*earlier, *batch.cells[0].chunks] if has_ids else [], pa.string())
+        last = len(ids) - 1
+        if last > 0 and _TOTAL.fullmatch(str(ids[-1])) and ids.index(ids[-1]).as_py() == last:
+            place = f"{self._path}, {self._place(batch, -1)}"
+            warnings.warn(
+                f"{place}: the row {str(ids[-1])!r} is no case, and is left out", stacklevel=2
+            )
+            batch = RowBatch(batch.cells[:-1], batch.places[:-1])
+        yield batch
 
-    def _without_empty_rows(self, batch: Batch, part: Part) -> Part:
+    def _without_empty_rows(self, batch: RowBatch, cases: CaseBatch) -> CaseBatch:
         """Rows of bare separators are padding, unless position is all that identifies a case."""
-        findings, others, places = part
+        findings, others, places = cases
         rows = np.flatnonzero(findings.codes.max(axis=0) < 0)
         for column in batch.cells.columns:
             if not len(rows):
@@ -210,7 +211,7 @@ class CaseFile:
             rows = rows[pc.equal(text, "").to_numpy()]
         if len(rows) and others.num_columns:
             kept = np.delete(np.arange(len(findings)), rows)
-            return Part(findings[kept], others.take(kept), places[kept])
+            return CaseBatch(findings[kept], others.take(kept), places[kept])
         if len(rows) and not self._warned:
             self._warned = True
             warnings.warn(
@@ -218,21 +219,21 @@ class CaseFile:
                 "row of empty cells counts as a case in which nothing is observed",
                 stacklevel=2,
             )
-        return part
+        return cases
 
 
 def _reader(
-    path: str, file: IO[bytes], domain: Domain, layout: Layout
+    path: str, file: IO[bytes], domain: Domain, options: CaseOptions
 ) -> ParquetReader | WorkbookReader | DelimitedReader:
     start = file.read(len(MAGIC))
     file.seek(0)
     if start in MAGICS:
-        return WorkbookReader(file, domain, layout)
-    if layout.sheet is not None:
+        return WorkbookReader(file, domain, options)
+    if options.sheet is not None:
         raise FormatError("a sheet is named, but this file is no workbook")
     if start == MAGIC:
         return ParquetReader(file)
-    return open_text(file, domain, layout, os.path.splitext(path.lower().removesuffix(".gz"))[1])
+    return open_text(file, domain, options, os.path.splitext(path.lower().removesuffix(".gz"))[1])
 
 
 def _seekable(path: str, stack: ExitStack) -> IO[bytes]:

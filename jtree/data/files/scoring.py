@@ -16,7 +16,7 @@ from jtree.data.scoring import to_arrow, warn_of_repeats
 from jtree.errors import EvidenceError
 from jtree.progress import progress_bar
 
-TABLE_CELLS = 2**21
+_TABLE_CELLS = 2**21
 """The answers in one table."""
 
 
@@ -24,7 +24,8 @@ def scored_tables(
     compiled: Scorer, question: Question, file: CaseFile, executor: Any
 ) -> Iterator[pa.Table]:
     """At least one table: the file's other columns, the answers, and the log probability."""
-    step = max(1, TABLE_CELLS // (1 + question.width(compiled.domain)))
+    width = 1 + question.width(compiled.domain)
+    step = compiled.solver.options.forced.block_rows or max(1, _TABLE_CELLS // width)
     rows = impossible = 0
     filled = set(question.variables)
     layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"

@@ -14,9 +14,8 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 import pyarrow as pa
 
-from jtree.data.files.batch import Batch
-from jtree.data.files.header import HEAD_LINES, Header, Rows, find_header, no_header
-from jtree.data.files.layout import Layout
+from jtree.data.files.base import CaseOptions, RowBatch
+from jtree.data.files.header import HEAD_LINES, HeaderRow, TopRows, find_header, no_header
 from jtree.data.matching import count_column
 from jtree.data.numerals import IN_DOUBT
 from jtree.domain.labels import LabelIndex, nearest
@@ -36,21 +35,21 @@ class WorkbookReader:
     unit = "row"
     decimal = IN_DOUBT
 
-    def __init__(self, file: IO[bytes], domain: Domain, layout: Layout) -> None:
-        sheets = _load(file, layout.sheet)
+    def __init__(self, file: IO[bytes], domain: Domain, options: CaseOptions) -> None:
+        sheets = _load(file, options.sheet)
         if _awaits_calculation(file):
             warnings.warn(
                 "the workbook's formulas have not been calculated, so their cells may read as "
                 "empty or 0; open it in a spreadsheet program and save it",
                 stacklevel=2,
             )
-        heads = {name: _head(sheet, layout.header) for name, sheet in sheets.items()}
-        headers: dict[str, Header] = {}
+        heads = {name: _head(sheet, options.header) for name, sheet in sheets.items()}
+        headers: dict[str, HeaderRow] = {}
         for name, head in heads.items():
-            if header := find_header(domain, {"": head}, layout.header is not None):
+            if header := find_header(domain, {"": head}, options.header is not None):
                 headers[name] = header
         if not headers:
-            raise no_header(domain, next(filter(None, heads.values()), {}), layout.header)
+            raise no_header(domain, next(filter(None, heads.values()), {}), options.header)
         name, *others = [name for name, header in headers.items() if header.has_case] or headers
         if others:
             warnings.warn(
@@ -63,7 +62,7 @@ class WorkbookReader:
         blank = {column for column, name in enumerate(names) if not name}
         for row in islice(_rows(self._sheet), self._header.line, None) if blank else ():
             blank = {column for column in blank if row[column] == ""}
-        weights = layout.weights or count_column(domain, names)
+        weights = options.weights or count_column(domain, names)
         numeric = {column for column, v in variables.items() if v in domain.scales}
         numeric |= {names.index(weights)} if weights in names else set()
         self._spellings = {
@@ -73,8 +72,7 @@ class WorkbookReader:
         }
         self.names = [names[column] for column in self._spellings]
 
-    def __iter__(self) -> Iterator[Batch]:
-        """At least one batch."""
+    def __iter__(self) -> Iterator[RowBatch]:
         done, size = self._header.line, max(1, _BATCH_CELLS // len(self.names))
         rows = islice(_rows(self._sheet), done, None)
         while (block := list(islice(rows, size))) or done == self._header.line:
@@ -82,7 +80,7 @@ class WorkbookReader:
                 pa.array([spell(row[column]) for row in block], pa.string())
                 for column, spell in self._spellings.items()
             ]
-            yield Batch(pa.table(texts, names=self.names), np.arange(len(block)) + done + 1)
+            yield RowBatch(pa.table(texts, names=self.names), np.arange(len(block)) + done + 1)
             done += size
 
 
@@ -123,7 +121,7 @@ def _rows(sheet: Any) -> Iterator[list[Any]]:
     return sheet.iter_rows(preserve_errors=True) if sheet.height else iter(())
 
 
-def _head(sheet: Any, header: int | None) -> Rows:
+def _head(sheet: Any, header: int | None) -> TopRows:
     above = (header or 1) - 1
     rows = islice(enumerate(_rows(sheet), 1), above, above + HEAD_LINES)
     return {number: texts for number, row in rows if any(texts := list(map(_text, row)))}

@@ -1,6 +1,9 @@
 """A model whose labels trouble readers of tables."""
 
 import jtree
+from jtree.data.encoding import read_findings
+from jtree.data.matching import match_columns
+from jtree.domain.frames import as_frame
 
 
 def garden():
@@ -23,3 +26,9 @@ def well():
     model.add_cpt("depth", [0.4, 0.3, 0.2, 0.1])
     model.add_cpt("water", [[1, 0], [0.6, 0.4], [0.3, 0.7], [0.1, 0.9]], ["depth"])
     return model
+
+
+def encode(domain, table):
+    """The states in a table: (rows, variables), with -1 where unobserved."""
+    frame = as_frame(table, domain)
+    return read_findings(domain, frame, match_columns(domain, frame.columns, frame)).states()

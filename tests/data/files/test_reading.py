@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import jtree
-from jtree.data.files import Layout, open_cases, read_cases
+from jtree.data.files import CaseOptions, open_cases, read_cases
 from tests.data.files.models import garden
 
 CLEAN = "id,rain,taps,lawn\n007,None,1,dry\nZoë,NA,,wet\nc,TRUE,2,\n"
@@ -49,7 +49,7 @@ def read(request, tmp_path):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         if request.param == "whole":
             return read_cases(path, model, **options)
-        with open_cases(path, model.domain(), Layout(**options, block_size=1)) as file:
+        with open_cases(path, model.domain(), CaseOptions(**options, block_size=1)) as file:
             return file.to_pandas().reset_index(drop=True)
 
     return read
@@ -64,6 +64,12 @@ def test_a_file_as_people_save_it(read, form):
     table = read(SAME[form])
     assert list(table.columns) == ["id", "rain", "taps", "lawn"]
     assert cells(table) == ROWS
+
+
+def test_only_the_last_row_can_be_a_total(read):
+    with pytest.warns(UserWarning, match="the row 'Total' is no case") as caught:
+        table = read("id,lawn\na,dry\nMean,wet\nb,dry\nc,dry\nTotal,\n")
+    assert (table["id"].tolist(), len(caught)) == (["a", "Mean", "b", "c"], 1)
 
 
 def test_a_cell_may_hold_lines_and_quotes(read):

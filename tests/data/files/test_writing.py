@@ -5,7 +5,11 @@ import pyarrow as pa
 import pytest
 
 import jtree
-from jtree.data.files import read_cases, write_tables
+from jtree.data.files import CaseOptions, open_cases, read_cases, write_tables
+from jtree.data.files.scoring import scored_tables
+from jtree.data.questions import Ask, Question
+from tests.data.files.models import garden
+from tests.strategies import compile_with
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.CSV.gz", "a.parquet"])
@@ -19,6 +23,16 @@ def test_tables_come_back_whole_and_in_order(tmp_path, name):
         table = pd.read_csv(tmp_path / name, sep=separator)
     expected = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
     pd.testing.assert_frame_equal(table, expected, rtol=1e-14, atol=0)
+
+
+def test_a_file_is_scored_in_several_tables(tmp_path):
+    (path := tmp_path / "cases.csv").write_text("id,rain,taps\na,None,1\nb,,\nc,NA,0\n")
+    compiled = compile_with(garden(), block_rows=2)
+    with open_cases(path, compiled.domain, CaseOptions()) as file:
+        tables = list(scored_tables(compiled, Question(Ask.NOTHING), file, None))
+    assert [table["id"].to_pylist() for table in tables] == [["a", "b"], ["c"]]
+    expected = compiled.score_samples(read_cases(path, compiled)).tolist()
+    assert pa.concat_tables(tables)["log_probability"].to_pylist() == pytest.approx(expected)
 
 
 def test_text_never_becomes_a_formula(tmp_path):

@@ -1,9 +1,13 @@
-"""What a user may say about the form of a file of cases."""
+"""What the reader of each format takes, and what it yields."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from jtree.errors import FormatError
 
@@ -11,7 +15,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 @dataclass
-class Layout:
+class CaseOptions:
     """The options of `read_cases`. None leaves the choice to the reader."""
 
     encoding: str | None = None
@@ -35,3 +39,11 @@ class Layout:
                 raise FormatError(
                     f"the separator must be one ASCII character, 'tab' or 'space', not {mark!r}"
                 )
+
+
+class RowBatch(NamedTuple):
+    """Consecutive rows of a file. A reader yields at least one batch, which may be empty."""
+
+    cells: pa.Table
+    places: np.ndarray
+    """Each row's line or row number in the file, from 1."""
