@@ -76,7 +76,7 @@ class LoopResult:
     """(sequences,): log weights. An empty sequence weighs one."""
     watches: list[np.ndarray] = field(default_factory=list)
     """The answers for each scope in `Template.watches`: float64 (steps, entries), its posterior;
-    or int64 (steps,), its best entry. They are zero at a step whose slice lacks that watch."""
+    or int64 (steps,), its best entry. They are zero at a step that lacks that watch."""
     counts: list[np.ndarray] = field(default_factory=list)
     """For each factor, its beliefs summed over all steps: flat, or for the stored entries of a
     sparse factor."""

@@ -1,14 +1,13 @@
-"""Loops: a model that repeats along a sequence is lowered one slice at a time.
+"""Loops: a model that repeats along a sequence is lowered one time slice at a time.
 
-A slice receives a message over its `previous` variables, and collects one over its `following`
-variables for the next slice. The complement of that message comes back from the next slice, and
-distributing it gives the complement to hand back in turn. This is the interface algorithm of
-Murphy (2002); on a chain it is forward-backward.
+A *time slice* is the part of the model for one step; the plugin contract calls it a `Slice`. It
+receives a message over its `previous` variables, and collects one over its `following` variables
+for the next step. The complement of that message comes back from the next step, and distributing
+it gives the complement to hand back in turn. This is the interface algorithm of Murphy (2002); on
+a chain it is forward-backward.
 
-Three words of the plugin contract are used here. A *slice* is the textbook's time slice: the part
-of the model for one step. A *feed* is a factor whose table changes from step to step, as the
-likelihood of an observation does. A *watch* is a query: some variables of a slice, whose posterior
-or best state is reported at every step.
+A *feed* is a factor whose table changes from step to step, as the likelihood of an observation
+does. A *watch* is a query: some variables whose posterior or best state is reported at every step.
 """
 
 from __future__ import annotations
@@ -25,15 +24,15 @@ from jtree.program.steps import Op, Output, Program, Scope
 from jtree.structure import Tree, build_tree, find_order
 
 Placed = tuple[tuple[int, Scope], ...]
-"""Some of a loop's factors, feeds or watches by number, each with its scope in one slice."""
+"""Some of a loop's factors, feeds or watches by number, each with its scope in a time slice."""
 
 
 class Template(NamedTuple):
-    """The structure of a slice. Its variables are numbered apart from those of other slices."""
+    """The structure of a time slice, which numbers its own variables."""
 
     sizes: tuple[int, ...]
     previous: Scope
-    """The variables that are `following` in the slice before, in the same order."""
+    """The variables that are `following` in the step before, in the same order."""
     following: Scope
     factors: Placed = ()
     """Tables that are the same at every step."""
@@ -56,9 +55,9 @@ class Slice(NamedTuple):
     template: Template
     program: Program
     incoming: int
-    """The message from the slice before."""
+    """The message from the step before."""
     closing: int
-    """The complement of `outgoing`, from the slice after."""
+    """The complement of `outgoing`, from the step after."""
     outgoing: Output
     complement: Output | None = None
     """The complement of `incoming`."""
@@ -70,7 +69,7 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """Step t of a sequence runs slice t, or the last slice if there are fewer.
+    """Step t of a sequence runs time slice t, or the last if there are fewer.
 
     The `kind` is TOTAL; MARGINALS, for the belief of each watch at each step; FACTOR_BELIEFS, for
     those and the beliefs of each factor, summed over all steps; or BEST, for the best joint state
@@ -83,19 +82,14 @@ class Loop:
     """The entries of each watch."""
     feed_widths: tuple[int, ...]
 
-    def slice_at(self, step: int) -> Slice:
-        return self.slices[min(step, len(self.slices) - 1)]
-
     @property
     def entries(self) -> int:
         """The table entries that running a step takes. Sparse factors count none."""
         total = 0
-        for piece in self.slices:
-            program = piece.program
-            gradients = [piece.gradients[f].table for f in program.sparse if piece.gradients]
-            total += sum(program.entries) - sum(
-                program.entries[table] for table in {*program.sparse, *gradients}
-            )
+        for time_slice in self.slices:
+            program, gradients = time_slice.program, time_slice.gradients
+            sparse = {*program.sparse, *(gradients[f].table for f in program.sparse if gradients)}
+            total += sum(program.entries) - sum(program.entries[table] for table in sparse)
         return total
 
 
@@ -106,18 +100,20 @@ def lower_loop(
     sparse: frozenset[int] = frozenset(),
     smooth: bool = True,
 ) -> Loop:
-    """The loop over these slices. `sparse` numbers the factors that are given as `sparse.COO`.
+    """The loop over these time slices. `sparse` numbers the factors that are given as `sparse.COO`.
 
-    Without `smooth`, each slice hands back a complement of one, so that a step's beliefs depend on
+    Without `smooth`, each step hands back a complement of one, so that a step's beliefs depend on
     the steps up to it alone.
     """
-    slices = tuple(_lower_slice(template, kind, sparse, smooth) for template in templates)
+    lowered = tuple(_lower_time_slice(template, kind, sparse, smooth) for template in templates)
     watches = {number: t.size(scope) for t in templates for number, scope in t.watches}
     feeds = {number: t.size(scope) for t in templates for number, scope in t.feeds}
-    return Loop(slices, kind, *(tuple(by[n] for n in range(len(by))) for by in (watches, feeds)))
+    return Loop(lowered, kind, *(tuple(by[n] for n in range(len(by))) for by in (watches, feeds)))
 
 
-def _lower_slice(template: Template, kind: Kind, sparse: frozenset[int], smooth: bool) -> Slice:
+def _lower_time_slice(
+    template: Template, kind: Kind, sparse: frozenset[int], smooth: bool
+) -> Slice:
     sizes, previous, following, factors, feeds, watches = template
     scopes = [*(scope for _, scope in factors + feeds), previous, following]
     tree = build_tree(sizes, scopes, find_order(sizes, scopes, last=following))

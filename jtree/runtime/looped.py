@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from jtree.runtime.engine import MAX, SUM, as_semiring
 from jtree.runtime.options import SMALL_BYTES, Options, check_fits
 from jtree.runtime.planning import describe_overrun
 from jtree.runtime.precision import HUGE, Extremes, extremes_of, measure, too_imprecise
-from jtree.runtime.runners.stepping import SteppedRunner
+from jtree.runtime.runners.stepping import SteppedRunner, TimeSliceRunner
 from jtree.runtime.selection import attempt, choose_backend
 from jtree.runtime.starting import stand_in_for_loop, start_runner
 
@@ -40,18 +40,19 @@ T = TypeVar("T")
 
 
 @cache
-def chain(states: int, order: int, pairs: bool = False) -> tuple[Template, ...]:
+def chain(states: int, order: int, pairs: bool = False, feeds: int = 1) -> tuple[Template, ...]:
     """A Markov chain, whose factor t is over states 0 to t; the last of those factors repeats.
 
-    Feed and watch 0 are over a step's state. With `pairs`, feed and watch 1 are over the state
-    before it and its own.
+    So many `feeds`, and one watch, are over a step's state. With `pairs`, one more of each is over
+    the state before it and its own.
     """
     templates = []
     for step in range(order + 1):
         scope = tuple(range(step + 1))
-        own = tuple(enumerate([scope[-1:], scope[-2:]] if pairs and step else [scope[-1:]]))
-        sizes = (states,) * len(scope)
-        templates.append(Template(sizes, scope[:-1], scope[-order:], ((step, scope),), own, own))
+        pair = [scope[-2:]] if pairs and step else []
+        fed, watched = (tuple(enumerate([scope[-1:]] * count + pair)) for count in (feeds, 1))
+        sizes, factors = (states,) * len(scope), ((step, scope),)
+        templates.append(Template(sizes, scope[:-1], scope[-order:], factors, fed, watched))
     return tuple(templates)
 
 
@@ -78,7 +79,7 @@ class _Prepared(NamedTuple):
 
 
 class Looped:
-    """Slices with their factors. The runner of each kind of question is prepared on first use.
+    """Time slices with their factors. The runner of each kind of question is prepared on first use.
 
     Without `smooth`, beliefs are filtered: they take no account of later steps. A `stepped` loop
     runs one ordinary program a step, which is slower, but spares a backend writing code for it.
@@ -98,10 +99,6 @@ class Looped:
         self._prepared: dict[Kind, _Prepared] = {}
         self._extremes = extremes_of(factors)
 
-    def runner(self, kind: Kind) -> LoopRunner:
-        """The backend's own runner, for a caller whose sequences need none of `run`'s checks."""
-        return (self._prepared.get(kind) or self._prepare(kind)).runner
-
     def run(self, kind: Kind, sequences: Sequences) -> LoopResult:
         """The result for every sequence. Too much work, or too little precision, is an error."""
         prepared = self._prepared.get(kind) or self._prepare(kind)
@@ -120,20 +117,20 @@ class Looped:
             found: tuple[float, np.ndarray] | None = run_short(log_weights)
             if found and found[0] > -HUGE / 2 and log_weights.item(log_weights.argmax()) <= HUGE:
                 return found
-        result = self.run(
-            kind, Sequences(np.array([0, steps]), [Feed(log_weights, np.arange(steps))])
-        )
+        feed = Feed(log_weights, np.arange(steps))
+        result = self.run(kind, Sequences(np.array([0, steps]), [feed]))
         return result.totals.item(), result.watches[0]
 
     def run_possible(self, kind: Kind, sequences: Sequences) -> LoopResult:
         """As `run`, but a sequence of no weight is an error, which says where it goes wrong."""
         result = self.run(kind, sequences)
         if result.totals.min(initial=0) == -np.inf:
-            raise self.impossible(sequences, int(result.totals.argmin()))
+            raise self.impossible(sequences, result.totals)
         return result
 
-    def impossible(self, sequences: Sequences, which: int) -> ImpossibleEvidenceError:
-        """The error for a sequence of no weight. It names the first step that no path reaches."""
+    def impossible(self, sequences: Sequences, totals: Any = None) -> ImpossibleEvidenceError:
+        """The error for the first sequence of no weight. It names the step that no path reaches."""
+        which = (self.run(Kind.TOTAL, sequences).totals if totals is None else totals).argmin()
         first, stop = sequences.starts[which : which + 2]
 
         def is_impossible(step: int) -> bool:
@@ -144,14 +141,19 @@ class Looped:
         return impossible_step(place(sequences.starts, first + step))
 
     def loop(self, kind: Kind) -> Loop:
-        """The programs of the slices."""
+        """The programs of the time slices."""
         sparse = frozenset(number for number, f in enumerate(self._factors) if f.is_sparse)
         return lower_loop(self._templates, kind, sparse, self._smooth)
 
-    def slice_runner(self, kind: Kind, piece: Slice) -> Runner:
-        """A runner of one slice of `loop(kind)`, for a caller that takes one step at a time."""
-        own = [self._factors[number] for number, _ in piece.template.factors]
-        return self._bind(kind, True, lambda b, s, room: b.prepare(piece.program, s, own, room))[1]
+    def time_slice_runners(self) -> list[TimeSliceRunner]:
+        """For a caller that asks for beliefs one step at a time."""
+
+        def runner(time_slice: Slice) -> Runner:
+            factors = [self._factors[number] for number, _ in time_slice.template.factors]
+            program, kind = time_slice.program, Kind.MARGINALS
+            return self._bind(kind, True, lambda b, s, r: b.prepare(program, s, factors, r))[1]
+
+        return [TimeSliceRunner(own, runner(own)) for own in self.loop(Kind.MARGINALS).slices]
 
     def _bind(
         self, kind: Kind, stepped: bool, prepare: Callable[[BaseBackend, Semiring, Resources], T]
@@ -159,11 +161,11 @@ class Looped:
         """The fastest backend that works, and what it has prepared."""
 
         def judge(backend: BaseBackend) -> type[BaseBackend]:
-            """The base class judges a loop by the programs of its slices."""
+            """The base class judges a loop by the programs of its time slices."""
             return BaseBackend if stepped else type(backend)
 
         options, loop, semiring = self._options, self.loop(kind), semiring_for(kind)
-        spare = spare_bytes(8 * loop.entries, options, "a slice of this model")
+        spare = spare_bytes(8 * loop.entries, options, "a time slice of this model")
         resources, runner = Resources(options.thread_count, spare), None
 
         def bound(backend: BaseBackend) -> T:
@@ -195,13 +197,9 @@ class Looped:
         backend, runner = self._bind(kind, self._stepped, prepare)
         if (seconds := backend.loop_seconds(loop)) == inf:
             seconds = costs.SECONDS_PER_OPERATION * loop.entries
-        answer_bytes = 0 if kind is Kind.TOTAL else 8 * sum(loop.widths)
-        if kind is Kind.BEST:
-            answer_bytes = 8 * len(loop.widths)
-        small_steps = min(
-            options.time_limit / max(seconds, 1e-12), SMALL_BYTES / (answer_bytes + 1)
-        )
-        self._prepared[kind] = _Prepared(loop, runner, seconds, answer_bytes, small_steps)
+        entries = {Kind.TOTAL: 0, Kind.BEST: len(loop.widths)}.get(kind, sum(loop.widths))
+        small_steps = min(options.time_limit / max(seconds, 1e-12), SMALL_BYTES / (8 * entries + 1))
+        self._prepared[kind] = _Prepared(loop, runner, seconds, 8 * entries, small_steps)
         return self._prepared[kind]
 
     def _check_size(self, prepared: _Prepared, sequences: Sequences, steps: int) -> None:
@@ -217,7 +215,7 @@ class Looped:
     def _run_extreme(self, kind: Kind, sequences: Sequences) -> LoopResult:
         """Run with the peak of each fed table taken out, and refuse what is still rounded away."""
         levelled = sequences._replace(feeds=list(map(_levelled, sequences.feeds)))
-        result = self.runner(kind).run(levelled)
+        result = self._prepared[kind].runner.run(levelled)
         given, left = self._extremes_in(sequences), self._extremes_in(levelled)
         swamped = left.swamp(result.totals)
         result.totals += given.peak - left.peak
@@ -232,11 +230,11 @@ class Looped:
         starts, count = sequences.starts, len(sequences.starts) - 1
         owners = np.repeat(np.arange(count), np.diff(starts))
         position = np.arange(starts[0], starts[-1]) - starts[owners]
-        slices = position.clip(max=len(self._templates) - 1)
+        time_slices = position.clip(max=len(self._templates) - 1)
         measured = [measure(stored_logs(factor)[1][None]) for factor in self._factors]
         peak, size, drop = np.zeros(count), np.zeros(count), inf
         for index, template in enumerate(self._templates):
-            steps = np.flatnonzero(slices == index)
+            steps = np.flatnonzero(time_slices == index)
             tables = [(*measured[number], 0 * steps) for number, _ in template.factors]
             for feed in (sequences.feeds[number] for number, _ in template.feeds):
                 tables.append((*measure(feed.log_weights), feed.lines[starts[0] + steps]))

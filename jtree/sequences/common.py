@@ -8,7 +8,7 @@ from jtree.domain.arguments import check_count
 from jtree.errors import EvidenceError, TooLargeError
 from jtree.limits import MAX_TOTAL_STATES, MAX_VARIABLES
 from jtree.runtime.options import Options
-from jtree.sequences.findings import Batch
+from jtree.sequences.findings import Packing
 
 
 def keywords(options: Options, named: bool = False) -> dict[str, Any]:
@@ -28,11 +28,11 @@ def check_unrolled(length: int, sizes: list[int]) -> None:
         )
 
 
-def check_informative(batch: Batch, observes: bool, needed: int, advice: str) -> None:
+def check_informative(packing: Packing, observes: bool, needed: int, advice: str) -> None:
     """Refuse to fit to sequences that say nothing, or are all shorter than `needed` steps."""
-    if not (batch.steps and observes):
+    if not (packing.steps and observes):
         raise EvidenceError("nothing is observed, so there is nothing to fit to")
-    if (longest := int(batch.lengths.max())) < needed:
+    if (longest := int(packing.lengths.max())) < needed:
         raise EvidenceError(
             f"no sequence has more than {longest} step{'s' * (longest > 1)}, so none shows a "
             f"transition; {advice}"

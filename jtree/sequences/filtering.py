@@ -4,91 +4,68 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from jtree.arrays import dense
-from jtree.contract import Runner
 from jtree.domain.arguments import check_count
-from jtree.domain.cases import Cases
 from jtree.errors import EvidenceError, TooLargeError
 from jtree.models import Factor
-from jtree.program import Kind
-from jtree.program.looping import Slice, Template
+from jtree.program.looping import Template
 from jtree.runtime import costs
 from jtree.runtime.looped import Looped, impossible_step
 from jtree.runtime.options import Options
 from jtree.runtime.precision import HUGE, too_imprecise
+from jtree.runtime.runners.stepping import TimeSliceRunner
 
 
+@dataclass
 class Stepper:
-    """Runs one slice at a time. Messages and findings are log weights, so nothing underflows.
+    """Runs one time slice at a time, on log weights, so that nothing underflows.
 
     `findings` are the tables of a step's feeds, end to end, as `read` makes them from what the user
     gives. A posterior is the belief of the one watch, or a dict of beliefs if those have `names`.
     """
 
-    def __init__(
-        self,
-        templates: tuple[Template, ...],
-        factors: Sequence[Factor],
-        options: Options,
-        read: Callable[..., np.ndarray],
-        names: Sequence[Any] | None = None,
-    ) -> None:
-        self._templates, self._factors, self._names = templates, factors, names
-        self.options, self.read = options, read
-        self.nothing = np.zeros(sum(templates[0].size(scope) for _, scope in templates[0].feeds))
+    templates: tuple[Template, ...]
+    factors: Sequence[Factor]
+    options: Options
+    read: Callable[..., np.ndarray]
+    names: Sequence[Any] | None = None
+
+    @cached_property
+    def nothing(self) -> np.ndarray:
         """The findings of a step at which nothing is observed."""
+        return np.zeros(sum(self.templates[0].size(scope) for _, scope in self.templates[0].feeds))
 
     def forward(
         self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any = None
     ) -> tuple[float, np.ndarray, Any]:
         """The step's log weight, its outgoing message and its posterior. `closing` is the
         complement of that message, from the steps after it."""
-        total, (outgoing, _, *beliefs) = self._run(step, incoming, findings, closing)
+        totals, (outgoing, _, *beliefs) = self._run(step, incoming, findings, closing)
         with np.errstate(under="ignore"):
-            each = list(map(np.exp, beliefs))
-        return (
-            total,
-            outgoing,
-            dict(zip(self._names, each, strict=True)) if self._names else each[0],
-        )
+            each = [np.exp(belief[0]) for belief in beliefs]
+        posterior = dict(zip(self.names, each, strict=True)) if self.names else each[0]
+        return totals.item(), outgoing[0], posterior
 
-    def backward(
-        self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any
-    ) -> np.ndarray:
+    def backward(self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any) -> Any:
         """The complement of the step's incoming message."""
         return self._run(step, incoming, findings, closing)[1][1]
 
-    def _run(
-        self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any
-    ) -> tuple[float, list[np.ndarray]]:
-        """The total of a slice, and its outputs divided by that."""
-        piece, runner, outputs = self._slices[min(step, len(self._templates) - 1)]
-        template = piece.template
-        closing = np.zeros(template.size(template.following)) if closing is None else closing
-        inputs = np.concatenate([findings, incoming, closing, np.zeros(sum(template.sizes))])
-        result = runner.run(Cases(np.full((1, len(template.sizes)), -1, np.int32), inputs[None]))
-        total, values = result.totals.item(), dense(result.values)
-        shifted = values[0] - (total if total > -inf else 0.0)
-        return total, [shifted[span] for span in outputs]
+    def _run(self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any) -> Any:
+        runner = self._runners[min(step, len(self.templates) - 1)]
+        return runner.outputs([findings[None], incoming[None]], slice(None), closing)
 
     @cached_property
-    def _slices(self) -> list[tuple[Slice, Runner, list[slice]]]:
-        looped, slices = Looped(self._templates, self._factors, self.options), []
-        for piece in looped.loop(Kind.MARGINALS).slices:
-            ends = np.cumsum([0, *(piece.program.size(o.scope) for o in piece.program.outputs)])
-            outputs = [slice(*pair) for pair in pairwise(ends.tolist())]
-            slices.append((piece, looped.slice_runner(Kind.MARGINALS, piece), outputs))
-        return slices
+    def _runners(self) -> list[TimeSliceRunner]:
+        return Looped(self.templates, self.factors, self.options).time_slice_runners()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_slices"}
+        return {name: value for name, value in vars(self).items() if name != "_runners"}
 
 
 class Filter:

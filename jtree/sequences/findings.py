@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.contract import Feed
+from jtree.contract import Feed, LoopResult
 from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, find_states
 from jtree.domain.labels import LabelIndex
 from jtree.domain.sequences import is_series, split
@@ -22,7 +22,7 @@ _FEW_STATES = 64
 """Up to so many, a feed has a table for every state, whether or not a step shows it."""
 
 
-class Batch(NamedTuple):
+class Packing(NamedTuple):
     """Sequences laid end to end."""
 
     starts: np.ndarray
@@ -45,18 +45,18 @@ class Batch(NamedTuple):
         """An answer for each sequence, in the form of the question."""
         return answers if self.many else answers[0]
 
-    def explanations(self, paths: list[Any], best: np.ndarray, totals: Callable[[], Any]) -> Any:
-        """The best paths. `totals` finds the log likelihoods, if a path's probability is wanted."""
+    def explanations(self, paths: list[Any], best: LoopResult, sums: Callable[[], Any]) -> Any:
+        """The best paths. `sums` finds the log likelihoods, if a path's probability is wanted."""
         found: list[float] = []
 
         def total(sequence: int) -> float:
             if not found:
-                found[:] = totals().tolist()
+                found[:] = sums().totals.tolist()
             return found[sequence]
 
         # A bound method takes a quarter of the memory of a `partial`.
         later = map(MethodType, repeat(total), range(len(paths)))
-        return self.answer(list(map(Explanation, paths, best.tolist(), later)))
+        return self.answer(list(map(Explanation, paths, best.totals.tolist(), later)))
 
 
 class FindingReader:

@@ -124,7 +124,7 @@ def test_pickles_and_files_keep_the_net(tmp_path):
     ("observations", "message"),
     [
         ({"umbrela": ["no"]}, "unknown variable 'umbrela'"),
-        ([[], {"rain": ["no", "maybe"]}], "sequence 1, 'rain' has no state 'maybe'.* position 1"),
+        ([[], {"rain": ["no", "maybe"]}], "'rain' has no state 'maybe'.* position 1 of sequence 1"),
         ({"rain": ["no"], "umbrella": []}, "the lengths are"),
         ({"rain": "no"}, "needs a list"),
         ([["no"]], "each step must be a mapping"),
@@ -148,7 +148,7 @@ def test_bad_nets_and_impossible_observations():
         net.posteriors([{}])
 
 
-def test_a_slice_of_many_variables():
+def test_a_time_slice_of_many_variables():
     net = umbrella_net()
     for name in range(400):
         net.add_variable(name, 2)
@@ -158,11 +158,11 @@ def test_a_slice_of_many_variables():
     np.testing.assert_allclose(net.posteriors(days)[399], rain @ net.cpt(399))
 
 
-def test_a_slice_that_is_too_wide_is_refused():
+def test_a_time_slice_that_is_too_wide_is_refused():
     net = jtree.DynamicBayesNet()
     for name in range(45):
         net.add_variable(name, 2)
         net.add_initial_cpt(name, [0.5, 0.5])
         net.add_cpt(name, np.eye(2), previous=[name])
-    with pytest.raises(jtree.TooLargeError, match="a slice of this model needs"):
+    with pytest.raises(jtree.TooLargeError, match="a time slice of this model needs"):
         net.posteriors([{}, {}])

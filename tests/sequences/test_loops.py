@@ -16,7 +16,7 @@ KINDS = [Kind.TOTAL, Kind.MARGINALS, Kind.FACTOR_BELIEFS, Kind.BEST]
 
 
 def random_templates(rng, most=3):
-    """A first slice and a repeated one, over up to three variables of which some are carried."""
+    """A first time slice and a repeated one, over up to three variables of which some are carried."""
     sizes = tuple(rng.integers(1, most + 1, rng.integers(1, 4)).tolist())
     own = range(len(sizes))
     carried = tuple(rng.permutation(own)[: rng.integers(len(sizes) + 1)].tolist())
@@ -49,7 +49,7 @@ def random_numbers(rng, templates, lengths, spread):
 
 def enumerated(templates, factors, feeds, first, length):
     """Every assignment's log weight, and the entry that it takes in each watch and factor."""
-    sizes, slices, carried = [], [], []
+    sizes, time_slices, carried = [], [], []
     for step in range(length):
         template = templates[min(step, len(templates) - 1)]
         names = dict(zip(template.previous, carried, strict=True))
@@ -57,11 +57,11 @@ def enumerated(templates, factors, feeds, first, length):
             if variable not in names:
                 names[variable] = len(sizes)
                 sizes.append(size)
-        slices.append((template, names))
+        time_slices.append((template, names))
         carried = [names[variable] for variable in template.following]
     states = np.array(list(itertools.product(*map(range, sizes)))).T
     logs, watched, counted = np.zeros(states.shape[1]), {}, []
-    for step, (template, names) in enumerate(slices, first):
+    for step, (template, names) in enumerate(time_slices, first):
 
         def entry(scope, template=template, names=names):
             shape = [template.sizes[v] for v in scope]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from jtree.arrays import dense, finite
 from jtree.contract.loops import LoopResult, Sequences, stored_logs
-from jtree.contract.running import Result, Runner
+from jtree.contract.running import Runner
 from jtree.domain.cases import Cases
 from jtree.factors import Factor
 from jtree.floats import standard_arithmetic
@@ -16,8 +18,50 @@ from jtree.program import Kind, Program
 from jtree.program.looping import Loop, Slice, strides
 
 
+class TimeSliceRunner:
+    """Runs the program of one time slice, with a row for each sequence.
+
+    What it is `given` are the tables of the feeds, and then the incoming message.
+    """
+
+    def __init__(self, time_slice: Slice, runner: Runner, chooses: bool = False) -> None:
+        self.template, program, self._runner = time_slice.template, time_slice.program, runner
+        self._sizes = [program.size(output.scope) for output in program.outputs]
+        self._ranks = np.zeros((1, program.choices)) if chooses else None
+        self._closing_entries, self._state_entries = self._sizes[0], sum(self.template.sizes)
+
+    def outputs(
+        self, given: list[np.ndarray], wanted: slice, closing: np.ndarray | None = None
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The totals, and some outputs divided by them. The first rows may have a `closing`."""
+        numbers = np.arange(*wanted.indices(len(self._sizes)))
+        result = self._runner.run(Cases(*self._rows(given, closing), numbers, self._ranks))
+        values = dense(result.values) - finite(result.totals)[:, None]
+        ends = accumulate(self._sizes[wanted], initial=0)
+        return result.totals, [values[:, first:stop] for first, stop in pairwise(ends)]
+
+    def best_states(self, given: list[np.ndarray], following: np.ndarray | None) -> np.ndarray:
+        """Of every variable. The first rows may have the states that a later step chose."""
+        states, inputs = self._rows(given, None)
+        if following is not None:
+            states[: len(following), self.template.following] = following
+        best = self._runner.run(Cases(states, inputs, np.empty(0, np.int64), self._ranks)).states
+        assert best is not None
+        return best[:, 0]
+
+    def _rows(
+        self, given: list[np.ndarray], closing: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """No state is observed, and no variable has a likelihood."""
+        rest = np.zeros((len(given[0]), self._closing_entries + self._state_entries))
+        if closing is not None:
+            rest[: len(closing), : self._closing_entries] = closing
+        states = np.full((len(rest), len(self.template.sizes)), -1, np.int32)
+        return states, np.concatenate([*given, rest], axis=1)
+
+
 class SteppedRunner:
-    """Runs the program of a slice once a step each way, with a row for each sequence."""
+    """Runs a time slice once a step each way."""
 
     def __init__(
         self,
@@ -26,10 +70,10 @@ class SteppedRunner:
         prepare: Callable[[Program, Sequence[Factor]], Runner],
     ) -> None:
         self._loop, self._factors = loop, factors
-        self._runners = {
-            piece.program: prepare(piece.program, [factors[f] for f, _ in piece.template.factors])
-            for piece in loop.slices
-        }
+        self._runners = []
+        for own in loop.slices:
+            runner = prepare(own.program, [factors[number] for number, _ in own.template.factors])
+            self._runners.append(TimeSliceRunner(own, runner, loop.kind is Kind.BEST))
 
     @standard_arithmetic()
     def run(self, sequences: Sequences) -> LoopResult:
@@ -38,93 +82,49 @@ class SteppedRunner:
         lengths = np.diff(sequences.starts)
         order = np.argsort(-lengths, kind="stable")
         firsts, lengths = sequences.starts[order], lengths[order]
-        steps = [firsts[lengths > step] + step for step in range(lengths.max(initial=0))]
 
-        messages, message = [], np.zeros((len(order), 1))
-        for step, at in enumerate(steps):
-            messages.append(message[: len(at)])
-            answer = self._run_slice(self._loop.slice_at(step), sequences, at, messages[-1], [0])
-            result.totals[order[: len(at)]] += answer.totals
-            message = _shifted(dense(answer.values), answer.totals)
+        def fed(runner: TimeSliceRunner, at: np.ndarray) -> list[np.ndarray]:
+            feeds = (sequences.feeds[number] for number, _ in runner.template.feeds)
+            return [feed.log_weights[feed.lines[at]] for feed in feeds]
+
+        taken, message = [], np.zeros((len(order), 1))
+        for step in range(lengths.max(initial=0)):
+            runner = self._runners[min(step, len(self._runners) - 1)]
+            at = firsts[lengths > step] + step
+            taken.append((runner, at, incoming := message[: len(at)]))
+            totals, (message,) = runner.outputs([*fed(runner, at), incoming], slice(1))
+            result.totals[order[: len(at)]] += totals
         if self._loop.kind is Kind.TOTAL:
             return result
 
-        possible = result.totals[order] > -np.inf
+        possible, carried = result.totals[order] > -np.inf, None
         walk_back = self._trace if self._loop.kind is Kind.BEST else self._distribute
-        carried = None
-        for step in reversed(range(len(steps))):
-            rows = np.flatnonzero(possible[: len(steps[step])])
-            if len(rows):
-                piece, at, incoming = self._loop.slice_at(step), steps[step], messages[step]
-                carried = walk_back(piece, sequences, at[rows], incoming[rows], carried, result)
+        for runner, at, incoming in reversed(taken):
+            if len(rows := np.flatnonzero(possible[: len(at)])):
+                given = [*fed(runner, at[rows]), incoming[rows]]
+                carried = walk_back(runner, given, carried, at[rows], result)
         return result
 
-    def _run_slice(
-        self,
-        piece: Slice,
-        sequences: Sequences,
-        at: np.ndarray,
-        incoming: np.ndarray,
-        wanted: Sequence[int],
-        closing: np.ndarray | None = None,
-        following: np.ndarray | None = None,
-    ) -> Result:
-        """Run the steps `at`. The first rows may have a complement or states from a later step."""
-        template, program = piece.template, piece.program
-        feeds = [sequences.feeds[number] for number, _ in template.feeds]
-        rest = np.zeros((len(at), template.size(template.following) + sum(template.sizes)))
-        if closing is not None:
-            rest[: len(closing), : closing.shape[1]] = closing
-        states = np.full((len(at), len(template.sizes)), -1, np.int32)
-        if following is not None:
-            states[: len(following), template.following] = following
-        inputs = np.hstack([*(feed.log_weights[feed.lines[at]] for feed in feeds), incoming, rest])
-        ranks = np.zeros((1, program.choices)) if self._loop.kind is Kind.BEST else None
-        return self._runners[program].run(Cases(states, inputs, np.array(wanted, np.int64), ranks))
-
     def _distribute(
-        self,
-        piece: Slice,
-        sequences: Sequences,
-        at: np.ndarray,
-        incoming: np.ndarray,
-        closing: np.ndarray | None,
-        result: LoopResult,
+        self, runner: TimeSliceRunner, given: Any, closing: Any, at: np.ndarray, result: LoopResult
     ) -> np.ndarray:
-        """Record the beliefs of one step, and return the complement of its incoming message."""
-        program = piece.program
-        wanted = range(1, len(program.outputs))
-        answer = self._run_slice(piece, sequences, at, incoming, wanted, closing=closing)
-        ends = np.cumsum([program.size(output.scope) for output in program.outputs[1:]])
-        complement, *tables = np.hsplit(_shifted(dense(answer.values), answer.totals), ends[:-1])
-        for (number, _), belief in zip(piece.template.watches, tables, strict=False):
+        """Record the beliefs of the steps `at`, and return the complement of their messages."""
+        _, (complement, *tables) = runner.outputs(given, slice(1, None), closing)
+        watches, factors = runner.template.watches, runner.template.factors
+        for (number, _), belief in zip(watches, tables, strict=False):
             result.watches[number][at] = np.exp(belief)
-        gradients = tables[len(piece.beliefs) :]
-        for (number, _), gradient in zip(piece.template.factors, gradients, strict=False):
+        for (number, _), gradient in zip(factors, tables[len(watches) :], strict=False):
             positions, logs = stored_logs(self._factors[number])
             weights = logs + (gradient if positions is None else gradient[:, positions])
             result.counts[number] += np.exp(weights).sum(axis=0)
         return complement
 
     def _trace(
-        self,
-        piece: Slice,
-        sequences: Sequences,
-        at: np.ndarray,
-        incoming: np.ndarray,
-        following: np.ndarray | None,
-        result: LoopResult,
+        self, runner: TimeSliceRunner, given: Any, later: Any, at: np.ndarray, result: LoopResult
     ) -> np.ndarray:
-        """Record the best states of one step, and return those of its previous variables."""
-        template = piece.template
-        states = self._run_slice(piece, sequences, at, incoming, [], following=following).states
-        assert states is not None
+        """Record the best states of the steps `at`, and return those of the steps before."""
+        template, states = runner.template, runner.best_states(given, later)
         for number, scope in template.watches:
             for variable, stride in strides(scope, template.sizes).items():
-                result.watches[number][at] += stride * states[:, 0, variable]
-        return states[:, 0, list(template.previous)]
-
-
-def _shifted(log_weights: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Each row divided by its total, unless that is zero."""
-    return log_weights - finite(totals)[:, None]
+                result.watches[number][at] += stride * states[:, variable]
+        return states[:, list(template.previous)]

@@ -1,4 +1,4 @@
-"""Two-slice dynamic Bayes nets."""
+"""Dynamic Bayes nets, in which a step depends on the one before."""
 
 from jtree.sequences.dynamic.model import DynamicBayesNet
 

@@ -15,15 +15,17 @@ from typing import Any
 
 import numpy as np
 
+from jtree.contract import LoopResult
 from jtree.domain.variables import Domain
 from jtree.errors import TooLargeError
+from jtree.floats import standard_arithmetic
 from jtree.models import Factor
 from jtree.program import Kind
 from jtree.program.looping import lower_loop
 from jtree.runtime import costs
 from jtree.runtime.options import Options
 from jtree.sequences.dynamic.observations import Series, SeriesReader
-from jtree.sequences.dynamic.time_slices import Pattern, Structure, TimeSlices, templates
+from jtree.sequences.dynamic.time_slices import LoopPattern, Structure, TimeSlices, templates
 from jtree.sequences.filtering import Stepper
 
 
@@ -37,32 +39,28 @@ class CompiledNet:
         self.reader = SeriesReader(domain, structure.static)
         self._time_slices = lru_cache(costs.KEPT_PLANS)(self.time_slices)
         self._general_seconds = lru_cache(None)(self._step_seconds)
-        self._spent: dict[tuple[Pattern, Kind], float] = {}
+        self._spent: dict[tuple[LoopPattern, Kind], float] = {}
         """The time that each pattern has taken without code of its own."""
-        self._stepped: dict[Pattern, float] = {}
+        self._stepped: dict[LoopPattern, float] = {}
         """The time that has been lost for want of each general loop."""
         self._writing_seconds = costs.LOOP_WRITING_SECONDS_PER_TABLE * len(tables)
         self._stepper: Stepper | None = None
         self.own_loops_stepped: bool | None = None
         """Set by tests, to give every pattern its own loop whatever that costs."""
 
-    def time_slices(self, pattern: Pattern, stepped: bool, tables: Any = None) -> TimeSlices:
+    def time_slices(self, pattern: LoopPattern, stepped: bool, tables: Any = None) -> TimeSlices:
         return TimeSlices(self.structure, tables or self.tables, pattern, self.options, stepped)
 
+    @standard_arithmetic()
     def ask(
         self, kind: Kind, series: Series, watched: Sequence[int] = (), smooth: bool = True
-    ) -> tuple[np.ndarray, list[Any]]:
+    ) -> LoopResult:
         """The totals, and each watched variable's beliefs or best states at every step."""
-        slices = self._time_slices(*self.choose(kind, series, watched, smooth))
-        run = slices.loop.run if kind is Kind.TOTAL else slices.loop.run_possible
-        result, answers = run(kind, slices.sequences(series)), []
-        for variable in watched:
-            if (steps := slices.watch(variable, series, result)) is None:
-                steps = series.numbers[variable]
-                if kind is Kind.MARGINALS:
-                    steps = (steps[:, None] == np.arange(self.domain.sizes[variable])).astype(float)
-            answers.append(steps)
-        return result.totals, answers
+        time_slices = self._time_slices(*self.choose(kind, series, watched, smooth))
+        run = time_slices.loop.run if kind is Kind.TOTAL else time_slices.loop.run_possible
+        result = run(kind, time_slices.sequences(series))
+        answers = [time_slices.watch(variable, kind, series, result) for variable in watched]
+        return LoopResult(result.totals, answers)
 
     def choose(
         self,
@@ -71,24 +69,24 @@ class CompiledNet:
         watched: Sequence[int] | None,
         smooth: bool = True,
         runs: int = 1,
-    ) -> tuple[Pattern, bool]:
+    ) -> tuple[LoopPattern, bool]:
         """The pattern for so many `runs`, and whether to run it one program a step."""
-        own = Pattern.of(series, watched, smooth)
+        own = LoopPattern.of(series, watched, smooth)
         if self.own_loops_stepped is not None:
             return own, self.own_loops_stepped
         spent = self._spent.get((own, kind), 0.0)
         if spent >= self._writing_seconds:
             return own, False
-        general, batch = self._general(kind, smooth), series.batch
-        by_steps = costs.SECONDS_PER_SLICE * (batch.lengths.max() + batch.steps / 100)
-        if not spent or runs > 1:  # A fit prepares its slices again for each run.
+        general, packing = self._general(kind, smooth), series.packing
+        by_steps = costs.SECONDS_PER_SLICE * (packing.lengths.max() + packing.steps / 100)
+        if not spent or runs > 1:  # A fit prepares its loop again for each run.
             by_steps += costs.LOOP_LOWERING_SECONDS
         lost = self._stepped.get(general, 0.0)
         # Changing patterns suggest that more will come, each with a loop to prepare.
         lost += runs * by_steps * (costs.EXPECTED_RUNS if lost and not spent else 1)
         self._stepped[general], by_general = lost, inf
         if lost >= self._writing_seconds:
-            by_general = batch.steps * self._general_seconds(general, kind)
+            by_general = packing.steps * self._general_seconds(general, kind)
         if len(self._spent) > costs.KEPT_PATTERNS:
             self._spent = {}
         spent = self._spent[own, kind] = spent + runs * min(by_general, by_steps)
@@ -96,12 +94,12 @@ class CompiledNet:
             return own, False
         return (general, False) if by_general <= by_steps else (own, True)
 
-    def _general(self, kind: Kind, smooth: bool) -> Pattern:
+    def _general(self, kind: Kind, smooth: bool) -> LoopPattern:
         everything = tuple(range(len(self.domain.sizes)))
         watched = {Kind.TOTAL: (), Kind.FACTOR_BELIEFS: None}.get(kind, everything)
-        return Pattern(frozenset(), everything, watched, smooth)
+        return LoopPattern(frozenset(), everything, watched, smooth)
 
-    def _step_seconds(self, pattern: Pattern, kind: Kind) -> float:
+    def _step_seconds(self, pattern: LoopPattern, kind: Kind) -> float:
         """Infinite if the loop is too large to run."""
         try:
             shape = templates(self.structure, pattern)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jtree.contract import Sequences
 from jtree.domain.arcs import ancestors
+from jtree.domain.labels import as_scope
 from jtree.errors import Error
 from jtree.learn.fitting.counts import Counts
 from jtree.learn.fitting.cpts import Cpt, Cpts, checked_experience
@@ -41,7 +42,7 @@ class DynamicProblem(EMProblem):
         net: CompiledNet,
         tables: Sequence[Fitted],
         series: Series,
-        fixed: Collection[Any],
+        fixed: Any,
         settings: Settings,
     ) -> None:
         self._net, self._old, self._series = net, tables, series
@@ -52,12 +53,13 @@ class DynamicProblem(EMProblem):
             parents[child] += given
         observed = frozenset.union(*series.pattern())
         informed = set(ancestors(observed, parents.__getitem__))
-        free = informed - {find_table(domain.variable, name, "fixed") for name in fixed}
+        held = () if fixed is None else as_scope(fixed)
+        free = informed - {find_table(domain.variable, name, "fixed") for name in held}
         self._free = [scope[-1] in free for scope in scopes]
-        linked = [scope[-1] for scope, slices in families if 0 not in slices and scope[-1] in free]
+        linked = [scope[-1] for scope, steps in families if 0 not in steps and scope[-1] in free]
         names = [domain.names[variable] for variable in linked]
         advice = f"join the steps into sequences, or pass fixed={names} to fit the other tables"
-        check_informative(series.batch, bool(observed), 2 if linked else 1, advice)
+        check_informative(series.packing, bool(observed), 2 if linked else 1, advice)
 
         given = settings.experience_by_table(domain.variable, count)
         cpts = []
@@ -68,7 +70,7 @@ class DynamicProblem(EMProblem):
             worth = given[child] if own else stored
             experience = checked_experience(worth, settings.prior * width, tuple(rows), owner)
             cpts.append(Cpt.of(owner, Factor((), table), width, experience, child in free))
-        self.cpts, self.cases = Cpts(cpts), series.batch.steps
+        self.cpts, self.cases = Cpts(cpts), series.packing.steps
         self.start = Parameters(self.cpts.logs)
         self._layout = TableLayout(domain.sizes, scopes)
         self._latent = {variable: domain.names[variable] for variable in informed - observed}
@@ -79,19 +81,18 @@ class DynamicProblem(EMProblem):
     def _time_slices(self, parameters: Parameters) -> tuple[TimeSlices, Sequences]:
         spans = zip(self.cpts.spans, self._old, strict=True)
         tables = [parameters.logs[span].reshape(old.table.shape) for span, old in spans]
-        slices = self._net.time_slices(*self._choice, tables)
-        return slices, slices.sequences(self._series)
+        time_slices = self._net.time_slices(*self._choice, tables)
+        return time_slices, time_slices.sequences(self._series)
 
     def expect(self, parameters: Parameters) -> Counts:
-        slices, sequences = self._time_slices(parameters)
-        result = slices.loop.run(Kind.FACTOR_BELIEFS, sequences)
-        counts = np.concatenate([*slices.counts(sequences, result)], axis=None)
+        time_slices, sequences = self._time_slices(parameters)
+        result = time_slices.loop.run(Kind.FACTOR_BELIEFS, sequences)
+        counts = np.concatenate([*time_slices.counts(sequences, result)], axis=None)
         return Counts(float(result.totals.sum()), counts)
 
     def refusal(self, parameters: Parameters) -> Error:
-        slices, sequences = self._time_slices(parameters)
-        totals = slices.loop.run(Kind.TOTAL, sequences).totals
-        return slices.loop.impossible(sequences, int(totals.argmin()))
+        time_slices, sequences = self._time_slices(parameters)
+        return time_slices.loop.impossible(sequences)
 
     def latents(self, parameters: Parameters) -> list[Latent]:
         return list(latents_in(self._layout, parameters.logs, self._latent, self._barren))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.domain.labels import Label, as_scope
+from jtree.domain.labels import Label
 from jtree.domain.variables import Names
 from jtree.floats import log_of, standard_arithmetic
 from jtree.formats import Document
@@ -22,16 +22,17 @@ from jtree.runtime.options import Options
 from jtree.sequences.common import keywords
 from jtree.sequences.dynamic.compiled import CompiledNet
 from jtree.sequences.dynamic.fitting import DynamicProblem, Fitted
-from jtree.sequences.dynamic.template import TwoSliceModel
-from jtree.sequences.dynamic.time_slices import Part, Structure
+from jtree.sequences.dynamic.observations import Series
+from jtree.sequences.dynamic.template import DynamicModel
+from jtree.sequences.dynamic.time_slices import Placement, Structure
 from jtree.sequences.filtering import Filter
-from jtree.sequences.findings import Batch
+from jtree.sequences.findings import Packing
 
 _EXPERIENCE = {False: "experience", True: "initial_experience"}
 """The keys of a variable's metadata, by whether the CPT is for the first step alone."""
 
 
-class DynamicBayesNet(TwoSliceModel):
+class DynamicBayesNet(DynamicModel):
     """A Bayes net that repeats at each step, with arcs from the step before (Murphy 2002).
 
     A query takes `observations`: one sequence, or a list of them and then returns an answer for
@@ -85,13 +86,12 @@ class DynamicBayesNet(TwoSliceModel):
         >>> net.posteriors([{}, {}], likelihood={"coin": [None, [1, 3]]})["coin"].round(2).tolist()
         [[0.75, 0.25], [0.5, 0.5]]
         """
-        with standard_arithmetic():
-            net = self._compiled()
-            series, names = net.reader.read(observations, likelihood), net.domain.names
-            asked = range(len(names)) if variables is None else net.domain.variables(variables)
-            _, beliefs = net.ask(Kind.MARGINALS, series, asked, smooth)
+        net, series = self._read(observations, likelihood)
+        names = net.domain.names
+        asked = range(len(names)) if variables is None else net.domain.variables(variables)
+        beliefs = net.ask(Kind.MARGINALS, series, asked, smooth).watches
         columns = {names[variable]: steps for variable, steps in zip(asked, beliefs, strict=True)}
-        return series.batch.answer(_by_sequence(columns, series.batch))
+        return series.packing.answer(_by_sequence(columns, series.packing))
 
     def viterbi(self, observations: Any, *, likelihood: Any = None) -> Any:
         """An `Explanation` of all the variables: `.path[name]` lists the most probable states.
@@ -104,16 +104,14 @@ class DynamicBayesNet(TwoSliceModel):
         >>> net.viterbi({"coin": ["tails", None]}).path
         {'coin': ['tails', 'heads']}
         """
-        with standard_arithmetic():
-            net = self._compiled()
-            series, domain = net.reader.read(observations, likelihood), net.domain
-            best, numbers = net.ask(Kind.BEST, series, range(len(domain.names)))
+        net, series = self._read(observations, likelihood)
+        domain, best = net.domain, net.ask(Kind.BEST, series, range(len(net.domain.names)))
         paths = {
             name: np.array(states, object)[steps].tolist()
-            for name, states, steps in zip(domain.names, domain.states, numbers, strict=True)
+            for name, states, steps in zip(domain.names, domain.states, best.watches, strict=True)
         }
-        each = _by_sequence(paths, series.batch)
-        return series.batch.explanations(each, best, lambda: net.ask(Kind.TOTAL, series)[0])
+        each = _by_sequence(paths, series.packing)
+        return series.packing.explanations(each, best, lambda: net.ask(Kind.TOTAL, series))
 
     def log_likelihood(self, observations: Any, *, likelihood: Any = None) -> Any:
         """log P(observations); -inf if they are impossible. For many sequences, an array.
@@ -126,11 +124,9 @@ class DynamicBayesNet(TwoSliceModel):
         >>> round(net.log_likelihood({"coin": ["tails", "tails"]}), 3)
         -2.773
         """
-        with standard_arithmetic():
-            net = self._compiled()
-            series = net.reader.read(observations, likelihood)
-            totals, _ = net.ask(Kind.TOTAL, series)
-        return totals if series.batch.many else totals.item()
+        net, series = self._read(observations, likelihood)
+        totals = net.ask(Kind.TOTAL, series).totals
+        return totals if series.packing.many else totals.item()
 
     def filter(self, lag: int = 0) -> Filter:
         """A `Filter` that takes one step's findings at a time, and can smooth `lag` steps back.
@@ -173,19 +169,21 @@ class DynamicBayesNet(TwoSliceModel):
             Fitted(family.table, initial, self._metadata.get(name, {}).get(_EXPERIENCE[initial]))
             for (name, initial), family in self._families.items()
         ]
+        net, series = self._read(observations, likelihood)
         with standard_arithmetic():
-            net, held = self._compiled(), () if fixed is None else as_scope(fixed)
-            series = net.reader.read(observations, likelihood)
-            problem = DynamicProblem(net, tables, series, held, settings)
+            problem = DynamicProblem(net, tables, series, fixed, settings)
             result, fitted = expectation_maximisation(problem, settings), self.copy()
-        for ((name, initial), family), new in zip(
-            self._families.items(), result.model, strict=True
-        ):
+        for (name, initial), new in zip(self._families, result.model, strict=True):
+            family = self._families[name, initial]
             if (new.table != family.table).any():
                 fitted._add(name, new.table, family.parents, family.previous, initial)
             if new.experience is not None:
                 fitted.metadata[name][_EXPERIENCE[initial]] = new.experience
         return replace(result, model=fitted)
+
+    def _read(self, observations: Any, likelihood: Any) -> tuple[CompiledNet, Series]:
+        net = self._compiled()
+        return net, net.reader.read(observations, likelihood)
 
     def _compiled(self) -> CompiledNet:
         """The loops of the net as it is now. Every edit replaces a name, a tuple or a family."""
@@ -202,8 +200,8 @@ class DynamicBayesNet(TwoSliceModel):
             earlier = [len(domain.names) + domain.numbers[parent] for parent in previous]
             scope = (*earlier, *(domain.numbers[variable] for variable in (*parents, name)))
             first_only = initial or name in self._static
-            slices = (0,) if first_only else (1,) if (name, True) in self._families else (0, 1)
-            families.append(Part(scope, slices))
+            steps = (0,) if first_only else (1,) if (name, True) in self._families else (0, 1)
+            families.append(Placement(scope, steps))
         static = frozenset(domain.numbers[name] for name in self._static)
         tables = [log_of(family.table) for family in self._families.values()]
         structure = Structure(domain.sizes, tuple(families), static)
@@ -248,8 +246,8 @@ class DynamicBayesNet(TwoSliceModel):
         return f"<DynamicBayesNet: {len(self.variables) - len(self._static)} variables a step>"
 
 
-def _by_sequence(columns: Mapping[Label, Any], batch: Batch) -> list[dict[Label, Any]]:
-    if not batch.many:
+def _by_sequence(columns: Mapping[Label, Any], packing: Packing) -> list[dict[Label, Any]]:
+    if not packing.many:
         return [dict(columns)]
-    parts = {name: batch.each(column) for name, column in columns.items()}
-    return [{name: parts[name][n] for name in parts} for n in range(len(batch.starts) - 1)]
+    parts = {name: packing.each(column) for name, column in columns.items()}
+    return [{name: parts[name][n] for name in parts} for n in range(len(packing.starts) - 1)]

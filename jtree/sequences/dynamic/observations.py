@@ -15,14 +15,14 @@ from jtree.domain.evidence import Encoder, Evidence
 from jtree.domain.sequences import is_series, place, starts_of
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
-from jtree.floats import log_of
-from jtree.sequences.findings import Batch, FindingReader, log_feed
+from jtree.floats import log_of, standard_arithmetic
+from jtree.sequences.findings import FindingReader, Packing, log_feed
 
 
 class Series(NamedTuple):
     """The steps of all sequences, end to end."""
 
-    batch: Batch
+    packing: Packing
     numbers: np.ndarray
     """(variables, steps): each finding, as its variable's reader numbers it."""
     readers: list[FindingReader]
@@ -67,6 +67,7 @@ class SeriesReader:
         """The log weights of one step: those of each variable's states, end to end."""
         return self._encoder.as_likelihoods(self._encoder.encode(evidence, likelihood))[0]
 
+    @standard_arithmetic()
     def read(self, observations: Any, likelihood: Any) -> Series:
         """A sequence is a table, a mapping of columns, or a list with the findings of each step."""
         many = isinstance(observations, list | tuple) and not all(map(_is_step, observations))
@@ -84,13 +85,13 @@ class SeriesReader:
                 weights.append({} if given is None else self._read_soft(given, parts[-1].length))
             except EvidenceError as error:
                 raise EvidenceError(f"in sequence {number}, " * many + str(error)) from None
-        batch = Batch(starts_of(part.length for part in parts), many)
-        likelihoods = {v: np.zeros((batch.steps, self._sizes[v])) for own in weights for v in own}
-        for first, own in zip(batch.starts, weights, strict=False):
+        packing = Packing(starts_of(part.length for part in parts), many)
+        likelihoods = {v: np.zeros((packing.steps, self._sizes[v])) for own in weights for v in own}
+        for first, own in zip(packing.starts, weights, strict=False):
             for variable, logs in own.items():
                 likelihoods[variable][first : first + len(logs)] = logs
         readers = list(map(FindingReader, self.domain.state_indexes, self.domain.sizes))
-        return Series(batch, self._numbers(parts, batch, readers), readers, likelihoods)
+        return Series(packing, self._numbers(parts, packing, readers), readers, likelihoods)
 
     def _part(self, sequence: Any) -> _Part:
         columns: Mapping[Any, Any]
@@ -100,8 +101,10 @@ class SeriesReader:
             length, columns = self._full_columns(sequence)
         else:
             return self._table_part(sequence)
-        variables = self.domain.variables(list(columns))
-        return _Part(length, dict(zip(variables, columns.values(), strict=True)))
+        return _Part(length, self._by_variable(columns))
+
+    def _by_variable(self, columns: Mapping[Any, Any]) -> dict[int, Any]:
+        return dict(zip(self.domain.variables(list(columns)), columns.values(), strict=True))
 
     def _full_columns(self, given: Mapping[Any, Any]) -> tuple[int, Mapping[Any, Any]]:
         """Their length, and the columns, with a static variable's one state at every step."""
@@ -128,40 +131,37 @@ class SeriesReader:
         return _Part(len(frame), with_sets, read_findings(self.domain, frame, plain))
 
     def _numbers(
-        self, parts: list[_Part], batch: Batch, readers: list[FindingReader]
+        self, parts: list[_Part], packing: Packing, readers: list[FindingReader]
     ) -> np.ndarray:
         """Each variable is read once, along all the sequences."""
-        numbers = self._sizes[:, None].repeat(batch.steps, axis=1)
+        numbers = self._sizes[:, None].repeat(packing.steps, axis=1)
         for variable in dict.fromkeys(variable for part in parts for variable in part.columns):
             each = [part.columns.get(variable, [None] * part.length) for part in parts]
             column = each[0] if len(each) == 1 else list(chain.from_iterable(map(as_list, each)))
-            refuse = partial(self._no_state, batch, variable)
+            refuse = partial(self._no_state, packing, variable)
             numbers[variable] = readers[variable].read(column, refuse)
-        for first, (length, _, read) in zip(batch.starts.tolist(), parts, strict=False):
+        for first, (length, _, read) in zip(packing.starts.tolist(), parts, strict=False):
             for variable, states in zip(read.variables, read.codes, strict=True) if read else ():
                 np.copyto(numbers[variable, first : first + length], states, where=states >= 0)
         for variable in self._static:
-            self._hold_still(variable, numbers[variable], batch)
+            self._hold_still(variable, numbers[variable], packing)
         return numbers
 
-    def _no_state(self, batch: Batch, variable: int, step: int, item: Any) -> EvidenceError:
-        sequence = int(batch.starts.searchsorted(step, side="right")) - 1
+    def _no_state(self, packing: Packing, variable: int, step: int, item: Any) -> EvidenceError:
         return EvidenceError(
-            f"in sequence {sequence}, "
-            * batch.many
-            + f"{self.domain.names[variable]!r} has no state {item!r:.100}, found at position "
-            f"{step - batch.starts[sequence]}; {advice(self.domain.state_indexes[variable], item)}"
+            f"{self.domain.names[variable]!r} has no state {item!r:.100}, found at "
+            f"{place(packing.starts, step)}; {advice(self.domain.state_indexes[variable], item)}"
         )
 
-    def _hold_still(self, variable: int, numbers: np.ndarray, batch: Batch) -> None:
+    def _hold_still(self, variable: int, numbers: np.ndarray, packing: Packing) -> None:
         """A static variable's state, wherever it is seen, must be the same in a whole sequence."""
         steps = np.flatnonzero(numbers < self._sizes[variable])
-        sequences = batch.starts.searchsorted(steps, side="right")
+        sequences = packing.starts.searchsorted(steps, side="right")
         changes = (np.diff(numbers[steps]) != 0) & (np.diff(sequences) == 0)
         if changes.any():
             raise EvidenceError(
                 f"{self.domain.names[variable]!r} is static, but its state changes at "
-                f"{place(batch.starts, steps[changes.argmax() + 1])}"
+                f"{place(packing.starts, steps[changes.argmax() + 1])}"
             )
 
     def _read_soft(self, given: Any, length: int) -> dict[int, np.ndarray]:
@@ -170,9 +170,7 @@ class SeriesReader:
         if not isinstance(columns, Mapping):
             raise EvidenceError("likelihood must be a mapping {name: weights for each step}")
         logs = {}
-        for variable, rows in zip(
-            self.domain.variables(list(columns)), columns.values(), strict=True
-        ):
+        for variable, rows in self._by_variable(columns).items():
             if variable in self._static and _is_one_row(rows):
                 rows = [rows][:length]
             elif not is_series(rows) or len(rows) != length:

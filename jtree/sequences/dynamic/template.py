@@ -18,7 +18,7 @@ from jtree.models import BayesNet, Factor, Model
 from jtree.sequences.common import check_unrolled
 
 
-class Family(NamedTuple):
+class TemporalCpt(NamedTuple):
     """A CPT, whose axes are `previous`, then `parents`, then the child."""
 
     previous: tuple[Label, ...]
@@ -26,12 +26,12 @@ class Family(NamedTuple):
     table: np.ndarray
 
 
-class TwoSliceModel(Model):
+class DynamicModel(Model):
     """Variables that repeat at each step, with arcs within a step and from the step before."""
 
     def __init__(self, name: str = "") -> None:
         super().__init__(name)
-        self._families: dict[tuple[Label, bool], Family] = {}
+        self._families: dict[tuple[Label, bool], TemporalCpt] = {}
         """By child, and by whether the CPT is for the first step alone."""
         self._static: list[Label] = []
 
@@ -52,7 +52,7 @@ class TwoSliceModel(Model):
 
         `name`, `states` and the `scale`, `bins` or `values`, are as in `BayesNet.add_variable`.
 
-        >>> net = TwoSliceModel()
+        >>> net = DynamicModel()
         >>> net.add_variable("climate", ["wet", "dry"], static=True)
         >>> net.static
         ('climate',)
@@ -72,7 +72,7 @@ class TwoSliceModel(Model):
             parents: Variables of the same step, or static ones.
             previous: Variables of the step before. A CPT with none serves the first step too.
 
-        >>> net = TwoSliceModel()
+        >>> net = DynamicModel()
         >>> net.add_variable("pump", ["ok", "worn"])
         >>> net.add_cpt("pump", [[0.9, 0.1], [0, 1]], previous=["pump"])
         >>> net.family("pump").previous
@@ -83,7 +83,7 @@ class TwoSliceModel(Model):
     def add_initial_cpt(self, name: Label, table: Any = None, parents: Names = ()) -> None:
         """Set P(name | parents) for the first step alone. `table` is as in `add_cpt`.
 
-        >>> net = TwoSliceModel()
+        >>> net = DynamicModel()
         >>> net.add_variable("pump", ["ok", "worn"])
         >>> net.add_initial_cpt("pump", [1, 0])
         >>> net.cpt("pump", initial=True).tolist()
@@ -106,7 +106,7 @@ class TwoSliceModel(Model):
             check_entries(shape, owner)
             table = np.full(shape, 1 / shape[-1]) if table is None else table.todense()
         values = checked_distributions(table, shape, owner)
-        self._families[name, initial] = Family(previous, parents, values)
+        self._families[name, initial] = TemporalCpt(previous, parents, values)
 
     @classmethod
     def from_slices(
@@ -130,7 +130,7 @@ class TwoSliceModel(Model):
         >>> later = initial.copy()
         >>> later.add_variable("rained", 2)
         >>> later.add_cpt("rain", [[0.7, 0.3], [0.3, 0.7]], ["rained"])
-        >>> TwoSliceModel.from_slices(initial, later, {"rained": "rain"}).family("rain").previous
+        >>> DynamicModel.from_slices(initial, later, {"rained": "rain"}).family("rain").previous
         ('rain',)
         """
         net = cls(initial.name, **options)
@@ -155,12 +155,10 @@ class TwoSliceModel(Model):
             net.add_cpt(name, table, within, [previous[parent] for parent in earlier])
         return net
 
-    def family(self, name: Label, initial: bool = False) -> Family:
-        """The `previous`, `parents` and `table` of `name` in later steps, or in the first.
+    def family(self, name: Label, initial: bool = False) -> TemporalCpt:
+        """The `previous`, `parents` and `table` of `name` in later steps, or in the `initial` one.
 
-        `initial` chooses the first.
-
-        >>> net = TwoSliceModel()
+        >>> net = DynamicModel()
         >>> net.add_variable("coin", 2)
         >>> net.add_cpt("coin")
         >>> net.family("coin").previous
@@ -178,11 +176,9 @@ class TwoSliceModel(Model):
         return self._families[name, False]
 
     def cpt(self, name: Label, initial: bool = False) -> np.ndarray:
-        """The table of `name` in later steps, or in the first.
+        """The table of `name` in later steps, or in the `initial` one.
 
-        `initial` chooses the first.
-
-        >>> net = TwoSliceModel()
+        >>> net = DynamicModel()
         >>> net.add_variable("coin", 2)
         >>> net.add_cpt("coin")
         >>> net.cpt("coin").tolist()
@@ -195,7 +191,7 @@ class TwoSliceModel(Model):
 
         A static variable keeps its name.
 
-        >>> net = TwoSliceModel()
+        >>> net = DynamicModel()
         >>> net.add_variable("coin", 2)
         >>> net.add_cpt("coin")
         >>> list(net.unroll(2).variables)
@@ -214,10 +210,8 @@ class TwoSliceModel(Model):
                 scale, entry = self._scales.get(name), self._metadata.get(name, {})
                 numbers = {"bins": scale.bins, "values": scale.values} if scale else {}
                 net.add_variable(child := at(name, step), self._states[name], **numbers)
-                if entry.get("title"):
-                    net.metadata[child]["title"] = f"{entry['title']}" + f" [{step}]" * (
-                        child != name
-                    )
+                if title := entry.get("title"):
+                    net.metadata[child]["title"] = title if name in static else f"{title} [{step}]"
                 if "state_titles" in entry:
                     net.metadata[child]["state_titles"] = copy(entry["state_titles"])
                 previous, parents, table = self.family(name, step == 0)
@@ -229,7 +223,7 @@ class TwoSliceModel(Model):
     def validate(self) -> None:
         """Raise `ModelError` if there is no variable, a CPT is missing or the arcs form a cycle.
 
-        >>> net = TwoSliceModel()
+        >>> net = DynamicModel()
         >>> net.add_variable("coin", 2)
         >>> net.add_cpt("coin")
         >>> net.validate()
@@ -261,6 +255,8 @@ class TwoSliceModel(Model):
         super()._rename(new)
         self._static = list(map(new, self._static))
         self._families = {
-            (new(name), initial): Family(tuple(map(new, previous)), tuple(map(new, parents)), table)
+            (new(name), initial): TemporalCpt(
+                tuple(map(new, previous)), tuple(map(new, parents)), table
+            )
             for (name, initial), (previous, parents, table) in self._families.items()
         }

@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jtree.contract import Feed, LoopResult, Sequences
 from jtree.models import Factor
+from jtree.program import Kind
 from jtree.program.looping import Template
 from jtree.program.steps import Scope
 from jtree.runtime.looped import Looped
@@ -23,23 +24,23 @@ from jtree.sequences.dynamic.observations import Series
 from jtree.sequences.findings import log_feed, sum_by_line
 
 
-class Part(NamedTuple):
+class Placement(NamedTuple):
     """A CPT, feed or watch. Among n variables, variable v of the step before is n + v."""
 
     scope: Scope
-    slices: tuple[int, ...] = (0, 1)
-    """Where it holds: 0 is the first slice, and 1 all the others."""
+    steps: tuple[int, ...] = (0, 1)
+    """Where it holds: 0 is the first step, and 1 all the others."""
 
 
 class Structure(NamedTuple):
     """A net without its numbers."""
 
     sizes: tuple[int, ...]
-    families: tuple[Part, ...]
+    families: tuple[Placement, ...]
     static: frozenset[int]
 
 
-class Pattern(NamedTuple):
+class LoopPattern(NamedTuple):
     """What a loop takes and gives. No known variable is among the other two."""
 
     known: frozenset[int]
@@ -50,7 +51,7 @@ class Pattern(NamedTuple):
     smooth: bool = True
 
     @classmethod
-    def of(cls, series: Series, watched: Sequence[int] | None, smooth: bool) -> Pattern:
+    def of(cls, series: Series, watched: Sequence[int] | None, smooth: bool) -> LoopPattern:
         """The pattern that takes and gives no more than it must for these sequences."""
         known, noted = series.pattern()
         hidden = None if watched is None else tuple(sorted(set(watched) - known))
@@ -58,7 +59,7 @@ class Pattern(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def templates(structure: Structure, pattern: Pattern) -> tuple[Template, ...]:
+def templates(structure: Structure, pattern: LoopPattern) -> tuple[Template, ...]:
     """The feeds are the CPTs over a known variable, and then the findings."""
     (sizes, families, _), count, known = structure, len(structure.sizes), pattern.known
     first_only = _first_only(structure, pattern)
@@ -66,11 +67,11 @@ def templates(structure: Structure, pattern: Pattern) -> tuple[Template, ...]:
     def hidden(scope: Scope) -> Scope:
         return tuple(v for v in scope if v % count not in known)
 
-    def singles(variables: Sequence[int]) -> list[Part]:
-        return [Part((v,), (0,) if v in first_only else (0, 1)) for v in variables]
+    def singles(variables: Sequence[int]) -> list[Placement]:
+        return [Placement((v,), (0,) if v in first_only else (0, 1)) for v in variables]
 
     factors = [family for family in families if hidden(family.scope) == family.scope]
-    fed = [Part(hidden(scope), slices) for scope, slices in families if hidden(scope) != scope]
+    fed = [Placement(hidden(scope), steps) for scope, steps in families if hidden(scope) != scope]
     watches = fed if pattern.watched is None else singles(pattern.watched)
     parts = factors, fed + singles(pattern.noted), watches
 
@@ -81,8 +82,8 @@ def templates(structure: Structure, pattern: Pattern) -> tuple[Template, ...]:
     later = [1 if v in first_only else size for v, size in enumerate(own)]
     before = [size if v + count in linked else 1 for v, size in enumerate(own)]
 
-    def placed(among: list[Part], piece: int) -> tuple[tuple[int, Scope], ...]:
-        return tuple((n, part.scope) for n, part in enumerate(among) if piece in part.slices)
+    def placed(among: list[Placement], step: int) -> tuple[tuple[int, Scope], ...]:
+        return tuple((n, part.scope) for n, part in enumerate(among) if step in part.steps)
 
     return (
         Template(tuple(own), (), following, *(placed(among, 0) for among in parts)),
@@ -90,10 +91,10 @@ def templates(structure: Structure, pattern: Pattern) -> tuple[Template, ...]:
     )
 
 
-def _first_only(structure: Structure, pattern: Pattern) -> frozenset[int]:
+def _first_only(structure: Structure, pattern: LoopPattern) -> frozenset[int]:
     """The static variables that no message need carry, since no later step depends on them.
     A filter carries them all, because their findings and posteriors go by step."""
-    later = {v for family in structure.families if 1 in family.slices for v in family.scope}
+    later = {v for family in structure.families if 1 in family.steps for v in family.scope}
     return structure.static - later if pattern.smooth else frozenset()
 
 
@@ -104,7 +105,7 @@ class TimeSlices:
         self,
         structure: Structure,
         tables: Sequence[np.ndarray],
-        pattern: Pattern,
+        pattern: LoopPattern,
         options: Options,
         stepped: bool = False,
     ) -> None:
@@ -133,23 +134,24 @@ class TimeSlices:
             _pooled(series.feed(v), series) if v in self._first_only else series.feed(v)
             for v in self.pattern.noted
         ]
-        return Sequences(series.batch.starts, cpts + findings)
+        return Sequences(series.packing.starts, cpts + findings)
 
     def _lines(self, known: list[int], series: Series) -> np.ndarray:
-        sizes, lines = self._structure.sizes, np.zeros(series.batch.steps, np.int64)
+        sizes, lines = self._structure.sizes, np.zeros(series.packing.steps, np.int64)
         for lag, variable in (divmod(v, len(sizes)) for v in known):
             states = series.numbers[variable]
-            # A first step reads the end of another sequence here, but its slice has no such feed.
+            # A first step reads the end of another sequence here, but it has no such feed.
             lines = lines * sizes[variable] + (np.roll(states, 1) if lag else states)
         return lines
 
-    def watch(self, variable: int, series: Series, result: LoopResult) -> Any:
-        """What a run says of a variable at each step, or None if that is known."""
+    def watch(self, variable: int, kind: Kind, series: Series, result: LoopResult) -> np.ndarray:
+        """A variable's beliefs or best state at each step."""
         if variable in self.pattern.known:
-            return None
+            states, each = series.numbers[variable], np.arange(self._structure.sizes[variable])
+            return states if kind is Kind.BEST else (states[:, None] == each).astype(float)
         steps = result.watches[(self.pattern.watched or ()).index(variable)]
         if variable in self._first_only:
-            return steps[series.batch.starts[:-1].repeat(series.batch.lengths)]
+            return steps[series.packing.starts[:-1].repeat(series.packing.lengths)]
         return steps
 
     def counts(self, sequences: Sequences, result: LoopResult) -> Iterator[np.ndarray]:
@@ -167,7 +169,7 @@ class TimeSlices:
 
 def _pooled(feed: Feed, series: Series) -> Feed:
     """A feed whose table, at every step, is the product of those of its whole sequence."""
-    lengths = series.batch.lengths
-    firsts, lengths = series.batch.starts[:-1][lengths > 0], lengths[lengths > 0]
+    lengths = series.packing.lengths
+    firsts, lengths = series.packing.starts[:-1][lengths > 0], lengths[lengths > 0]
     logs = np.add.reduceat(feed.log_weights[feed.lines], firsts)
     return log_feed(logs, np.arange(len(firsts)).repeat(lengths))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from math import inf
 from typing import Any
 
 import numpy as np
 
 from jtree.contract import Feed, Sequences
-from jtree.domain.labels import nearest
+from jtree.domain.labels import as_scope, nearest
 from jtree.errors import Error, ModelError
 from jtree.floats import log_of
 from jtree.learn.fitting.counts import Counts
@@ -20,14 +20,20 @@ from jtree.learn.fitting.symmetry import Latent
 from jtree.models import Factor
 from jtree.program import Kind
 from jtree.runtime import costs
-from jtree.runtime.looped import Looped
+from jtree.runtime.looped import Looped, chain
 from jtree.runtime.options import Options
 from jtree.sequences.common import check_informative
 from jtree.sequences.findings import log_feed, sum_by_line
 from jtree.sequences.hmm.clustering import memberships
 from jtree.sequences.hmm.measurements import Likelihoods, Measurements
 from jtree.sequences.hmm.observations import Observed, ending
-from jtree.sequences.hmm.parameters import Opening, Tables, fed, going_on, templates, with_entries
+from jtree.sequences.hmm.parameters import (
+    HMMTables,
+    Opening,
+    fed,
+    going_on,
+    with_entries,
+)
 from jtree.sequences.hmm.symbols import Symbols
 
 _NAMES = ("start", "transition", "emission", "end")
@@ -45,28 +51,28 @@ class BaumWelch(EMProblem):
 
     def __init__(
         self,
-        tables: Tables,
+        tables: HMMTables,
         observed: Observed,
         known: Symbols | None,
-        fixed: Collection[Any],
+        fixed: Any,
         settings: Settings,
         options: Options,
     ) -> None:
         self._tables, self._observed, self._options = tables, observed, options
-        self._fixed = {_NAMES[_number(name)] for name in fixed}
+        self._fixed = {_NAMES[_number(name)] for name in (() if fixed is None else as_scope(fixed))}
         if isinstance(observed, Likelihoods):
             self._fixed.add("emission")
         check_informative(
-            observed.batch,
+            observed.packing,
             observed.observes or (known is not None and known.observes),
             1 if "transition" in self._fixed else tables.order + 1,
             "give one sequence as a flat list or an array (length, 1), or pass "
             'fixed="transition" to fit the other tables',
         )
-        self.cases, self._known = observed.batch.steps, known
+        self.cases, self._known = observed.packing.steps, known
         self._known_feeds = [] if known is None else [known.reader.feed(known.numbers)]
         feeds = 1 + len(self._known_feeds) + (tables.end is not None)
-        self._shape, transition = templates(tables.states, tables.order, feeds), tables.transition
+        self._shape, transition = chain(tables.states, tables.order, feeds=feeds), tables.transition
         self._fed: tuple[Looped, np.ndarray, np.ndarray] | None = None
         """On little data, preparing a loop for each iteration would take longer than running it.
         The tables are then feeds of one loop, and their counts are the sums of their beliefs."""
@@ -89,7 +95,7 @@ class BaumWelch(EMProblem):
             self._old.append(tables.emission)
             names.append("emission")
         if tables.end is not None:
-            self._old.append(np.column_stack([1 - tables.end, tables.end]))
+            self._old.append(tables.stopping)
             names.append("end")
         given = settings.experience_by_table(_number, len(_NAMES))
         for name in set(getattr(settings.experience, "keys", tuple)()).difference(names):
@@ -109,12 +115,9 @@ class BaumWelch(EMProblem):
         return logs.reshape(old.shape) if type(old) is np.ndarray else with_entries(old, logs, -inf)
 
     def _likelihoods(self, parameters: Parameters) -> Feed:
-        observed = self._observed
-        if isinstance(observed, Symbols):
-            return observed.feed(self._logs(parameters, self._tables.order + 1))
-        if isinstance(observed, Measurements):
-            return observed.feed(parameters.emission, self._tables.states)
-        return observed.given
+        if isinstance(self._observed, Symbols):
+            return self._observed.feed(self._logs(parameters, self._tables.order + 1))
+        return self._observed.feed(parameters.emission)
 
     def _chain(self, parameters: Parameters) -> tuple[list[Factor], list[Feed]]:
         tables = self._tables
@@ -123,12 +126,12 @@ class BaumWelch(EMProblem):
         if tables.end is not None:
             goes_on, ends = self._logs(parameters, -1).T
             factors = going_on(factors, goes_on)
-            feeds.append(ending(self._observed.batch, ends))
+            feeds.append(ending(self._observed.packing, ends))
         return factors, feeds
 
     def expect(self, parameters: Parameters) -> Counts:
         factors, feeds = self._chain(parameters)
-        starts = self._observed.batch.starts
+        starts = self._observed.packing.starts
         if self._fed is None:
             loop = Looped(self._shape, factors, self._options)
             result = loop.run(Kind.FACTOR_BELIEFS, Sequences(starts, feeds))
@@ -171,14 +174,13 @@ class BaumWelch(EMProblem):
             logs = self._logs(self.start, 2)
             counts.append(_smoothed(_emission_counts(observed, observed.feed(logs), weights, logs)))
         if self._tables.end is not None:
-            counts.append(np.tile([self.cases, len(observed.batch.lengths)], states))
+            counts.append(np.tile([self.cases, len(observed.packing.lengths)], states))
         return self.maximise(self.start, Counts(0.0, np.concatenate(counts, axis=None), weights))
 
     def refusal(self, parameters: Parameters) -> Error:
         factors, feeds = self._chain(parameters)
-        loop = Looped(self._shape, factors, self._options)
-        sequences = Sequences(self._observed.batch.starts, feeds)
-        return loop.impossible(sequences, int(loop.run(Kind.TOTAL, sequences).totals.argmin()))
+        sequences = Sequences(self._observed.packing.starts, feeds)
+        return Looped(self._shape, factors, self._options).impossible(sequences)
 
     def latents(self, parameters: Parameters) -> list[Latent]:
         if self._known is not None and self._known.observes:
@@ -201,7 +203,7 @@ class BaumWelch(EMProblem):
     def size(self, parameters: Parameters) -> int:
         return super().size(parameters) + (self._fits_family and parameters.emission.parameters)
 
-    def model(self, parameters: Parameters, learnt: np.ndarray) -> Tables:
+    def model(self, parameters: Parameters, learnt: np.ndarray) -> HMMTables:
         tables, order = self._tables, self._tables.order
         new = [
             self.cpts.weights(number, parameters.logs, old)
@@ -213,7 +215,7 @@ class BaumWelch(EMProblem):
         if type(transition) is not type(tables.transition):
             transition = type(tables.transition).from_numpy(transition)
         emission = new[order + 1] if isinstance(self._observed, Symbols) else parameters.emission
-        return Tables(
+        return HMMTables(
             tables.opening if "start" in self._fixed else Opening.of(*new[:order]),
             transition,
             tables.emission if emission is None else emission,

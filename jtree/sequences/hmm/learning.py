@@ -25,8 +25,10 @@ from jtree.sequences.hmm.fitting import BaumWelch
 from jtree.sequences.hmm.parameters import family_class
 from jtree.sequences.hmm.symbols import as_array
 
-_EMISSIONS = ("gaussian", "poisson", "categorical")
-_COVARIANCES = ("spherical", "diagonal", "full")
+_CHOICES = {
+    "emission": ("gaussian", "poisson", "categorical"),
+    "covariance": ("spherical", "diagonal", "full"),
+}
 
 _WINDOWS = (1, 5, 1, 15, 1, 3, 1, 40, 1, 9)
 """The steps that each restart's clustering looks at together."""
@@ -37,27 +39,41 @@ _FINALISTS = 3
 
 def best_of_restarts(problem: BaumWelch, restarts: int, settings: Settings) -> Fit[Any]:
     """Every start gets a few iterations, and the most promising go on to the end."""
-    generator = settings.generator
+    check_count(restarts, "restarts", least=1)
     trial = replace(settings, max_iter=min(settings.max_iter, _TRIAL_ITERATIONS))
     finalists: list[Run] = []
     for _, window in zip(range(restarts), cycle(_WINDOWS)):
-        finalists.append(iterate(problem, problem.guess(generator, window), trial))
+        finalists.append(iterate(problem, problem.guess(settings.generator, window), trial))
         finalists = nlargest(_FINALISTS, finalists, key=attrgetter("objective"))
     finals = (continued(problem, run, settings) for run in finalists)
     return result_of(problem, max(finals, key=attrgetter("objective")))
 
 
-def checked_states(states: Any, restarts: int, dimensions: int | None) -> tuple[int, Any]:
-    """The count of the states and their labels, once the other counts have been checked too."""
+def blank_model(
+    observations: Any,
+    states: Any,
+    emission: Any,
+    covariance: str,
+    dimensions: int | None,
+    end: bool,
+    options: dict[str, Any],
+) -> dict[str, Any]:
+    """The keywords of an HMM with uniform tables, of the right shape for the observations."""
     labels = list(states) if isinstance(states, Iterable) else None
     count = check_count(states if labels is None else len(labels), "states", least=1)
-    check_count(restarts, "restarts", least=1)
     check_count(1 if dimensions is None else dimensions, "dimensions", least=1)
     check_fits(128 * count**2, f"the transitions of {count:,} states")
-    return count, labels
+    if isinstance(emission, str) and emission == "categorical":
+        emission, options["symbols"] = _blank_table(observations, count, options.get("symbols"))
+    elif not isinstance(emission, Emission):
+        emission = _blank_family(emission, observations, count, covariance, dimensions)
+    level, ends = np.full((count, count), 1 / count), np.full(count, 0.5) if end else None
+    return dict(
+        start=level[0], transition=level, emission=emission, end=ends, states=labels, **options
+    )
 
 
-def blank_table(observations: Any, states: int, symbols: Any) -> tuple[Any, Any]:
+def _blank_table(observations: Any, states: int, symbols: Any) -> tuple[Any, Any]:
     """A uniform emission table, and its symbols: by default those that occur."""
     found = _symbols_in(observations) if symbols is None else list(symbols)
     count = found if isinstance(found, int) else len(found)
@@ -65,26 +81,20 @@ def blank_table(observations: Any, states: int, symbols: Any) -> tuple[Any, Any]
     return np.full((states, count), 1 / max(count, 1)), None if isinstance(found, int) else found
 
 
-def blank_emission(
-    emission: Any, observations: Any, states: int, covariance: str, dimensions: int | None
+def _blank_family(
+    name: Any, observations: Any, states: int, covariance: str, dimensions: int | None
 ) -> Emission:
-    """A family of the right shape for the observations."""
-    if isinstance(emission, Emission):
-        return emission
-    for name, value, choices in (
-        ("emission", emission, _EMISSIONS),
-        ("covariance", covariance, _COVARIANCES),
-    ):
-        if not (isinstance(value, str) and value in choices):
-            raise ModelError(f"there is no {name} {value!r:.100}; {nearest(value, choices)}")
+    for what, value in ("emission", name), ("covariance", covariance):
+        if not (isinstance(value, str) and value in _CHOICES[what]):
+            raise ModelError(f"there is no {what} {value!r:.100}; {nearest(value, _CHOICES[what])}")
     size = _dimensions(observations) if dimensions is None else dimensions
     means = np.ones((states, size) if size > 1 or _is_table(observations) else states)
-    if emission == "poisson":
-        return family_class(emission)(means)
+    if name == "poisson":
+        return family_class(name)(means)
     if covariance == "full" and means.ndim > 1:
         check_fits(64 * states * size**2, f"covariances of {size:,} dimensions")
-        return family_class(emission)(means, np.tile(np.eye(size), (states, 1, 1)))
-    return family_class(emission)(means, np.ones(states) if covariance == "spherical" else means)
+        return family_class(name)(means, np.tile(np.eye(size), (states, 1, 1)))
+    return family_class(name)(means, np.ones(states) if covariance == "spherical" else means)
 
 
 def _is_table(observations: Any) -> bool:

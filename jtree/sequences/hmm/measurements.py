@@ -11,18 +11,19 @@ from jtree.domain.cells import is_missing, with_decimal_point
 from jtree.domain.sequences import is_series, place
 from jtree.errors import EvidenceError, ModelError
 from jtree.sequences.emissions.base import Emission
-from jtree.sequences.findings import Batch
-from jtree.sequences.hmm.symbols import as_array, batch_of
+from jtree.sequences.findings import Packing
+from jtree.sequences.hmm.symbols import as_array, packing_of
 
 
 class Measurements(NamedTuple):
     """Observations of an `Emission`."""
 
-    batch: Batch
+    packing: Packing
     values: np.ndarray
     """(observed steps, *shape)"""
     lines: np.ndarray
     """The row of `values` at each step. A missing step has the row after the last."""
+    states: int
 
     @property
     def observes(self) -> bool:
@@ -32,9 +33,9 @@ class Measurements(NamedTuple):
         """The rows, of an array with one for every step, at which something is observed."""
         return steps if len(steps) == len(self.values) else steps[self.lines < len(self.values)]
 
-    def feed(self, emission: Emission, states: int) -> Feed:
+    def feed(self, emission: Emission) -> Feed:
         """The likelihoods of the states."""
-        shape = len(self.values), states
+        shape = len(self.values), self.states
         logs = emission.log_likelihoods(self.values) if shape[0] else np.empty(shape)
         if np.shape(logs) != shape:
             name = type(emission).__name__
@@ -42,53 +43,55 @@ class Measurements(NamedTuple):
         logs = np.ascontiguousarray(logs, float)
         if logs.size and not logs.item(logs.argmax()) < np.inf:  # NaN counts as the largest.
             row = int((logs < np.inf).all(axis=1).argmin())
-            where = place(self.batch.starts, int((self.lines == row).argmax()))
-            raise EvidenceError(
-                f"{where} holds {self.values[row]}, but must hold {emission.support}"
-            )
+            where = place(self.packing.starts, int((self.lines == row).argmax()))
+            value = self.values[row]
+            raise EvidenceError(f"{where} holds {value}, but must hold {emission.support}")
         if len(logs) < len(self.lines):
-            logs = np.vstack([logs, np.zeros(states)])
+            logs = np.vstack([logs, np.zeros(self.states)])
         return Feed(logs, self.lines)
 
 
 class Likelihoods(NamedTuple):
     """Log likelihoods that the user has worked out."""
 
-    batch: Batch
+    packing: Packing
     given: Feed
     is_shared: bool
     """Whether the table may be the user's own array."""
     observes: bool = True
 
+    def feed(self, emission: Any) -> Feed:
+        return self.given
 
-def read_measurements(given: Any, lengths: Any, shape: tuple[int, ...]) -> Measurements:
+
+def read_measurements(
+    given: Any, lengths: Any, shape: tuple[int, ...], states: int
+) -> Measurements:
     """One array (length, *shape), or a list of them. NaN, None or a mask marks what is missing."""
-    batch, parts = _read(given, lengths, shape, "observations")
+    packing, parts = _read(given, lengths, shape, "observations")
     values = _joined([p if type(p) is np.ndarray else np.ma.filled(p, np.nan) for p in parts])
     lines = np.arange(len(values))
     if not np.isfinite(values).all():
         rows = values.reshape(len(values), -1)
         if len(infinite := np.flatnonzero(np.isinf(rows).any(axis=1))):
-            where = place(batch.starts, infinite[0])
-            raise EvidenceError(
-                f"{where} holds {values[infinite[0]]}; write NaN for what is missing"
-            )
+            where, value = place(packing.starts, infinite[0]), values[infinite[0]]
+            raise EvidenceError(f"{where} holds {value}; write NaN for what is missing")
         seen = ~np.isnan(rows).all(axis=1)
         values, lines = values[seen], np.where(seen, seen.cumsum() - 1, seen.sum())
-    return Measurements(batch, values, lines)
+    return Measurements(packing, values, lines, states)
 
 
 def read_log_likelihoods(given: Any, lengths: Any, states: int) -> Likelihoods:
     """One array (length, states), or a list of them. A masked row is a missing observation."""
-    batch, parts = _read(given, lengths, (states,), "log_likelihoods")
+    packing, parts = _read(given, lengths, (states,), "log_likelihoods")
     table = _joined(list(map(_unmasked, parts)))
     if not table.max(initial=0) < np.inf:
         step = int((table < np.inf).all(axis=1).argmin())
         raise EvidenceError(
-            f"{place(batch.starts, step)} holds the log likelihood {table[step].max()}; each must "
-            "be finite or -inf, and a missing observation is a row of zeros, or masked as a whole"
+            f"{place(packing.starts, step)} holds the log likelihood {table[step].max()}; each "
+            "must be finite or -inf, and a missing observation is a row of zeros, or wholly masked"
         )
-    return Likelihoods(batch, Feed(table, np.arange(len(table))), len(parts) == 1)
+    return Likelihoods(packing, Feed(table, np.arange(len(table))), len(parts) == 1)
 
 
 def _unmasked(logs: np.ndarray) -> np.ndarray:
@@ -101,7 +104,7 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
 
-def _read(given: Any, lengths: Any, shape: tuple[int, ...], what: str) -> tuple[Batch, list[Any]]:
+def _read(given: Any, lengths: Any, shape: tuple[int, ...], what: str) -> tuple[Packing, list[Any]]:
     """The sequences as float arrays (length, *shape), masked if they came so."""
     given = as_array(given)
     if not is_series(given) or getattr(given, "ndim", 1) == 0:
@@ -109,7 +112,7 @@ def _read(given: Any, lengths: Any, shape: tuple[int, ...], what: str) -> tuple[
     is_column = not shape and getattr(given, "shape", ())[1:] == (1,)
     many = not is_column and _depth(given) > len(shape) + 1
     parts = [_numbers(part, shape, what) for part in (given if many else [given])]
-    return batch_of(parts, lengths, many), parts
+    return packing_of(parts, lengths, many), parts
 
 
 def _depth(given: Any) -> int:

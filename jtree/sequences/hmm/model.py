@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.domain.labels import Label, as_scope
+from jtree.domain.labels import Label
 from jtree.floats import standard_arithmetic
 from jtree.formats import Document
 from jtree.learn.fitting import Fit
@@ -21,10 +21,8 @@ from jtree.sequences.emissions.base import Emission
 from jtree.sequences.filtering import Filter
 from jtree.sequences.hmm import learning, sampling, unrolling
 from jtree.sequences.hmm.compiled import CompiledHMM
-from jtree.sequences.hmm.fitting import BaumWelch
 from jtree.sequences.hmm.observations import Observer
-from jtree.sequences.hmm.parameters import Tables, checked_labels, labelled
-from jtree.sequences.hmm.symbols import Alphabet
+from jtree.sequences.hmm.parameters import HMMTables, checked_labels, labelled
 
 
 class HMM:
@@ -68,13 +66,13 @@ class HMM:
         max_seconds: float | None = None,
     ) -> None:
         with standard_arithmetic():
-            self._tables = tables = Tables.checked(start, transition, emission, end)
+            self._tables = tables = HMMTables.checked(start, transition, emission, end)
         self._symbol_count = tables.emission.shape[1] if type(tables.emission) is np.ndarray else 0
         self._states = checked_labels(states, tables.states, "states")
         self._symbols = checked_labels(symbols, self._symbol_count, "symbols")
-        self._unknown, self._observer = unknown, Observer(tables, self._symbols, unknown)
+        self._unknown, observer = unknown, Observer(tables, self._symbols, unknown)
         self._options = Options(backend, "auto", max_memory, threads, max_seconds=max_seconds)
-        self._compiled = CompiledHMM(tables, self._observer, self._options)
+        self._compiled = CompiledHMM(tables, self._states, observer, self._options)
 
     @property
     def start(self) -> np.ndarray:
@@ -137,7 +135,7 @@ class HMM:
         >>> path.tolist(), log_weight
         (['a', 'b'], 0.0)
         """
-        return self._compiled.viterbi(self._states, observations, lengths, log_likelihoods)
+        return self._compiled.viterbi(observations, lengths, log_likelihoods)
 
     def log_likelihood(
         self, observations: Any = None, lengths: Any = None, *, log_likelihoods: Any = None
@@ -189,7 +187,8 @@ class HMM:
         """
         settings = Settings(prior, max_iter=max_iter, tol=tol, seed=seed, experience=experience)
         with standard_arithmetic():
-            problem = self._problem(observations, lengths, log_likelihoods, known, fixed, settings)
+            given = observations, lengths, log_likelihoods
+            problem = self._compiled.problem(known, fixed, settings, *given)
             return self._fitted(expectation_maximisation(problem, settings))
 
     @classmethod
@@ -230,30 +229,11 @@ class HMM:
         [0.0, 5.0]
         """
         settings = Settings(prior, max_iter=max_iter, tol=tol, seed=seed)
-        count, labels = learning.checked_states(states, restarts, dimensions)
         with standard_arithmetic():
-            if isinstance(emission, str) and emission == "categorical":
-                given = observations, count, options.get("symbols")
-                blank, options["symbols"] = learning.blank_table(*given)
-            else:
-                blank = learning.blank_emission(
-                    emission, observations, count, covariance, dimensions
-                )
-            level = np.full((count + 1, count), 1 / count)
-            ends = np.full(count, 0.5) if end else None
-            hmm = cls(level[0], level[1:], blank, end=ends, states=labels, **options)
-            problem = hmm._problem(observations, lengths, None, known, (), settings)
+            given = observations, states, emission, covariance, dimensions, end
+            hmm = cls(**learning.blank_model(*given, options))
+            problem = hmm._compiled.problem(known, (), settings, observations, lengths, None)
             return hmm._fitted(learning.best_of_restarts(problem, restarts, settings))
-
-    def _problem(
-        self, observations: Any, lengths: Any, logs: Any, known: Any, fixed: Any, settings: Settings
-    ) -> BaumWelch:
-        observed = self._observer.read(observations, lengths, logs)
-        if known is not None:
-            alphabet = Alphabet(self._tables.states, self._states, "state")
-            known = alphabet.read_beside(known, observed.batch)
-        held = () if fixed is None else as_scope(fixed)
-        return BaumWelch(self._tables, observed, known, held, settings, self._options)
 
     def _fitted(self, result: Fit[Any]) -> Fit[HMM]:
         return replace(result, model=_restored(result.model, self._keywords()))
@@ -296,7 +276,7 @@ class HMM:
     def from_document(document: Document) -> HMM:
         """The saved model, which passes the same checks as a new one."""
         meta = dict(document.meta)
-        return _restored(Tables.from_arrays(document.arrays, meta.pop("family", None)), meta)
+        return _restored(HMMTables.from_arrays(document.arrays, meta.pop("family", None)), meta)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self._tables, self._keywords())
@@ -307,5 +287,5 @@ class HMM:
         return f"<HMM: order {self.order}, {self._tables.states} states, {emits}>"
 
 
-def _restored(tables: Tables, settings: dict[str, Any]) -> HMM:
+def _restored(tables: HMMTables, settings: dict[str, Any]) -> HMM:
     return HMM(tables.opening, tables.transition, tables.emission, end=tables.end, **settings)

@@ -16,7 +16,6 @@ from jtree.factors.checks import ROW_TOLERANCE, as_coo, checked_distributions, c
 from jtree.floats import log_of, standard_arithmetic
 from jtree.models import Factor, Model
 from jtree.program.looping import Template
-from jtree.runtime.looped import chain
 from jtree.sequences.emissions.base import Emission
 
 FAMILIES = {"gaussian": "Gaussian", "poisson": "Poisson"}
@@ -39,7 +38,7 @@ class Opening(NamedTuple):
         return cls(joint, tables)
 
 
-class Tables(NamedTuple):
+class HMMTables(NamedTuple):
     """The numbers of an HMM."""
 
     opening: Opening
@@ -48,7 +47,7 @@ class Tables(NamedTuple):
     end: np.ndarray | None
 
     @classmethod
-    def checked(cls, start: Any, transition: Any, emission: Any, end: Any) -> Tables:
+    def checked(cls, start: Any, transition: Any, emission: Any, end: Any) -> HMMTables:
         transition = as_coo(transition)
         shape = _shape(transition, "transition")
         if len(shape) not in (2, 3) or len(set(shape)) != 1 or not shape[0]:
@@ -76,6 +75,11 @@ class Tables(NamedTuple):
     def steps(self) -> list[Any]:
         """The CPT of the state at each step. The last one repeats."""
         return [*self.opening.tables, self.transition]
+
+    @property
+    def stopping(self) -> np.ndarray | None:
+        """The CPT (going on, ending) given the state, if there is an `end`."""
+        return None if self.end is None else np.column_stack([1 - self.end, self.end])
 
     @standard_arithmetic()
     def factors(self) -> list[Factor]:
@@ -106,7 +110,7 @@ class Tables(NamedTuple):
         return arrays, family
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], family: str | None) -> Tables:
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], family: str | None) -> HMMTables:
         """The tables in a file, which pass the same checks as new ones."""
         emission = arrays.get("emission")
         if family is not None:
@@ -124,15 +128,6 @@ class Tables(NamedTuple):
 
 def family_class(name: str) -> Any:
     return getattr(import_module(f"jtree.sequences.emissions.{name}"), FAMILIES[name])
-
-
-@cache
-def templates(states: int, order: int, feeds: int = 1) -> tuple[Template, ...]:
-    """A chain with so many feeds, each over the state of a step."""
-    return tuple(
-        template._replace(feeds=tuple(enumerate([template.following[-1:]] * feeds)))
-        for template in chain(states, order)
-    )
 
 
 @cache

@@ -13,14 +13,14 @@ import numpy as np
 from jtree.domain.arguments import check_count
 from jtree.runtime.options import check_fits
 from jtree.sequences.emissions.base import Emission
-from jtree.sequences.hmm.parameters import Tables
+from jtree.sequences.hmm.parameters import HMMTables
 
 _BYTES_PER_STEP = 100
 _BLOCK = 4096
 
 
 def sample(
-    tables: Tables, length: int, generator: np.random.Generator
+    tables: HMMTables, length: int, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The numbers of the states on a random path, and what they emit."""
     check_count(length, "length")
@@ -37,7 +37,7 @@ def sample(
     return states, np.fromiter(symbols, np.int64, len(path))
 
 
-def _path(tables: Tables, length: int, generator: np.random.Generator) -> list[int]:
+def _path(tables: HMMTables, length: int, generator: np.random.Generator) -> list[int]:
     path: list[int] = []
     drawers, order, end = list(map(_drawer, tables.steps)), tables.order, tables.end
     for uniform in _uniforms(length, generator):

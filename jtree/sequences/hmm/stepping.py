@@ -5,34 +5,25 @@ The step is so little work that a general runner would spend all its time on bei
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from jtree.jit import kernel
-from jtree.models import Factor
-from jtree.program.looping import Template
-from jtree.runtime.options import Options
 from jtree.sequences.filtering import Stepper
 
 _SAFE_SUM = 1e-280
 """A sum of plain weights above this has lost nothing that matters to underflow."""
 
 
+@dataclass
 class MatrixStepper(Stepper):
-    def __init__(
-        self,
-        templates: tuple[Template, ...],
-        factors: Sequence[Factor],
-        options: Options,
-        read: Callable[..., np.ndarray],
-    ) -> None:
-        super().__init__(templates, factors, options, read)
+    def __post_init__(self) -> None:
         self._size = size = len(self.nothing)
         self._first, self._later = (
             np.stack([factor.weights(), factor.log_values()]).reshape(2, -1, size)
-            for factor in factors
+            for factor in self.factors
         )
         self._reversed = np.ascontiguousarray(self._later.mT)
 
@@ -41,14 +32,10 @@ class MatrixStepper(Stepper):
     ) -> tuple[float, np.ndarray, Any]:
         outgoing, posterior = np.empty(self._size), np.empty(self._size)
         findings = findings if closing is None else findings + closing
-        total = _advance(
-            incoming, self._later if step else self._first, findings, outgoing, posterior
-        )
-        return total, outgoing, posterior
+        matrix = self._later if step else self._first
+        return _advance(incoming, matrix, findings, outgoing, posterior), outgoing, posterior
 
-    def backward(
-        self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any
-    ) -> np.ndarray:
+    def backward(self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any) -> Any:
         complement, unused = np.empty((2, self._size))
         message = findings if closing is None else findings + closing
         _advance(message, self._reversed, self.nothing, complement, unused)

@@ -14,13 +14,13 @@ from jtree.domain.cells import as_list, is_missing, is_null
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.domain.sequences import is_series, place, starts_of
 from jtree.errors import EvidenceError, ModelError
-from jtree.sequences.findings import Batch, FindingReader, log_feed
+from jtree.sequences.findings import FindingReader, Packing, log_feed
 
 
 class Symbols(NamedTuple):
     """Sequences of findings, numbered by their `reader`."""
 
-    batch: Batch
+    packing: Packing
     numbers: np.ndarray
     reader: FindingReader
 
@@ -62,15 +62,15 @@ class Alphabet:
             parts[number] = part = uncolumned(part)
             if not self._is_sequence(part):
                 raise EvidenceError(f"sequence {number} must be a sequence, not {part!r:.100}")
-        batch = batch_of(parts, lengths, many)
+        packing = packing_of(parts, lengths, many)
         reader = FindingReader(self.index, self._count, self._unknown)
-        return Symbols(batch, self._numbers(parts, batch.starts, reader), reader)
+        return Symbols(packing, self._numbers(parts, packing.starts, reader), reader)
 
-    def read_beside(self, given: Any, batch: Batch) -> Symbols:
-        """Sequences that must have a label for each step of a batch."""
+    def read_beside(self, given: Any, packing: Packing) -> Symbols:
+        """Sequences that must have a label for each step of a packing."""
         found = self.read(given)
-        ours, theirs = found.batch.lengths.tolist(), batch.lengths.tolist()
-        if ours != theirs and ours != [batch.steps]:
+        ours, theirs = found.packing.lengths.tolist(), packing.lengths.tolist()
+        if ours != theirs and ours != [packing.steps]:
             raise EvidenceError(
                 f"the {self._what}s have the lengths {ours!r:.60}, but the observations "
                 f"{theirs!r:.60}; write None for one that is not known"
@@ -150,10 +150,10 @@ def as_array(given: Any) -> Any:
     return given if is_array else np.asarray(given)
 
 
-def batch_of(parts: list[Any], lengths: Any, many: bool) -> Batch:
-    """The batch of a list of sequences, or of one that `lengths` may cut up."""
+def packing_of(parts: list[Any], lengths: Any, many: bool) -> Packing:
+    """The packing of a list of sequences, or of one that `lengths` may cut up."""
     if lengths is None:
-        return Batch(starts_of(map(len, parts)), many)
+        return Packing(starts_of(map(len, parts)), many)
     if many:
         raise EvidenceError("lengths cuts up one long sequence; a list of sequences needs none")
     try:
@@ -167,4 +167,4 @@ def batch_of(parts: list[Any], lengths: Any, many: bool) -> Batch:
         )
     if (total := sum(each := counts.tolist())) != len(parts[0]):
         raise EvidenceError(f"lengths add up to {total}, but there are {len(parts[0])} steps")
-    return Batch(starts_of(each), True)
+    return Packing(starts_of(each), True)

@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from jtree.domain.labels import Label
 from jtree.models import BayesNet, Factor
 from jtree.sequences.common import check_unrolled
-from jtree.sequences.hmm.parameters import Tables
+from jtree.sequences.hmm.parameters import HMMTables
 
 
 def unroll(
-    tables: Tables, length: int, states: Sequence[Label], symbols: Sequence[Label]
+    tables: HMMTables, length: int, states: Sequence[Label], symbols: Sequence[Label]
 ) -> BayesNet:
     """The net of so many steps, all of which share the HMM's tables."""
     children: dict[str, Any] = {"symbol": (symbols, tables.emission)} if symbols else {}
     if tables.end is not None:
-        children["end"] = (0, 1), np.column_stack([1 - tables.end, tables.end])
+        children["end"] = (0, 1), tables.stopping
     check_unrolled(length, [len(states), *(len(labels) for labels, _ in children.values())])
     net, steps = BayesNet(), tables.steps
 
