@@ -16,7 +16,7 @@ KINDS = [Kind.TOTAL, Kind.MARGINALS, Kind.FACTOR_BELIEFS, Kind.BEST]
 
 
 def random_templates(rng, most=3):
-    """A first time slice and a repeated one, over up to three variables of which some are carried."""
+    """A first time slice and a repeated one, over up to three variables, some of them carried."""
     sizes = tuple(rng.integers(1, most + 1, rng.integers(1, 4)).tolist())
     own = range(len(sizes))
     carried = tuple(rng.permutation(own)[: rng.integers(len(sizes) + 1)].tolist())

@@ -9,7 +9,7 @@ import numpy as np
 
 from jtree.contract import Feed, Sequences
 from jtree.floats import log_of, standard_arithmetic
-from jtree.learn.fitting.history import Settings
+from jtree.learn.fitting.settings import Settings
 from jtree.program import Kind
 from jtree.runtime.looped import Looped, chain
 from jtree.runtime.options import Options
