@@ -208,7 +208,11 @@ class DynamicBayesNet(DynamicModel):
         return CompiledNet(domain, structure, tables, self._options)
 
     def to_document(self) -> Document:
-        """What `jtree.save` keeps."""
+        """What `jtree.save` keeps.
+
+        >>> DynamicBayesNet().to_document().kind
+        'dbn'
+        """
         families = self._families
         meta = {
             "options": keywords(self._options, named=True),
@@ -220,7 +224,11 @@ class DynamicBayesNet(DynamicModel):
 
     @staticmethod
     def from_document(document: Document) -> DynamicBayesNet:
-        """The saved net, which passes the same checks as a new one."""
+        """The net in a `document`, which passes the same checks as a new one.
+
+        >>> DynamicBayesNet.from_document(DynamicBayesNet("weather").to_document()).name
+        'weather'
+        """
         meta = document.meta
         if document.model is None:  # Version 1 listed the variables, and had no static ones.
             net = DynamicBayesNet()

@@ -120,8 +120,9 @@ class SeriesReader:
         return length, {name: c if name in lengths else [c] * length for name, c in given.items()}
 
     def _table_part(self, table: Any) -> _Part:
-        from jtree.data.encoding import as_frame, read_findings
+        from jtree.data.encoding import read_findings
         from jtree.data.matching import match_columns
+        from jtree.domain.frames import as_frame
 
         frame = as_frame(table, self.domain)
         names = match_columns(self.domain, frame.columns, frame)

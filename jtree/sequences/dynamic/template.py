@@ -238,7 +238,7 @@ class DynamicModel(Model):
         )
 
     def outline(self) -> Outline:
-        """One step, with the variables of the step before that it depends on."""
+        # One step, with the variables of the step before that it depends on.
         before = {p: f"{p}[t-1]" for family in self._families.values() for p in family.previous}
         picture = Model.over(self)
         for name, earlier in before.items():

@@ -121,11 +121,6 @@ class Gaussian(Emission):
             noise[steps] = noise[steps] @ root.T if self._is_full else noise[steps] * root.T
         return (self._means[states] + noise).reshape(len(states), *self.shape)
 
-    def arguments(self) -> dict[str, Any]:
-        """The arrays and numbers that make it again."""
-        floor = {"min_variance": self.min_variance} if self.min_variance else {}
-        return {"means": self.means, "covariances": self.covariances, **floor}
-
     def __repr__(self) -> str:
         return f"<Gaussian: means {self.means.shape}, covariances {self.covariances.shape}>"
 

@@ -64,9 +64,5 @@ class Poisson(Emission):
     def sample(self, states: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         return generator.poisson(self.rates[states])
 
-    def arguments(self) -> dict[str, Any]:
-        """The arrays that make it again."""
-        return {"rates": self.rates}
-
     def __repr__(self) -> str:
         return f"<Poisson: rates of shape {self.rates.shape}>"

@@ -89,7 +89,7 @@ def read_log_likelihoods(given: Any, lengths: Any, states: int) -> Likelihoods:
         step = int((table < np.inf).all(axis=1).argmin())
         raise EvidenceError(
             f"{place(packing.starts, step)} holds the log likelihood {table[step].max()}; each "
-            "must be finite or -inf, and a missing observation is a row of zeros, or wholly masked"
+            "must be finite or -inf; a missing observation is a row of zeros, or masked as a whole"
         )
     return Likelihoods(packing, Feed(table, np.arange(len(table))), len(parts) == 1)
 

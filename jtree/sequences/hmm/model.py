@@ -268,13 +268,21 @@ class HMM:
         return labels | keywords(self._options, named)
 
     def to_document(self) -> Document:
-        """What `jtree.save` keeps."""
+        """What `jtree.save` keeps.
+
+        >>> HMM([1], [[1]]).to_document().kind
+        'hmm'
+        """
         arrays, family = self._tables.to_arrays()
         return Document("hmm", self._keywords(named=True) | {"family": family}, arrays)
 
     @staticmethod
     def from_document(document: Document) -> HMM:
-        """The saved model, which passes the same checks as a new one."""
+        """The model in a `document`, which passes the same checks as a new one.
+
+        >>> HMM.from_document(HMM([1], [[1]]).to_document()).states
+        (0,)
+        """
         meta = dict(document.meta)
         return _restored(HMMTables.from_arrays(document.arrays, meta.pop("family", None)), meta)
 

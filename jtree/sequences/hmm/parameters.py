@@ -18,8 +18,8 @@ from jtree.models import Factor, Model
 from jtree.program.looping import Template
 from jtree.sequences.emissions.base import Emission
 
-FAMILIES = {"gaussian": "Gaussian", "poisson": "Poisson"}
-"""The emissions that a file can name: each class, by its module in `emissions`."""
+FAMILIES = {"gaussian": ("means", "covariances", "min_variance"), "poisson": ("rates",)}
+"""The emissions that a file can name, by their module, with the arguments that make them again."""
 
 
 class Opening(NamedTuple):
@@ -103,8 +103,8 @@ class HMMTables(NamedTuple):
                     f"a file holds no code, so it cannot hold a {type(emission).__name__}; "
                     "pickle this HMM instead"
                 )
-            own = family_class(family).arguments(emission)
-            arrays |= {f"emission/{name}": np.asarray(value) for name, value in own.items()}
+            own = {name: getattr(emission, name) for name in FAMILIES[family]}
+            arrays |= {f"emission/{n}": np.asarray(v) for n, v in own.items() if v is not None}
         elif emission is not None:
             arrays["emission"] = emission
         return arrays, family
@@ -127,7 +127,9 @@ class HMMTables(NamedTuple):
 
 
 def family_class(name: str) -> Any:
-    return getattr(import_module(f"jtree.sequences.emissions.{name}"), FAMILIES[name])
+    if name not in FAMILIES:
+        raise FormatError(f"the file names the unknown emission {name!r:.100}")
+    return getattr(import_module(f"jtree.sequences.emissions.{name}"), name.title())
 
 
 @cache
