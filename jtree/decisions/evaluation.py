@@ -6,22 +6,21 @@ setting and option, its probability times its expected utility.
 
 from __future__ import annotations
 
-from functools import partial
-from math import prod
+from math import log, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jtree.arrays import dense
 from jtree.contract import Result
+from jtree.decisions import costs
 from jtree.decisions.problem import NumberedDiagram
-from jtree.decisions.relevance import Needs, downstream
+from jtree.decisions.relevance import Arcs, Needs
 from jtree.decisions.selectors import with_selectors
 from jtree.decisions.strong import TIE, Choices
 from jtree.domain.cases import Cases
 from jtree.program import Goal, Kind
 from jtree.runtime.engine import Engine
-from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.precision import HUGE
 from jtree.structure import find_order
 
@@ -30,11 +29,6 @@ GRADIENTS = Goal(Kind.GRADIENTS, log=True)
 _LOG_SLIP = -2000.0
 """The log probability of an option that a policy does not take. It changes no float64, and yet
 gives an answer in the settings that the strategy never reaches."""
-
-_SEARCH_OPERATIONS = 10**9
-"""All strategies are tried if that takes no more multiplications."""
-
-_BLOCK_CELLS = 2**21
 
 
 class _Weights(NamedTuple):
@@ -72,22 +66,14 @@ class Evaluator:
     """Gains and losses are kept apart, so that a huge penalty costs the rest no precision."""
 
     def __init__(self, problem: NumberedDiagram, needs: Needs) -> None:
-        self._problem, self._needs, self._affects = problem, needs, downstream(problem, needs)
-        self._policies = tuple((*scope, decision) for decision, scope in needs.items())
-        factors = problem.weights(variable for scope in self._policies for variable in scope)
-        scopes = (*(factor.variables for factor in factors), *self._policies)
-        sizes, names = tuple(problem.sizes), problem.domain.names
-        graph = NumberedGraph(sizes, scopes, factors, len(needs), names)  # type: ignore[arg-type]
+        self._problem, self._needs, self._arcs = problem, needs, Arcs(problem, needs)
+        policies = [(*scope, decision) for decision, scope in needs.items()]
+        graph = problem.graph((variable for scope in policies for variable in scope), policies)
         utilities = [(scope, np.stack([u, -u], axis=-1).clip(0)) for scope, u in problem.utilities]
-        every_scope = [*graph.scopes, *(scope for scope, _ in utilities)]
-        order = partial(find_order, sizes, every_scope)
-        self._selected = with_selectors(graph, utilities, order, problem.options.effort)
+        self._selected = with_selectors(graph, utilities, find_order, problem.options.effort)
         self._engine = Engine(self._selected.graph, problem.options, self._selected.tree)
-        self._operations = self._engine.plan(GRADIENTS).operations
-        self._settings = {d: prod(sizes[v] for v in scope) for d, scope in needs.items()}
-        self._outputs = {
-            decision: len(self._selected.graph.factors) + i for i, decision in enumerate(needs)
-        }
+        self._settings = {d: prod(graph.sizes[v] for v in scope) for d, scope in needs.items()}
+        self._outputs = {d: i for i, d in enumerate(needs, len(self._selected.graph.factors))}
 
     def worths(self, choices: Choices) -> dict[int, np.ndarray]:
         """For each decision, by setting and then option: the expected sum of all utilities."""
@@ -103,7 +89,7 @@ class Evaluator:
         """Give each decision in turn its best policy, in place. Returns whether any changed."""
         changed = False
         for decision in self._needs:
-            weights = self._weigh(decision, choices, counted=self._affects(decision))
+            weights = self._weigh(decision, choices, counted=self._arcs.affects(decision))
             best = weights.best(choices.get(decision))[0]
             changed |= not np.array_equal(best, choices.get(decision, ()))
             choices[decision] = best
@@ -114,15 +100,15 @@ class Evaluator:
 
         The decision with the most policies is not enumerated: it gives its best reply.
         """
-        sizes, settings = self._problem.sizes, self._settings
-        *others, replier = sorted(self._needs, key=lambda d: settings[d] * np.log(sizes[d]))
-        if sum(settings[d] * np.log(sizes[d]) for d in others) > np.log(
-            _SEARCH_OPERATIONS / (3 * self._operations + 100)
-        ):
+        sizes, settings, plan = self._problem.sizes, self._settings, self._engine.plan(GRADIENTS)
+        log_policies = {d: settings[d] * log(sizes[d]) for d in self._needs}
+        *others, replier = sorted(log_policies, key=log_policies.__getitem__)
+        affordable = costs.ENUMERATED_OPERATIONS / (3 * plan.operations + 100)
+        if sum(log_policies[decision] for decision in others) > log(affordable):
             return None
         radices = [sizes[decision] for decision in others for _ in range(settings[decision])]
         ends = np.cumsum([settings[decision] for decision in others])
-        block = max(1, _BLOCK_CELLS // self._engine.plan(GRADIENTS).program.peak_entries)
+        block = max(1, costs.BLOCK_ENTRIES // plan.program.peak_entries)
         best, found = -np.inf, {}
         for start in range(0, count := prod(radices), block):
             numbers = np.arange(start, min(start + block, count))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -13,6 +13,7 @@ from jtree.errors import EvidenceError, ModelError
 from jtree.models import Factor, InfluenceDiagram
 from jtree.program.passing import axes
 from jtree.program.steps import Scope
+from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
 from jtree.runtime.precision import HUGE, too_imprecise
 from jtree.runtime.solvers.solver import GraphSolver
@@ -95,11 +96,14 @@ class NumberedDiagram:
         if log_weight < -HUGE:
             raise too_imprecise(log_weight)
 
-    def weights(self, wanted: Iterable[int]) -> list[Factor]:
-        """The findings, and the CPTs that bear on them, on a utility or on `wanted`."""
-        pending = [*wanted, *self.weighed, *(v for scope, _ in self.utilities for v in scope)]
-        needed = {*pending, *(v for v, state in enumerate(self.states) if state >= 0)}
-        factors = [Factor(axes([v], self.sizes), logs, True) for v, logs in self.weighed.items()]
+    def graph(self, wanted: Iterable[int], policies: Sequence[Scope] = ()) -> NumberedGraph:
+        """The findings, and the CPTs that bear on them, on a utility or on `wanted`.
+
+        Each case supplies the tables of the `policies`.
+        """
+        needed = {*wanted, *self.weighed, *(v for scope, _ in self.utilities for v in scope)}
+        needed.update(v for v, state in enumerate(self.states) if state >= 0)
+        factors = [Factor(*self._restricted((v,), logs), True) for v, logs in self.weighed.items()]
         absent = set()
         for variable in (pending := list(needed)):
             parents = self.parents[variable]
@@ -112,7 +116,8 @@ class NumberedDiagram:
         for factor, scope in zip(self._graph.factors, self._scopes, strict=True):
             if scope[-1] in needed and scope[-1] not in absent:
                 factors.append(Factor(*self._restricted(scope, factor.values), factor.log))
-        return factors
+        scopes: Any = (*(factor.variables for factor in factors), *policies)
+        return NumberedGraph(tuple(self.sizes), scopes, factors, len(policies), self.domain.names)
 
     def _split(self, variable: int) -> list[tuple[Scope, np.ndarray]]:
         """For an absent finding, a weight for the leak and for each cause. Otherwise nothing."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
 
 from jtree.decisions.problem import NumberedDiagram
 from jtree.program.steps import Scope
@@ -12,7 +13,7 @@ Needs = dict[int, Scope]
 """For each open decision, the variables that its policy depends on."""
 
 
-class _Arcs:
+class Arcs:
     """The arcs into chance variables, and those of the given policies."""
 
     def __init__(self, problem: NumberedDiagram, policies: Mapping[int, Scope]) -> None:
@@ -29,6 +30,11 @@ class _Arcs:
             pending += self.children[node] - found
             found |= self.children[node]
         return found
+
+    def affects(self, decision: int) -> list[bool]:
+        """For each utility, whether the decision does."""
+        affected = self.descendants(decision)
+        return [not affected.isdisjoint(scope) for scope, _ in self.problem.utilities]
 
     def remove(self, variables: Iterable[int]) -> None:
         for variable in variables:
@@ -54,7 +60,7 @@ class _Arcs:
         return {node for node in found if sizes[node] > 1}
 
 
-class _Induction(_Arcs):
+class _Induction(Arcs):
     """Backward induction on terms: the scopes of the utilities and of value functions."""
 
     def __init__(self, problem: NumberedDiagram) -> None:
@@ -67,16 +73,13 @@ class _Induction(_Arcs):
         for variable in term:
             self._terms[variable].add(term)
 
-    def needs(self, decision: int, is_known: Callable[[int], bool]) -> Scope:
+    def needs(self, decision: int, affected: set[int], is_known: Callable[[int], bool]) -> Scope:
         """What a decision needs, if all those that are not yet settled come before it."""
-        terms = {term for v in self.descendants(decision) for term in self._terms[v]}
-        targets = {variable for term in terms for variable in term}
-        found = self.requisite(targets, lambda v: v == decision or is_known(v))
-        return tuple(sorted(found - {decision}))
+        targets = {v for variable in affected for term in self._terms[variable] for v in term}
+        return tuple(sorted(self.requisite(targets, is_known) - {decision}))
 
-    def settle(self, decision: int, needs: Scope) -> None:
-        """Put its value function in place of the terms that it affects."""
-        affected = self.descendants(decision)
+    def settle(self, affected: set[int], needs: Scope) -> None:
+        """Put a decision's value function in place of the terms over its descendants."""
         for term in {term for variable in affected for term in self._terms[variable]}:
             for variable in term:
                 self._terms[variable].discard(term)
@@ -98,21 +101,18 @@ def ordered_needs(
     def is_known(variable: int) -> bool:
         return recalled[variable] > 0
 
-    def suits_last(decision: int) -> bool:
-        later = induction.descendants(decision) - {decision}
-        if recalled[decision] > 1 or any(map(is_known, later)):
-            return False
-        return set(induction.needs(decision, is_known)) <= set(known[decision])
-
     while left:
-        last = next(
-            (i for i in reversed(range(len(left))) if not forgetting or suits_last(left[i])), None
-        )
-        if last is None:
+        for position in reversed(range(len(left))):
+            affected = induction.descendants(decision := left[position])
+            if forgetting and (recalled[decision] > 1 or sum(map(is_known, affected)) > 1):
+                continue
+            needs = induction.needs(decision, affected, is_known)
+            if not forgetting or set(needs).issubset(known[decision]):
+                break
+        else:
             return None
-        decision = left.pop(last)
-        found[decision] = induction.needs(decision, is_known)
-        induction.settle(decision, found[decision])
+        found[left.pop(position)] = needs
+        induction.settle(affected, needs)
         recalled.subtract((*known[decision], decision))
     return found
 
@@ -120,29 +120,16 @@ def ordered_needs(
 def reduced_needs(problem: NumberedDiagram) -> Needs:
     """Each decision's parents, less those that cannot matter whatever the other policies are."""
     needs = {decision: problem.known[decision] for decision in reversed(problem.decisions)}
-    arcs, changed = _Arcs(problem, needs), True
+    arcs, changed = Arcs(problem, needs), True
     while changed:
         changed = False
         for decision, parents in needs.items():
-            affected = arcs.descendants(decision)
-            scopes = (scope for scope, _ in problem.utilities if not affected.isdisjoint(scope))
-            family: Container[int] = {*parents, decision}
-            # Paths through the decision's own arcs do not count.
-            arcs.remove([decision])
-            found = arcs.requisite({v for scope in scopes for v in scope}, family.__contains__)
+            utilities = compress(problem.utilities, arcs.affects(decision))
+            targets = {variable for scope, _ in utilities for variable in scope}
+            arcs.remove([decision])  # Paths through the decision's own arcs do not count.
+            found = arcs.requisite(targets, {*parents, decision}.__contains__)
             needs[decision] = arcs.parents[decision] = tuple(p for p in parents if p in found)
             for parent in needs[decision]:
                 arcs.children[parent].add(decision)
             changed |= needs[decision] != parents
     return needs
-
-
-def downstream(problem: NumberedDiagram, needs: Needs) -> Callable[[int], list[bool]]:
-    """A test of which utilities a decision affects, under policies with these needs."""
-    arcs = _Arcs(problem, needs)
-
-    def affects(decision: int) -> list[bool]:
-        affected = arcs.descendants(decision)
-        return [not affected.isdisjoint(scope) for scope, _ in problem.utilities]
-
-    return affects

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree.decisions import costs
 from jtree.models import Factor
 from jtree.program.steps import Scope
-from jtree.runtime.costs import DECISION_SEARCH_ENTRIES
 from jtree.runtime.graph import NumberedGraph
 from jtree.structure import Effort, Tree
 from jtree.structure.tree import bucket_tree, eliminations, positions
@@ -36,17 +36,20 @@ class Selected(NamedTuple):
 
 
 def with_selectors(
-    graph: NumberedGraph, utilities: Parts, order: Callable[[Effort], Sequence[int]], effort: Effort
+    graph: NumberedGraph, utilities: Parts, find: Callable[..., Sequence[int]], effort: Effort
 ) -> Selected:
-    """Add utilities to a graph. `order` finds an elimination order for both, at some effort."""
+    """Add utilities to a graph. `find` orders the variables of both, as `find_order` does."""
+    scopes = [*graph.scopes, *(scope for scope, _ in utilities)]
     if effort == "auto":
-        greedy = _in_order(graph, utilities, order(0))
-        if greedy.tree.table_entries < DECISION_SEARCH_ENTRIES:
+        greedy = _in_order(graph, utilities, scopes, find(graph.sizes, scopes, 0))
+        if greedy.tree.table_entries < costs.UNSEARCHED_ENTRIES:
             return greedy
-    return _in_order(graph, utilities, order(effort))
+    return _in_order(graph, utilities, scopes, find(graph.sizes, scopes, effort))
 
 
-def _in_order(graph: NumberedGraph, utilities: Parts, order: Sequence[int]) -> Selected:
+def _in_order(
+    graph: NumberedGraph, utilities: Parts, every_scope: list[Scope], order: Sequence[int]
+) -> Selected:
     states, first = 1 + utilities[0][1].shape[-1], len(graph.sizes)
     either = np.zeros((states,) * 3)
     for state in range(states):
@@ -62,7 +65,7 @@ def _in_order(graph: NumberedGraph, utilities: Parts, order: Sequence[int]) -> S
 
     whole: list[int] = []
     count = first + len(utilities)
-    cliques = eliminations([*graph.scopes, *(scope for scope, _ in utilities)], order)
+    cliques = eliminations(every_scope, order)
     later = [members[1] if len(members) > 1 else -1 for members, _ in cliques]
     for step, selectors in enumerate(waiting):
         while len(selectors) > 1:

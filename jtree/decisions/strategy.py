@@ -50,7 +50,6 @@ class Policy(Table):
         """The option to take, given a state for each variable that it depends on.
 
         `known` maps those variables to their states.
-        `known` maps those variables to their states.
 
         >>> from jtree import solve
         >>> from jtree.testing import umbrella

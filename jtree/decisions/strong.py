@@ -37,16 +37,13 @@ TIE = 1e-12
 @np.errstate(all="ignore")
 def solve_in_order(problem: NumberedDiagram, needs: Needs) -> tuple[float, Choices]:
     """The greatest expected utility and its choices. `needs` lists the last decision first."""
-    factors = problem.weights(variable for scope in needs.values() for variable in scope)
-    scopes: tuple[Scope, ...] = tuple(factor.variables for factor in factors)  # type: ignore[misc]
-    graph = NumberedGraph(tuple(problem.sizes), scopes, factors, names=problem.domain.names)
+    graph = problem.graph(variable for scope in needs.values() for variable in scope)
     # Weights cannot be negative, so each utility counts from its least value.
     utilities = [
         (scope, (values - least)[..., None])
         for (scope, values), least in zip(problem.utilities, problem.least_utilities, strict=True)
     ]
-    every_scope = [*scopes, *(scope for scope, _ in utilities)]
-    order = partial(_staged_order, graph.sizes, every_scope, _stages(graph, needs))
+    order = partial(_staged_order, _stages(graph, needs))
     graph, tree, first, root = with_selectors(graph, utilities, order, problem.options.effort)
 
     engine = Engine(graph, problem.options, tree)
@@ -101,7 +98,7 @@ def _stages(graph: NumberedGraph, needs: Needs) -> list[list[int]]:
 
 
 def _staged_order(
-    sizes: Sequence[int], scopes: Iterable[Scope], stages: list[list[int]], effort: Effort
+    stages: list[list[int]], sizes: Sequence[int], scopes: Iterable[Scope], effort: Effort
 ) -> list[int]:
     """An order that keeps to the stages. Each is ordered on just the tables that it touches."""
     stage_of = {variable: index for index, stage in enumerate(stages) for variable in stage}

@@ -17,7 +17,12 @@ _MODERATE_SEEDS = [seed for seed in range(42) if STYLES[seed % len(STYLES)] in S
 
 
 def check_semiring(semiring: str | Semiring, seeds: Iterable[int] = _MODERATE_SEEDS) -> None:
-    """Raise `AssertionError` unless the laws hold, and compiled totals equal plain ones."""
+    """Raise `AssertionError` unless the laws hold, and compiled totals equal plain ones.
+
+    `semiring` is one, or its name. Each of `seeds` gives one model.
+
+    >>> check_semiring("min-sum", seeds=[0])
+    """
     algebra = as_semiring(semiring)
     _check_laws(algebra)
     for seed in seeds:

@@ -12,7 +12,7 @@ from jtree.formats import write_document
 from jtree.learn.crf import products
 from jtree.learn.crf.labels import allowed_labels
 from jtree.learn.crf.rows import SparseRows
-from jtree.learn.crf.training import Objective
+from jtree.learn.crf.training import Loss
 from jtree.runtime.options import Forced, Options
 
 LABELS = "ABC"
@@ -121,7 +121,7 @@ def test_gradients_match_finite_differences(parameters, partial):
     allowed = allowed_labels([label for labels in y for label in labels], LABELS, corpus.starts)
     inference = field.inference(crf.forbidden, options)
     assert len(inference.shards(corpus)) > 2
-    objective = Objective(inference, corpus._replace(allowed=allowed), 0.1)
+    objective = Loss(inference, corpus._replace(allowed=allowed), 0.1)
     point, *directions = np.random.default_rng(0).normal(size=(3, objective.size))
     gradient = objective(point)[1]
     for direction in directions:

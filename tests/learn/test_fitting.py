@@ -8,11 +8,14 @@ import sparse
 import jtree
 from jtree.domain.variables import Domain
 from jtree.factors.factor import flattened
-from jtree.learn.fitting import counts
+from jtree.floats import standard_arithmetic
+from jtree.learn.fitting.bayes import NetProblem
 from jtree.learn.fitting.cases import TrainingCases
+from jtree.learn.fitting.em import expectation_maximisation
 from jtree.learn.fitting.layout import TableLayout
 from jtree.learn.fitting.markov import Likelihood
-from jtree.runtime.options import Options
+from jtree.learn.fitting.settings import Settings
+from jtree.runtime.options import Forced, Options
 from jtree.testing import Oracle
 from tests.query.noisy_models import distributions, small_net, wide_net
 
@@ -99,14 +102,19 @@ def test_an_unseen_parent_setting_keeps_its_row_without_a_prior():
     assert table == pytest.approx(np.array([[2 / 3, 1 / 3], [0, 1], [1, 0]]))
 
 
+@standard_arithmetic()
+def fit_forced(net, cases, weights, fixed, settings, **forced):
+    rows, options = TrainingCases(net.domain(), cases, weights), Options(forced=Forced(**forced))
+    return expectation_maximisation(NetProblem(net, rows, fixed, settings, options), settings)
+
+
 @pytest.mark.parametrize("seed", range(12))
-def test_one_iteration_matches_enumeration(seed, monkeypatch):
-    monkeypatch.setattr(counts, "BLOCK_CELLS", 1)
+def test_one_iteration_matches_enumeration(seed):
     random = np.random.default_rng(seed)
     net, prior = random_net(random, zeros=seed % 3 * 0.15), seed % 2 * 0.7
     cases = sample(net, 30, random.choice([0, 0.3, 0.3], 5), seed)
     weights = random.random(30) * (random.random(30) < 0.9)
-    result = jtree.fit(net, cases, prior, max_iter=1, weights=weights, fixed="v1")
+    result = fit_forced(net, cases, weights, ["v1"], Settings(prior, max_iter=1), block_rows=8)
     rows, penalty = oracles(net, cases), 0
     for name in net.variables:
         table, scope = result.model.cpt(name).values, net.cpt(name).variables

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from numbers import Integral
@@ -13,12 +14,10 @@ import numpy as np
 from jtree.domain.labels import Label
 from jtree.domain.sequences import is_series, place, starts_of
 from jtree.errors import EvidenceError, ModelError
+from jtree.learn import costs
 from jtree.learn.crf.features import Vocabulary, length_of
 from jtree.learn.crf.products import Split
 from jtree.learn.crf.rows import SparseRows
-
-_TOKEN_ENTRIES, _EDGE_ENTRIES = 2**18, 2**21
-"""The scores of a shard: enough to repay a call, and few enough to stay near the processor."""
 
 
 class Edges(NamedTuple):
@@ -55,9 +54,10 @@ class Corpus(NamedTuple):
         if tokens:
             loads = self.starts // tokens
         elif self.listed_edges:
-            loads = (self.starts * labels + self.edges.starts * labels**2) // _EDGE_ENTRIES
+            entries = self.starts * labels + self.edges.starts * labels**2
+            loads = entries // costs.SHARD_EDGE_ENTRIES
         else:
-            loads = self.starts * labels // _TOKEN_ENTRIES
+            loads = self.starts * labels // costs.SHARD_TOKEN_ENTRIES
         cuts = np.flatnonzero(np.diff(loads[:-1], prepend=-1)).tolist()
         return [self._between(*ends) for ends in pairwise([*cuts, len(self.starts) - 1])]
 
@@ -78,22 +78,19 @@ class Corpus(NamedTuple):
         return self.edges.ends + self.starts[:-1].repeat(np.diff(self.edges.starts))[:, None]
 
 
+@dataclass
 class Reader:
     """Reads inputs. The first that it reads set the features and kinds of edge that it knows."""
 
-    def __init__(
-        self,
-        tokens: Vocabulary | None = None,
-        edges: Vocabulary | None = None,
-        kinds: Sequence[Label | None] = (None,),
-    ) -> None:
-        self.tokens, self.edges, self.kinds = tokens, edges, list(kinds)
+    tokens: Vocabulary = field(default_factory=Vocabulary)
+    edges: Vocabulary = field(default_factory=Vocabulary)
+    kinds: list[Label | None] = field(default_factory=lambda: [None])
 
     def read(self, inputs: Any, structure: Any, edge_features: Any) -> Corpus:
         """`structure` and `edge_features` are the CRF's parameters `edges` and `edge_features`."""
         sequences = listed(inputs, "X")
-        starts, learning = starts_of(map(length_of, sequences)), self.tokens is None
-        self.tokens, tokens = _rows(self.tokens, sequences, partial(place, starts))
+        starts, learning = starts_of(map(length_of, sequences)), self.tokens.known is None
+        tokens = self.tokens.read(sequences, partial(place, starts))
         if structure is None and edge_features is None:
             return Corpus(starts, tokens)
         edges = (
@@ -105,8 +102,8 @@ class Reader:
             _describe(sequence, edges.ends[first:stop].tolist(), edge_features)
             for sequence, (first, stop) in zip(sequences, pairwise(edges.starts), strict=True)
         ]
-        self.edges, rows = _rows(
-            self.edges, described, lambda row: place(edges.starts, row).replace("position", "edge")
+        rows = self.edges.read(
+            described, lambda row: place(edges.starts, row).replace("position", "edge")
         )
         # Each kind of edge has weights of its own for every feature.
         columns = rows.columns + rows.width * edges.kinds[rows.row_of_each()]
@@ -146,12 +143,6 @@ def listed(sequences: Any, name: str) -> list[Any]:
                 f"{type(sequence).__name__}; put a single sequence in a list of its own"
             )
     return found
-
-
-def _rows(
-    known: Vocabulary | None, sequences: list[Any], where: Any
-) -> tuple[Vocabulary, SparseRows]:
-    return (known, known.read(sequences, where)) if known else Vocabulary.learn(sequences, where)
 
 
 def _chains(starts: np.ndarray) -> Edges:

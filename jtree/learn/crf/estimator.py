@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp
 from numbers import Integral
@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jtree.domain.cells import as_list, is_missing
+from jtree.domain.cells import as_list
 from jtree.domain.labels import Label
 from jtree.domain.sequences import is_series, split
 from jtree.errors import EvidenceError, ModelError
@@ -20,11 +20,11 @@ from jtree.learn.crf.corpus import Corpus, Reader
 from jtree.learn.crf.features import length_of
 from jtree.learn.crf.field import Field, from_version_1
 from jtree.learn.crf.inference import Inference
-from jtree.learn.crf.labels import allowed_labels, distinct_labels, read_labels
+from jtree.learn.crf.labels import accuracy, allowed_labels, distinct_labels, read_labels
 from jtree.learn.crf.parameters import Hyperparameters, values_of
 from jtree.models import FactorGraph
 from jtree.program import Kind
-from jtree.query import Explanation, compile
+from jtree.query import Explanation
 
 
 @dataclass(eq=False, repr=False)  # Repeated, so that `help` shows the arguments.
@@ -96,15 +96,7 @@ class CRF(Hyperparameters):
             pass
         field, options = self._field, self._checked_options()
         self._check_changes(self._fitted_with)
-        fitted = {"edges": not field.is_chain, "edge_features": field.reader.edges is not None}
-        for parameter, needed in fitted.items():
-            if needed != (getattr(self, parameter) is not None):
-                raise ModelError(
-                    f"this CRF was fitted with {parameter}, and a file cannot hold a function; "
-                    f"give it again with set_params({parameter}=...)"
-                    if needed
-                    else f"this CRF was fitted without {parameter}; fit it again"
-                )
+        field.check_given(self.edges, self.edge_features)
         inference = field.inference(self.forbidden, options)
         self._latest: tuple[Any, Inference] = self._snapshot(), inference
         return inference
@@ -134,7 +126,6 @@ class CRF(Hyperparameters):
     def state_features_(self) -> dict[tuple[Label, Label], float]:
         """The weight of each pair (feature, label) whose weight is not zero."""
         field = self._field
-        assert field.reader.tokens is not None
         known, rows = field.reader.tokens.known, field.weights.tokens
         names: Sequence[Label] = range(known) if isinstance(known, int) else known
         entries = rows.row_of_each().tolist(), rows.columns.tolist(), rows.values.tolist()
@@ -153,7 +144,6 @@ class CRF(Hyperparameters):
         inference = self._inference()
         is_lone = type(X) is list and len(X) == 1 and type(X[0]) is list
         if is_lone and known is None and self.edges is None and self.edge_features is None:
-            assert self.field_.reader.tokens is not None
             return [inference.of_chain(kind, X[0], self.field_.reader.tokens)]
         corpus = self._read(X, known)
         return split(inference.of_tokens(kind, corpus), corpus.starts)
@@ -236,6 +226,7 @@ class CRF(Hyperparameters):
         """The factor graph of the sequence `x`. Variable i is the label of token i.
 
         >>> crf = CRF().fit([[["dogs"], ["bark"]]], [["N", "V"]])
+        >>> from jtree import compile
         >>> compile(crf.condition([["dogs"], ["run"]])).mpe().assignment
         {0: 'N', 1: 'V'}
         """
@@ -251,13 +242,7 @@ class CRF(Hyperparameters):
         [['N'], ['V']]
         """
         inference, corpus = self._inference(), self._read([x], None if known is None else [known])
-        likelihood = None if corpus.allowed is None else dict(enumerate(corpus.allowed))
-        limits: dict[str, Any] = {"max_memory": self.max_memory, "max_seconds": self.max_seconds}
-        graph = inference.graph(corpus, self.field_.labels)
-        found = compile(graph, self.backend, threads=self.threads, **limits).top_k(
-            k, likelihood=likelihood
-        )
-        return [Explanation(list(best.assignment.values()), best.log_probability) for best in found]
+        return inference.top_k(corpus, self.field_.labels, k)
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the labels in `y` that `predict` gets right from `X`.
@@ -266,17 +251,7 @@ class CRF(Hyperparameters):
         >>> crf.score([[["dogs"], ["bark"]]], [["N", "N"]])
         0.5
         """
-        predicted, classes = self.predict(X), set(self.classes_)
-        wanted = read_labels(y, np.cumsum([0, *map(len, predicted)]), "y")
-        pairs = zip((label for labels in predicted for label in labels), wanted, strict=True)
-        right = [
-            a in b if isinstance(b, Set) else a == b
-            for a, b in pairs
-            if not is_missing(b) or (isinstance(b, str) and b in classes)
-        ]
-        if not right:
-            raise EvidenceError("there is nothing to score: no token has a label")
-        return sum(map(bool, right)) / len(right)
+        return accuracy(self.predict(X), y, self.classes_)
 
     def to_document(self) -> Document:
         """What `jtree.save` keeps: everything but parameters that are functions."""
@@ -290,10 +265,8 @@ class CRF(Hyperparameters):
         """The saved CRF. Nothing saved reaches a kernel unchecked."""
         crf = CRF(**document.meta["parameters"])
         crf._checked_options()
-        meta, arrays = document.meta, document.arrays
-        crf.field_ = Field.unpack(
-            from_version_1(meta, arrays) if document.version == 1 else meta, arrays
-        )
+        meta = from_version_1(document) if document.version == 1 else document.meta
+        crf.field_ = Field.unpack(meta, document.arrays)
         crf._fitted_with = crf._as_json() | {"order": 1 + bool(len(crf.field_.weights.triples))}
         return crf
 

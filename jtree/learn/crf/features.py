@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import EvidenceError
+from jtree.learn import costs
 from jtree.learn.crf.names import NamedFeatures, Where, as_features, out_of_range
 from jtree.learn.crf.products import scores
 from jtree.learn.crf.rows import SparseRows
 from jtree.limits import MAX_COUNT
-
-_BLOCK_TOKENS = 1024
-"""Read at a time, since a number in a list takes four times the memory of one in an array."""
 
 _position = "position {}".format
 
@@ -23,27 +21,34 @@ _position = "position {}".format
 class Vocabulary:
     """The features that a model knows: by name, or as the columns of an array."""
 
-    def __init__(
-        self, known: Sequence[str] | int, vectors: Mapping[str, int] | None = None
-    ) -> None:
-        """`vectors` gives the length of each feature whose values are vectors."""
-        self.known, self.vectors = known, dict(vectors or {})
-        self.width, self._named = known if isinstance(known, int) else len(known), None
-        if not isinstance(known, int):
-            self._named = NamedFeatures(dict(zip(known, count())), self.vectors, learning=False)
+    def __init__(self, known: Any = None, vectors: Mapping[str, int] | None = None) -> None:
+        """`known` lists the names or counts the columns; with None, the first `read` finds them.
 
-    @classmethod
-    def learn(cls, sequences: Sequence[Any], where: Where) -> tuple[Vocabulary, SparseRows]:
-        """The features of some sequences, and their rows. Entries of zero are kept."""
+        `vectors` gives the length of each feature whose values are vectors.
+        """
+        self.vectors = dict(vectors or {})
+        self._know(known)
+
+    def _know(self, known: Any) -> None:
+        self.known, self.width, self._named = known, known or 0, None
+        if not isinstance(known, int | None):
+            self.width, columns = len(known), dict(zip(known, count()))
+            self._named = NamedFeatures(columns, self.vectors, learning=False)
+
+    def _learn(self, sequences: Sequence[Any], where: Where) -> SparseRows:
+        """Entries of zero are kept."""
         if _are_arrays(sequences):
-            rows = _stacked(sequences, where)
-            return cls(rows.width), rows
-        columns, vectors = dict[str, int](), dict[str, int]()
-        rows = _named_rows(NamedFeatures(columns, vectors, learning=True), sequences, where)
-        return cls(list(columns), vectors), rows
+            self._know((rows := _stacked(sequences, where)).width)
+            return rows
+        columns: dict[str, int] = {}
+        rows = _named_rows(NamedFeatures(columns, self.vectors, learning=True), sequences, where)
+        self._know(list(columns))
+        return rows
 
     def read(self, sequences: Sequence[Any], where: Where) -> SparseRows:
         """The rows of some sequences. A name that is not known counts for nothing."""
+        if self.known is None:
+            return self._learn(sequences, where)
         are_arrays = _are_arrays(sequences)
         if self._named is not None and not are_arrays:
             return _named_rows(self._named, sequences, where)
@@ -74,12 +79,12 @@ class Vocabulary:
 
 
 def _named_rows(named: NamedFeatures, sequences: Sequence[Any], where: Where) -> SparseRows:
-    tokens = list(chain.from_iterable(sequences))
+    tokens, step = list(chain.from_iterable(sequences)), costs.BLOCK_TOKENS
 
     def block(first: int) -> SparseRows:
-        return named.rows(tokens[first : first + _BLOCK_TOKENS], lambda row: where(first + row))
+        return named.rows(tokens[first : first + step], lambda row: where(first + row))
 
-    return SparseRows.stacked([block(first) for first in range(0, len(tokens) or 1, _BLOCK_TOKENS)])
+    return SparseRows.stacked([block(first) for first in range(0, len(tokens) or 1, step)])
 
 
 def length_of(sequence: Any) -> int:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.domain.labels import Label
-from jtree.errors import FormatError
+from jtree.errors import FormatError, ModelError
+from jtree.formats import Document
 from jtree.learn.crf.corpus import Reader
 from jtree.learn.crf.features import Vocabulary
 from jtree.learn.crf.graphs import Graphs
@@ -34,12 +35,26 @@ class Field(NamedTuple):
         graphs = None if self.is_chain else Graphs(len(labels), len(kinds), options)
         return Inference(self.weights, read_forbidden(forbidden, labels), graphs, options)
 
+    def check_given(self, edges: Any, edge_features: Any) -> None:
+        """Refuse parameters that were given to `fit` and are None now, or the other way round."""
+        for name, given, needed in (
+            ("edges", edges, not self.is_chain),
+            ("edge_features", edge_features, self.reader.edges.known is not None),
+        ):
+            if needed and given is None:
+                raise ModelError(
+                    f"this CRF was fitted with {name}, and a file cannot hold a function; "
+                    f"give it again with set_params({name}=...)"
+                )
+            if given is not None and not needed:
+                raise ModelError(f"this CRF was fitted without {name}; fit it again")
+
     def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """JSON and arrays, for a document."""
         reader = self.reader
         meta = {"labels": self.labels, "kinds": reader.kinds[1:], "is_chain": self.is_chain}
-        meta["features"] = [known and known.known for known in (reader.tokens, reader.edges)]
-        meta["vectors"] = [known and known.vectors for known in (reader.tokens, reader.edges)]
+        meta["features"] = [reader.tokens.known, reader.edges.known]
+        meta["vectors"] = [reader.tokens.vectors, reader.edges.vectors]
         meta["converged"] = self.converged
         return meta, self.weights.to_arrays() | {"history": np.array(self.history, np.float64)}
 
@@ -48,13 +63,10 @@ class Field(NamedTuple):
         holder = Model()
         holder.add_variable("labels", list(meta["labels"]))
         labels, kinds = list(holder.variables["labels"]), [None, *meta["kinds"]]
-        tokens, edges = (
-            None if known is None else Vocabulary(known, vectors)
-            for known, vectors in zip(meta["features"], meta["vectors"], strict=True)
-        )
-        if tokens is None or min(tokens.width, edge_width := edges.width if edges else 0) < 0:
+        tokens, edges = map(Vocabulary, meta["features"], meta["vectors"])
+        if tokens.known is None or min(tokens.width, edges.width) < 0:
             raise FormatError("the file is damaged: it does not list its features")
-        weights = Weights.from_arrays(arrays, len(labels), len(kinds), tokens.width, edge_width)
+        weights = Weights.from_arrays(arrays, len(labels), len(kinds), tokens.width, edges.width)
         if len(weights.triples) and not meta["is_chain"]:
             raise FormatError("the file is damaged: its transitions do not fit its structure")
         reader, history = Reader(tokens, edges, kinds), arrays["history"].ravel().tolist()
@@ -66,12 +78,13 @@ class Field(NamedTuple):
         return Field.unpack, self.pack()
 
 
-def from_version_1(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def from_version_1(document: Document) -> dict[str, Any]:
     """What a file of version 1 would hold today. It spelt a key in bytes as Python prints it."""
 
     def decoded(name: str) -> str:
         return re.sub(r"^b'([^'\\]*)'(?=:|$)", r"\1", name)
 
+    meta, arrays = document.meta, document.arrays
     features = [
         list(map(decoded, known)) if isinstance(known, list) else known
         for known in meta["features"]

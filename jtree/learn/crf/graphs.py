@@ -11,17 +11,12 @@ import numpy as np
 from jtree.contract import Runner
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
+from jtree.learn import costs
 from jtree.learn.crf.corpus import Corpus
 from jtree.program import Goal, Kind
 from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
-
-_KEPT_BYTES = 2**30
-"""Without `max_memory`, graphs stay compiled until they take about this much."""
-
-_BYTES_PER_STEP = 2000
-"""Of a compiled program, beside its tables."""
 
 
 class Answer(NamedTuple):
@@ -42,7 +37,7 @@ class Graphs:
 
     def __init__(self, labels: int, kinds: int, options: Options) -> None:
         self._labels, self._kinds, self._options = labels, kinds, replace(options, threads=1)
-        self._room = options.max_memory or _KEPT_BYTES
+        self._room = options.max_memory or costs.KEPT_GRAPH_BYTES
         """For further graphs to stay compiled in."""
         self._runners: dict[tuple[Kind, int, bytes], tuple[Runner, int]] = {}
 
@@ -87,7 +82,7 @@ class Graphs:
             raise TooLargeError(f"in a graph of {length} tokens, {error}") from None
         known = engine.runner(goal, semiring), program.choices
         held = sum(kept.held_bytes for kept in engine.cache.kept.values())
-        if (room := self._room - held - _BYTES_PER_STEP * len(program.steps)) >= 0:
+        if (room := self._room - held - costs.BYTES_PER_STEP * len(program.steps)) >= 0:
             self._runners[kind, length, ends], self._room = known, room
         return known
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.arrays import finite
 from jtree.contract import Feed, Sequences
 from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError
@@ -18,6 +19,7 @@ from jtree.learn.crf.graphs import Answer, Graphs
 from jtree.learn.crf.weights import Potentials, Weights
 from jtree.models import Factor, FactorGraph
 from jtree.program import Kind
+from jtree.query import CompiledModel, Explanation
 from jtree.runtime.looped import Looped, chain
 from jtree.runtime.options import Options
 from jtree.runtime.precision import HUGE, too_imprecise
@@ -95,6 +97,13 @@ class Inference:
             graph.add_factor(range(last - 2, last + 1), self.weights.triples, log=True)
         return graph
 
+    def top_k(self, corpus: Corpus, labels: Sequence[Label], k: int) -> list[Explanation]:
+        """The best labellings that a corpus of one sequence allows."""
+        likelihood = None if corpus.allowed is None else dict(enumerate(corpus.allowed))
+        compiled = CompiledModel(self.graph(corpus, labels), self.options)
+        found = compiled.top_k(k, likelihood=likelihood)
+        return [Explanation(list(best.assignment.values()), best.log_probability) for best in found]
+
     def run(self, kind: Kind, shard: Corpus, clamped: bool = True) -> Answer:
         """With `clamped`, only over the labels that the shard allows.
 
@@ -145,7 +154,7 @@ def _subtract_peaks(*tables: np.ndarray | None) -> None:
     """Make each row's largest score zero, so that a huge one does not round away the other rows."""
     for table in tables:
         if table is not None:
-            table -= np.nan_to_num(table.max(axis=1, keepdims=True), neginf=0)
+            table -= finite(table.max(axis=1, keepdims=True))
 
 
 def _check_precision(totals: np.ndarray, shard: Corpus) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from jtree.domain.cells import as_list, is_null, states_of
+from jtree.domain.cells import as_list, is_missing, is_null, states_of
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.domain.sequences import place
 from jtree.errors import EvidenceError
@@ -30,12 +31,12 @@ def read_labels(labellings: Any, starts: np.ndarray, name: str) -> list[Any]:
 
 def distinct_labels(items: list[Any]) -> list[Label]:
     """The labels among some items, in order: numbers first."""
-    if any(issubclass(kind, Set) for kind in set(map(type, items))):
+    if _has_sets(items):
         items = [label for item in items for label in (item if isinstance(item, Set) else [item])]
     labels: set[Label] = set()
-    for item in (
-        items if any(kind.__hash__ is None for kind in set(map(type, items))) else set(items)
-    ):
+    with suppress(TypeError):  # The item that has no hash is refused below.
+        items = list(set(items))
+    for item in items:
         if isinstance(item, str):
             labels.add(str(item))
         elif isinstance(item, bool | np.bool_):
@@ -52,7 +53,7 @@ def distinct_labels(items: list[Any]) -> list[Label]:
 def allowed_labels(items: list[Any], labels: Sequence[Label], starts: np.ndarray) -> np.ndarray:
     """bool (tokens, labels)"""
     index, sets = LabelIndex(labels), {}
-    if any(issubclass(kind, Set) for kind in set(map(type, items))):
+    if _has_sets(items):
         sets = {token: list(item) for token, item in enumerate(items) if isinstance(item, Set)}
         items = [None if token in sets else item for token, item in enumerate(items)]
 
@@ -68,3 +69,20 @@ def allowed_labels(items: list[Any], labels: Sequence[Label], starts: np.ndarray
         chosen = states_of(index, members, lambda _, label: refuse(token, label))  # noqa: B023
         allowed[token] = np.isin(np.arange(len(labels)), chosen)
     return allowed
+
+
+def accuracy(predicted: list[list[Label]], y: Any, labels: Sequence[Label]) -> float:
+    """The share of the labels given in `y` that are predicted."""
+    wanted = read_labels(y, np.cumsum([0, *map(len, predicted)]), "y")
+    right = [
+        a in b if isinstance(b, Set) else a == b
+        for a, b in zip(chain.from_iterable(predicted), wanted, strict=True)
+        if not is_missing(b) or (isinstance(b, str) and b in labels)
+    ]
+    if not right:
+        raise EvidenceError("there is nothing to score: no token has a label")
+    return sum(map(bool, right)) / len(right)
+
+
+def _has_sets(items: list[Any]) -> bool:
+    return any(issubclass(kind, Set) for kind in set(map(type, items)))

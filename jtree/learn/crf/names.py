@@ -14,6 +14,7 @@ import numpy as np
 
 from jtree.domain.cells import is_null
 from jtree.errors import EvidenceError
+from jtree.learn import costs
 from jtree.learn.crf.codes import (
     CODE,
     END_OF_TOKEN,
@@ -36,9 +37,6 @@ Pairs = Iterable[tuple[Any, Any]]
 """The keys and values of a token."""
 
 _NUMBERS = frozenset([int, np.float64, np.float32, np.int64, np.bool_])
-
-_REMEMBERED = 2**20
-"""How many codes are kept, however much text a service sees. They take about 100 MB."""
 
 
 class NamedFeatures:
@@ -176,7 +174,7 @@ class NamedFeatures:
         if self._learning:
             return code_of(self._columns.setdefault(name, len(self._columns)), value)
         self._remembered += 1
-        if self._remembered > _REMEMBERED:
+        if self._remembered > costs.KEPT_CODES:
             self._forget()
         return code_of(self._columns.get(name, UNKNOWN), value)
 

@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.jit import kernel
+from jtree.learn import costs
 from jtree.learn.crf.rows import SparseRows
-
-_DENSE_SHARE = 1 / 8
-"""A row is padded if it has weights for this share of the labels, and for more than one."""
 
 
 class Split(NamedTuple):
@@ -32,7 +30,7 @@ class Padded:
     def __init__(self, weights: SparseRows) -> None:
         width, starts, rows = weights.width, weights.starts.astype(int), weights.row_of_each()
         counts = np.diff(starts)
-        is_dense = counts >= max(2, int(width * _DENSE_SHARE))
+        is_dense = counts >= max(2, int(width * costs.DENSE_SHARE))
         order = np.argsort(~is_dense, kind="stable")
         self._numbers, self._dense = np.argsort(order).astype(np.uint32), is_dense.sum()
         new_starts = np.append(0, np.where(is_dense, width, counts)[order].cumsum())

@@ -47,12 +47,8 @@ class SparseRows(NamedTuple):
         """A SciPy matrix that is one at every entry, even one that holds zero."""
         from scipy.sparse import csr_array
 
-        given = (
-            np.ones(len(self.columns), np.int32),
-            self.columns.astype(int),
-            self.starts.astype(int),
-        )
-        return csr_array(given, shape=(self.height, self.width))
+        ones, indexes = np.ones(len(self.columns), np.int32), (self.columns, self.starts)
+        return csr_array((ones, *(each.astype(int) for each in indexes)), (self.height, self.width))
 
     def row_of_each(self) -> np.ndarray:
         return np.arange(self.height).repeat(np.diff(self.starts).astype(int))
@@ -63,12 +59,7 @@ class SparseRows(NamedTuple):
 
     def only(self, kept: np.ndarray) -> SparseRows:
         """The entries that a mask keeps."""
-        starts, columns, values = _only(self, kept)
-        return SparseRows(starts, columns, values, self.width)
-
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each column, how many of its values are not zero, and the sum of their squares."""
-        return _moments(self)
+        return SparseRows._make((*_only(self, kept), self.width))
 
 
 @kernel
@@ -82,12 +73,3 @@ def _only(rows: SparseRows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
             filled += kept[at]
         starts[row + 1] = filled
     return starts, columns[:filled], values[:filled]
-
-
-@kernel
-def _moments(rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:
-    counts, squares = np.zeros(rows.width), np.zeros(rows.width)
-    for at, column in enumerate(rows.columns):
-        counts[column] += rows.values[at] != 0
-        squares[column] += rows.values[at] ** 2
-    return counts, squares

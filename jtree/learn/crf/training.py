@@ -36,24 +36,19 @@ def fit_field(
     l2 = parameters.l2
     blank = _blank_weights(corpus, len(reader.kinds), parameters)
     field = Field(labels, reader, blank, parameters.edges is None)
-    objective = Objective(field.inference(parameters.forbidden, options), corpus, l2)
+    loss = Loss(field.inference(parameters.forbidden, options), corpus, l2)
 
     def is_converged(point: Point, gain: float) -> bool:
         return gain <= parameters.tol * max(point.value, 1)
 
-    start, curvatures = np.zeros(objective.size), _curvatures(blank, corpus) + l2
+    start, curvatures = np.zeros(loss.size), _curvatures(blank, corpus) + l2
     vector, history, converged = minimise(
-        objective, start, curvatures, parameters.max_iter, is_converged, parameters.l1
+        loss, start, curvatures, parameters.max_iter, is_converged, parameters.l1
     )
-    assert reader.tokens is not None
     weights = blank.over(vector).pruned()
-    vocabulary, tokens = reader.tokens.pruned(weights.tokens)
-    return field._replace(
-        reader=Reader(vocabulary, reader.edges, reader.kinds),
-        weights=weights._replace(tokens=tokens),
-        history=history,
-        converged=converged,
-    )
+    reader.tokens, tokens = reader.tokens.pruned(weights.tokens)
+    weights = weights._replace(tokens=tokens)
+    return field._replace(weights=weights, history=history, converged=converged)
 
 
 def _blank_weights(corpus: Corpus, kinds: int, parameters: Hyperparameters) -> Weights:
@@ -88,7 +83,7 @@ def _blank_weights(corpus: Corpus, kinds: int, parameters: Hyperparameters) -> W
     )
 
 
-class Objective:
+class Loss:
     """-log P(labels | inputs) + l2 * |w|^2, as a function of the vector of weights.
 
     Its gradient is the counts that the model expects, less those that it expects given the labels.
@@ -179,7 +174,10 @@ def _curvatures(blank: Weights, corpus: Corpus) -> np.ndarray:
     tokens, edges, *_ = blank.over(vector)
     for weights, features in (tokens, corpus.tokens), (edges, corpus.edge_features):
         if isinstance(features, SparseRows):
-            counts, squares = features.moments()
+            columns, values = features.columns.astype(int), features.values
+            counts, squares = (
+                np.bincount(columns, v, features.width) for v in (values != 0, values**2)
+            )
             each = np.where(counts, squares / counts, 1).clip(1 / MAX_COUNT) * np.sqrt(1 + counts)
             weights.values[:] = each[weights.row_of_each()]
     return vector

@@ -11,14 +11,12 @@ import numpy as np
 
 from jtree.data.encoding import Findings
 from jtree.domain.cases import Cases
+from jtree.learn import costs
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.layout import Solvers, TableLayout
 from jtree.runtime.options import Options
 from jtree.runtime.solvers.solver import FACTOR_BELIEFS
 from jtree.runtime.workers import capacity, spread
-
-BLOCK_CELLS = 2**21
-"""The beliefs that are held at once, unless eight rows have more."""
 
 
 class Counts(NamedTuple):
@@ -127,7 +125,8 @@ def _infer(
     """The log weight of each row in a range, and the weighted sum of their factor beliefs."""
     logs, first, stop = part
     solver = inference.solvers.at(logs)
-    block = max(8, BLOCK_CELLS // (len(logs) + inference.findings.width))
+    fitting = max(8, costs.BLOCK_ENTRIES // (len(logs) + inference.findings.width))
+    block = solver.options.forced.block_rows or fitting
     totals, entries = [], np.zeros(len(logs))
     for start in range(first, stop, block):
         rows = slice(start, min(start + block, stop))

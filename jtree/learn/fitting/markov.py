@@ -27,7 +27,7 @@ from jtree.learn.fitting.symmetry import have_parted, latents_in_field
 from jtree.learn.fitting.ties import Ties
 from jtree.models import FactorGraph
 from jtree.query.editing import FactorIndex
-from jtree.runtime.options import Options, seeded
+from jtree.runtime.options import Options
 from jtree.runtime.solvers.solver import FACTOR_BELIEFS
 
 _LEAST_SHARE = 1e-4
@@ -87,7 +87,7 @@ def fit_factor_graph(
     centre = ties.averaged(centre)  # Moderating may shift one table and not another.
     twins = [v for v in latents_in_field(layout, centre, names, acting) if v.has_twins()]
     to_level = -parameters.peaks(centre).clip(-_DEEPEST, _DEEPEST)
-    noise = seeded(settings.seed).normal(size=len(to_level))
+    noise = settings.generator.normal(size=len(to_level))
     is_alike = parameters.sums(layout.mask(t for twin in twins for t in twin.tables)) > 0
     starts = [to_level + noise if settings.random_start else noise * is_alike]
     if likelihood.counter.is_complete:  # There is one optimum, so any start will do.

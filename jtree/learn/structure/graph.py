@@ -8,7 +8,7 @@ from math import inf, prod
 
 import numpy as np
 
-from jtree.learn.structure import costs
+from jtree.learn import costs
 from jtree.learn.structure.rows import Variables
 from jtree.learn.structure.scores import joined
 from jtree.learn.structure.width import is_narrow
@@ -94,7 +94,7 @@ class Dag:
 
     def first_allowed(self, child: int, candidates: Sequence[int], start: int) -> int | None:
         """The position of the first candidate, from `start` on, that may become a parent."""
-        self.seconds += costs.STEP
+        self.seconds += costs.TRY_SECONDS
         parents, failures, beside = self.parents[child], 0, None
         if len(parents) >= self._width:
             return None
@@ -104,7 +104,7 @@ class Dag:
                 continue
             if failures and position >= _FREE_TRIES:
                 beside = beside or [self._moral_neighbours(v) for v in (child, *parents)]
-                self.seconds += costs.VISIT * (2 + len(beside))
+                self.seconds += costs.VISIT_SECONDS * (2 + len(beside))
                 new_edges = [candidate in neighbours for neighbours in beside].count(False)
                 if new_edges > min(_MAX_NEW_EDGES, len(parents)):
                     continue
@@ -122,7 +122,7 @@ class Dag:
         while newest:
             found |= newest
             newest = set().union(*[self.children[v] for v in newest]) - found
-        self.seconds += costs.VISIT * len(found)
+        self.seconds += costs.VISIT_SECONDS * len(found)
         return found
 
     def _moral_neighbours(self, variable: int) -> set[int]:

@@ -14,6 +14,7 @@ import numpy as np
 from jtree.domain.arcs import parents_first
 from jtree.domain.arguments import check_count
 from jtree.errors import ModelError
+from jtree.learn import costs
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.layout import TableLayout
 from jtree.learn.structure.forest import spanning_forest
@@ -30,10 +31,6 @@ from jtree.structure import Effort
 _ROUNDS, _SWEEPS = 5, 3
 """Gaps are drawn again under so many greedy nets in turn, so many times under each."""
 
-_EM_ENTRIES, _LEAST_CLIQUE, _LARGEST_CLIQUE = 2**25, 2**10, 2**22
-"""EM must visit every clique for each row with a gap. So the entries of a clique times those rows
-are held to the first figure, and the entries themselves between the other two."""
-
 
 class Learner:
     """`net` has the variables, and no arc."""
@@ -49,36 +46,30 @@ class Learner:
             column[:] = cases.columns.get(variable, -1)
         self.rows_with_gaps = int(np.count_nonzero(self._codes.min(axis=0) < 0))
         self._filling = Filling(self._codes, self._sizes, cases.weights, self._generator)
-        self.scores = self._new_scores()
-
-    def _new_scores(self) -> Scores:
-        return Scores(self._codes, self._sizes, self.cases.weights)
+        self.scores = Scores(self._codes, self._sizes, cases.weights)
 
     def limits(self, max_width: int | None, required: Any = (), forbidden: Any = ()) -> Constraints:
         """The user's constraints, checked."""
-        if max_width is not None:
-            check_count(max_width, "max_width")
-        limits = Constraints(
-            self._parents(required, "required"), self._parents(forbidden, "forbidden")
-        )
+        width = None if max_width is None else check_count(max_width, "max_width")
+        arcs = self._parents(required, "required"), self._parents(forbidden, "forbidden")
+        limits = Constraints(*arcs, width)
         for child, parents in enumerate(limits.required):
             for parent in set(parents).intersection(limits.forbidden[child]):
                 arc = self._names[parent], self._names[child]
                 raise ModelError(f"the arc {arc} is both required and forbidden")
         if any(limits.required):
-            TableLayout(self._sizes, [(*ps, child) for child, ps in enumerate(limits.required)])
+            scopes = [(*parents, child) for child, parents in enumerate(limits.required)]
+            TableLayout(self._sizes, scopes)  # It refuses tables that are too large to fit.
             self.net(limits.required).check_arcs()
-            width = clique_tree(self._sizes, limits.required).width
-            if max_width is not None and width > max_width:
+            least = clique_tree(self._sizes, limits.required).width
+            if width is not None and least > width:
                 raise ModelError(
-                    f"the required arcs alone have width {width}, and max_width is {max_width}"
+                    f"the required arcs alone have width {least}, and max_width is {width}"
                 )
-        if max_width is not None:
-            return replace(limits, width=int(max_width))
-        if not self.rows_with_gaps:
+        if width is not None or not self.rows_with_gaps:
             return limits
-        entries = np.clip(_EM_ENTRIES / self.rows_with_gaps, _LEAST_CLIQUE, _LARGEST_CLIQUE)
-        return replace(limits, entries=float(entries))
+        entries = max(costs.EM_ENTRIES / self.rows_with_gaps, costs.LEAST_CLIQUE_ENTRIES)
+        return replace(limits, entries=min(entries, costs.MOST_CLIQUE_ENTRIES))
 
     def _parents(self, arcs: Any, argument: str) -> Parents:
         numbers = self.cases.domain.numbers
@@ -111,7 +102,7 @@ class Learner:
     def _refill(self, parents: Parents) -> None:
         for _ in range(_SWEEPS):
             self._filling.redraw(parents)
-        self.scores = self._new_scores()
+        self.scores = Scores(self._codes, self._sizes, self.cases.weights)
 
     def augmented_tree(self, label: int) -> Parents:
         """The `label` as a parent of all the others, and those in the tree that is likeliest given
@@ -133,18 +124,13 @@ class Learner:
         The compiler breaks ties by the order of the variables, and some formats list parents
         first, so that order is checked too.
         """
-        parents = list(parents)
+        parents, worth = list(parents), self.scores.worth
         while limits.width is not None:
             downward = list(parents_first(range(len(parents)), parents.__getitem__))
             trees = (clique_tree(self._sizes, parents, declared) for declared in ((), downward))
             wide = {v for t in trees for c in t.cliques if len(c) > limits.width + 1 for v in c}
             free = [
-                (
-                    -len(wide & {parent, child}),
-                    self.scores.worth(parent, child, each),
-                    parent,
-                    child,
-                )
+                (-len(wide & {parent, child}), worth(parent, child, each), parent, child)
                 for child, each in enumerate(parents if wide else ())
                 for parent in set(each).difference(limits.required[child])
             ]

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from jtree.jit import kernel
-from jtree.learn.structure import costs
+from jtree.learn import costs
 
 Variables = tuple[int, ...]
 """In rising order."""

@@ -13,13 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree.learn.structure import costs
+from jtree.learn import costs
 from jtree.learn.structure.rows import CompleteRows, Variables
 
 MAX_LEARNT_ENTRIES = 2**22
 """No parent is added that would make a CPT larger than this."""
-
-_CACHED_NUMBERS = 2**23
 
 
 class Additions(NamedTuple):
@@ -38,7 +36,7 @@ class Scores:
         self._penalty = log(cases) / 2
         self.rounding = 1e-11 * cases
         """A smaller change in a score may be a rounding error."""
-        cached = lru_cache(_CACHED_NUMBERS // (len(sizes) + 50))
+        cached = lru_cache(costs.KEPT_SCORES // (len(sizes) + 50))
         self._sum, self._sums = cached(self.rows.n_log_n), cached(self.rows.n_log_n_with_each)
         self.family, self.additions = cached(self._family), cached(self._additions)
 
@@ -78,7 +76,7 @@ class Scores:
         if -2 * self._cost(child, parents) <= self.family(child, parents):
             return Additions([], np.empty(0))
         gains = self.gains(child, parents)
-        self.rows.seconds += costs.RANKING
+        self.rows.seconds += costs.RANKING_SECONDS
         best = (-gains).argsort(kind="stable")[: np.count_nonzero(gains > self.rounding)]
         return Additions(best.tolist(), gains[best])
 

@@ -54,10 +54,8 @@ class Search:
         self, scores: Scores, limits: Constraints, random: Random, seconds: float, bar: Any
     ) -> None:
         self._scores, self._limits, self._random, self._bar = scores, limits, random, bar
-        is_free = not any(limits.required) and not any(limits.forbidden)
-        self.start = (
-            best_forest(scores, limits) if is_free or limits.width == 1 else limits.required
-        )
+        from_forest = limits.width == 1 or not any([*limits.required, *limits.forbidden])
+        self.start = best_forest(scores, limits) if from_forest else limits.required
         self._graph = Dag(scores.sizes, self.start, limits)
         self._graph.is_narrow()  # The clock does not count the wait for the compiler.
         self._seconds, self._deadline = seconds, perf_counter() + seconds
@@ -65,7 +63,7 @@ class Search:
     def greedy(self) -> Iterator[tuple[Parents, float]]:
         """The start, and then the net in which no further arc gains, each with its BIC."""
         yield self.start, self._scores.total(self.start)
-        if self._limits.width not in (0, 1):
+        if self._limits.width != 1:
             try:
                 self._add_greedily(range(len(self.start)), bias=0.0)
             finally:  # Ctrl-C keeps the arcs so far, and is raised after them.
@@ -75,7 +73,7 @@ class Search:
         """Ever better nets, each with its BIC."""
         graph, scores, bar = self._graph, self._scores, self._bar
         yield from self.greedy()
-        if self._limits.width in (0, 1):
+        if self._limits.width == 1:
             return
         best = scores.total(graph.parents)
         first, score, variables = self._spent(), best, self._in_turn()
