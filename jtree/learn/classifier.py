@@ -129,9 +129,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return posteriors / posteriors.sum(axis=1, keepdims=True)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`.
-
-        It has a row for each row of `X`.
+        """The logarithm of `predict_proba(X)`.
 
         >>> classifier = Classifier().fit([["a"], ["a"], ["b"], ["b"]], [0, 0, 1, 1])
         >>> classifier.predict_log_proba([["b"]]).shape

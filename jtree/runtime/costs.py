@@ -127,9 +127,6 @@ SIMPLIFY_GAIN = 10
 DISTINCT_ROWS_ENTRIES = 500
 """With more table entries for each variable, sorting out equal rows costs less than it saves."""
 
-DECISION_SEARCH_ENTRIES = 10**8
-"""An influence diagram's tree of fewer entries runs sooner than a search for a better one."""
-
 # The search for maxima over noisy families.
 
 SEARCH_TREE_ENTRIES, SEARCH_TREE_GROWTH = 2**22, 4

@@ -254,7 +254,11 @@ class CRF(Hyperparameters):
         return accuracy(self.predict(X), y, self.classes_)
 
     def to_document(self) -> Document:
-        """What `jtree.save` keeps: everything but parameters that are functions."""
+        """What `jtree.save` keeps: everything but parameters that are functions.
+
+        >>> CRF().fit([[["dogs"]]], [["N"]]).to_document().meta["labels"]
+        ['N']
+        """
         meta, arrays = self._field.pack()
         self._checked_options()
         self._check_changes(self._fitted_with)
@@ -262,7 +266,11 @@ class CRF(Hyperparameters):
 
     @staticmethod
     def from_document(document: Document) -> CRF:
-        """The saved CRF. Nothing saved reaches a kernel unchecked."""
+        """The CRF that a `document` holds. Nothing in it reaches a kernel unchecked.
+
+        >>> CRF.from_document(CRF(l2=2.0).fit([[["dogs"]]], [["N"]]).to_document())
+        CRF(l2=2.0)
+        """
         crf = CRF(**document.meta["parameters"])
         crf._checked_options()
         meta = from_version_1(document) if document.version == 1 else document.meta
