@@ -8,9 +8,10 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jtree.data.encoding import as_frame, read_findings, row_name
+from jtree.data.encoding import read_findings, row_name
 from jtree.data.matching import count_column, match_columns
 from jtree.domain.cells import as_list
+from jtree.domain.frames import as_frame
 from jtree.domain.labels import nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, ImpossibleEvidenceError
