@@ -54,7 +54,11 @@ class Table(Displayed):
 
     @classmethod
     def over(cls, domain: Domain, scope: Sequence[int], values: np.ndarray) -> Table:
-        """The table of flat `values` over some of a domain's variables, given by number."""
+        """The table of flat `values` over a `scope`: the numbers of some variables in a `domain`.
+
+        >>> Table.over(Domain({"rain": ("no", "yes")}), [0], np.array([0.8, 0.2]))["yes"]
+        0.2
+        """
         shape = [domain.sizes[v] for v in scope if len(scope) <= MAX_AXES or domain.sizes[v] > 1]
         states = [domain.states[variable] for variable in scope]
         return cls(
@@ -160,7 +164,8 @@ class Table(Displayed):
             ax: The axes to draw on. By default, those of a new figure.
 
         >>> coin = Table(["coin"], [("heads", "tails")], np.array([0.4, 0.6]))
-        >>> axes = coin.plot()  # doctest: +SKIP
+        >>> coin.plot().get_xlabel()
+        'probability'
         """
         from jtree.display.charts import plot
 

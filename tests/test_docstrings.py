@@ -20,11 +20,7 @@ MADE_BY_JTREE = [
 ]
 """Users receive these, and never call their constructors."""
 
-INTERNAL = {
-    *("add_edge", "add_node", "answer_rows", "arguments", "check_arcs", "checked_cpt"),
-    *("checked_factor", "dense_log_values", "domain", "from_document", "outline", "over"),
-    *("renamed", "scopes", "set_family", "shape", "sheet", "table", "to_document"),
-}
+INTERNAL = {"answer_rows", "arguments", "from_document", "outline", "sheet", "to_document"}
 """Methods that one of jtree's packages offers to another, and the manual does not show."""
 
 PREMISES = {"evidence", "likelihood", "do"}

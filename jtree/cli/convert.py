@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from jtree.cli.options import Source, model_options
+from jtree.cli.options import ModelSource, model_options
 from jtree.errors import FormatError
 from jtree.formats import WRITABLE, format_of
 from jtree.query import compile
@@ -16,7 +16,7 @@ from jtree.storage import save
 @click.argument("output", type=click.Path(allow_dash=True))
 @click.option("--to", metavar="NAME", help=f"OUTPUT's format: {', '.join(WRITABLE)}.")
 @click.option("--compile", "compiled", is_flag=True, help="Save the clique tree too, in .jtree.")
-def command(source: Source, output: str, to: str | None, compiled: bool) -> None:
+def command(source: ModelSource, output: str, to: str | None, compiled: bool) -> None:
     """Write MODEL in the format that OUTPUT's suffix names, or with - to standard output.
 
     With --compile or an option for compiling, such as --effort, the file keeps the clique tree,

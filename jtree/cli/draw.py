@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import Source, model_options
+from jtree.cli.options import ModelSource, model_options
 from jtree.drawing import KINDS, draw
+from jtree.models import InfluenceDiagram
 from jtree.query import compile, triangulate
 
 
@@ -26,7 +27,7 @@ from jtree.query import compile, triangulate
 @click.option("--only", multiple=True, metavar="VARIABLE", help="Draw only these. Repeat for each.")
 @evidence_options
 def command(
-    source: Source,
+    source: ModelSource,
     output: str | None,
     kind: Any,
     posteriors: bool,
@@ -42,7 +43,7 @@ def command(
     subject: Any = model
     if kind == "cliques":
         subject = triangulate(model, settings.get("effort", "auto"), settings.get("order"))
-    elif posteriors or evidence or likelihood:
+    elif posteriors or ((evidence or likelihood) and not isinstance(model, InfluenceDiagram)):
         subject = compile(model, **settings, once=True)
     drawing = draw(
         subject,

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -15,8 +14,7 @@ from jtree.errors import EvidenceError
 from jtree.formats.evidence import Modelled, WrittenFindings, domain_of
 
 
-@dataclass(frozen=True)
-class TypedEvidence:
+class TypedEvidence(NamedTuple):
     """The evidence options, as typed."""
 
     assignments: tuple[str, ...]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options, read_target, target_argument
-from jtree.cli.options import Source, json_option, model_options
+from jtree.cli.options import ModelSource, json_option, model_options
 from jtree.cli.printing import print_json, print_text
 
 
@@ -15,7 +15,7 @@ from jtree.cli.printing import print_json, print_text
 @evidence_options
 @json_option
 def command(
-    source: Source, target: tuple[str, ...], findings: TypedEvidence, as_json: bool
+    source: ModelSource, target: tuple[str, ...], findings: TypedEvidence, as_json: bool
 ) -> None:
     """Print how much each finding moved P(VARIABLE=STATE), and whether the findings conflict."""
     compiled = source.compile(once=True)

@@ -12,15 +12,14 @@ import click
 
 from jtree.cli.options import (
     CaseSource,
-    Source,
+    ModelSource,
     executor_at,
     json_option,
     model_and_cases_options,
     protect,
     scheduler_option,
 )
-from jtree.cli.printing import print_json, print_text
-from jtree.display import printable
+from jtree.cli.printing import print_facts, print_json
 from jtree.errors import Error, EvidenceError, FormatError
 from jtree.formats import WRITABLE
 from jtree.models import BayesNet, Model
@@ -54,7 +53,7 @@ from jtree.storage import save
 @scheduler_option
 @json_option
 def command(
-    source: Source,
+    source: ModelSource,
     cases: CaseSource,
     output: str,
     to: str | None,
@@ -74,7 +73,7 @@ def command(
     model, settings = source.load(allow_undefined=True)
     if not isinstance(model, BayesNet):
         model.to_factor_graph()  # It refuses, with advice, a model that has no fixed tables to fit.
-    protect(output, cases=cases.path)
+    protect(output, cases=cases.file)
     check_output(model, output, to)
     settings.pop("order", None)
     with cases.open(model.domain(), weights=steering["weights"]) as file:
@@ -85,7 +84,7 @@ def command(
         try:
             result = fit(model, frame, executor=executor, **steering, **settings)
         except EvidenceError as error:
-            raise type(error)(f"{cases.path}: {error}") from None
+            raise type(error)(f"{cases.file}: {error}") from None
     save(result.model, output, to)
     if not result.converged:
         ran_out = len(result.history) == steering["max_iter"]
@@ -94,13 +93,10 @@ def command(
     latent = [name for name in model.variables if name not in frame or frame[name].isna().all()]
     if as_json:
         report = {name: value for name, value in vars(result).items() if name != "model"}
-        print_json({"rows": len(frame), "latent": latent, **report})
-        return
-    print_text(f"rows            {len(frame):,}")
-    if latent:
-        print_text(f"latent          {printable(', '.join(map(str, latent)))}")
-    print_text(f"iterations      {len(result.history):,}")
-    print_text(f"log likelihood  {result.log_likelihood:.8g}")
+        return print_json({"rows": len(frame), "latent": latent, **report})
+    facts = {"rows": len(frame)} | ({"latent": ", ".join(map(str, latent))} if latent else {})
+    ending = {"iterations": len(result.history), "log likelihood": float(result.log_likelihood)}
+    print_facts(facts | ending)
 
 
 def _tables(model: Model, keys: Iterable[str]) -> list[int | str]:

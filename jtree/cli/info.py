@@ -7,9 +7,8 @@ from typing import Any
 
 import click
 
-from jtree.cli.options import Source, json_option, model_options
-from jtree.cli.printing import print_json, print_text
-from jtree.display import Sheet
+from jtree.cli.options import ModelSource, json_option, model_options
+from jtree.cli.printing import print_facts, print_json
 from jtree.errors import TooLargeError
 from jtree.query import compile, triangulate
 
@@ -17,7 +16,7 @@ from jtree.query import compile, triangulate
 @click.command("info")
 @model_options
 @json_option
-def command(source: Source, as_json: bool) -> None:
+def command(source: ModelSource, as_json: bool) -> None:
     """Print the size of a model's clique tree, and the cost of a query.
 
     No table is allocated, so this works for a model that is too large to run.
@@ -36,11 +35,4 @@ def command(source: Source, as_json: bool) -> None:
         facts |= asdict(compile(model, **settings).info)
     except TooLargeError as error:
         facts["too_large"] = str(error)
-    if as_json:
-        print_json(facts)
-        return
-    rows = [
-        (name.replace("_", " "), f"{value:,}" if isinstance(value, int) else str(value))
-        for name, value in facts.items()
-    ]
-    print_text(Sheet([], rows).text())
+    (print_json if as_json else print_facts)(facts)

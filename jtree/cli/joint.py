@@ -7,7 +7,7 @@ from itertools import product
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import Source, json_option, model_options
+from jtree.cli.options import ModelSource, json_option, model_options
 from jtree.cli.printing import print_json, print_text
 
 
@@ -18,7 +18,7 @@ from jtree.cli.printing import print_json, print_text
 @evidence_options
 @json_option
 def command(
-    source: Source,
+    source: ModelSource,
     variables: tuple[str, ...],
     given: tuple[str, ...],
     findings: TypedEvidence,

@@ -14,7 +14,7 @@ import click
 
 from jtree.cli.fit import check_output
 from jtree.cli.options import CaseSource, cases_options, json_option, protect
-from jtree.cli.printing import print_json, print_text
+from jtree.cli.printing import print_facts, print_json
 from jtree.domain.labels import Label, nearest
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, FormatError
@@ -63,7 +63,7 @@ def command(
     """
     from jtree.learn.structure import learn_structure
 
-    protect(output, cases=cases.path)
+    protect(output, cases=cases.file)
     with cases.open(Domain({})) as file:
         frame = file.to_pandas()
     columns = list(frame.columns)
@@ -79,7 +79,7 @@ def command(
         result = learn_structure(frame, **steering)
     except EvidenceError as error:
         advice = str(error).replace("leave it out", "leave it out with --ignore")
-        raise EvidenceError(f"{cases.path}: {advice}") from None
+        raise EvidenceError(f"{cases.file}: {advice}") from None
     net = _with_identifiers(result.model) if needs_identifiers else result.model
     save(net, output, to)
     arcs = [[parent, child] for child in net.variables for parent in net.parents(child)]
@@ -87,12 +87,8 @@ def command(
     counts["width"] = triangulate(net).width
     if as_json:
         scores = {name: getattr(result, name) for name in ("log_likelihood", "bic", "converged")}
-        print_json(counts | scores | {"arcs": arcs})
-        return
-    for name, number in counts.items():
-        print_text(f"{name:16}{number:,}")
-    print_text(f"log likelihood  {result.log_likelihood:.8g}")
-    print_text(f"BIC             {result.bic:.8g}")
+        return print_json(counts | scores | {"arcs": arcs})
+    print_facts(counts | {"log likelihood": float(result.log_likelihood), "BIC": float(result.bic)})
 
 
 def _needs_identifiers(frame: Any, bins: Any, output: str, to: str | None) -> bool:

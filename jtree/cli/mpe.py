@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import Source, json_option, model_options
+from jtree.cli.options import ModelSource, json_option, model_options
 from jtree.cli.printing import exponential, print_json, print_text
 from jtree.display import Sheet
 from jtree.domain.legend import Legend
@@ -19,7 +19,7 @@ from jtree.query import Explanation
 @click.option("-k", "--top", type=click.IntRange(1), metavar="K", help="Print the K best.")
 @json_option
 def command(
-    source: Source,
+    source: ModelSource,
     variables: tuple[str, ...],
     findings: TypedEvidence,
     top: int | None,
@@ -39,11 +39,8 @@ def command(
 
 
 def _as_json(explanation: Explanation) -> dict[str, object]:
-    return {
-        "assignment": explanation.assignment,
-        "log_weight": explanation.log_weight,
-        "log_probability": explanation.log_probability,
-    }
+    names = "assignment", "log_weight", "log_probability"
+    return {name: getattr(explanation, name) for name in names}
 
 
 def _side_by_side(best: list[Explanation], legend: Legend) -> str:

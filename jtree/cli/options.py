@@ -6,9 +6,8 @@ import os
 import re
 from collections.abc import Callable, Container, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, fields
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -40,8 +39,7 @@ class Size(click.ParamType):
         return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
 
 
-@dataclass(frozen=True)
-class Source:
+class ModelSource(NamedTuple):
     """The MODEL argument, with the options for reading and compiling it."""
 
     path: str
@@ -98,20 +96,15 @@ class Source:
         return compiled.do(self._set_states(model)) if self.interventions else compiled
 
 
-@dataclass(frozen=True)
-class CaseSource:
+class CaseSource(NamedTuple):
     """The CASES argument, with the options for reading it."""
 
-    cases_path: str
+    file: str
     encoding: str | None
     separator: str | None
     header: int | None
     decimal: str | None
     sheet: str | None
-
-    @property
-    def path(self) -> str:
-        return self.cases_path
 
     def open(
         self, domain: Domain, asked: Container[int] = (), weights: str | None = None
@@ -121,17 +114,16 @@ class CaseSource:
         options = CaseOptions(
             self.encoding, self.separator, self.header, self.decimal, self.sheet, weights=weights
         )
-        return open_cases(self.path, domain, options, asked)
+        return open_cases(self.file, domain, options, asked)
 
 
 def bundled(name: str, kind: Any, *parameters: Callable[[Command], Command]) -> Any:
-    """A decorator that adds click parameters, and passes them on as one dataclass named `name`."""
+    """A decorator that adds click parameters, and passes them on as one named tuple, `name`."""
 
     def decorate(function: Command) -> Command:
         @wraps(function)
         def command(**values: Any) -> Any:
-            own = values.keys() & {field.name for field in fields(kind)}
-            bundle = kind(**{key: values.pop(key) for key in own})
+            bundle = kind(**{key: values.pop(key) for key in kind._fields if key in values})
             return function(**values, **{name: bundle})
 
         result: Command = command
@@ -145,7 +137,7 @@ def bundled(name: str, kind: Any, *parameters: Callable[[Command], Command]) -> 
 def _model_options(*encoding_flags: str) -> Any:
     return bundled(
         "source",
-        Source,
+        ModelSource,
         click.argument("path", metavar="MODEL", type=click.Path()),
         click.option("--format", metavar="NAME", help="MODEL's, if its suffix does not say."),
         click.option(
@@ -169,14 +161,14 @@ do_option = click.option(
 
 
 def model_options(command: Command) -> Command:
-    """Adds the MODEL argument and its options. The command receives `source`, a `Source`."""
+    """Adds the MODEL argument and its options. The command receives `source`, a `ModelSource`."""
     return _model_options("--encoding", "--model-encoding")(do_option(command))
 
 
 cases_options = bundled(
     "cases",
     CaseSource,
-    click.argument("cases_path", metavar="CASES", type=click.Path(allow_dash=True)),
+    click.argument("file", metavar="CASES", type=click.Path(allow_dash=True)),
     click.option("--encoding", metavar="NAME", help="Of CASES, if not Unicode or Windows-1252."),
     click.option("--separator", metavar="MARK", help="Between cells: a character, tab or space."),
     click.option("--header", type=click.IntRange(1), metavar="LINE", help="The header's line."),

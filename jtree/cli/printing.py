@@ -5,9 +5,12 @@ from __future__ import annotations
 import json
 import math
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import click
+
+from jtree.display import Sheet
 
 
 def print_json(value: Any) -> None:
@@ -21,6 +24,16 @@ def print_text(text: str) -> None:
     if not "▏".encode(encoding, "ignore"):
         text = text.translate({ord("█"): "#", **dict.fromkeys(map(ord, "▏▎▍▌▋▊▉"), " ")})
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def print_facts(facts: Mapping[str, Any]) -> None:
+    """A line for each name and its value."""
+    forms = {int: ",", float: ".8g"}
+    rows = [
+        (name.replace("_", " "), format(value, forms.get(type(value), "")))
+        for name, value in facts.items()
+    ]
+    print_text(Sheet([], rows).text())
 
 
 def exponential(log_value: float) -> str:

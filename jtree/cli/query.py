@@ -7,7 +7,7 @@ import warnings
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import Source, executor_at, json_option, model_options, scheduler_option
+from jtree.cli.options import ModelSource, executor_at, json_option, model_options, scheduler_option
 from jtree.cli.printing import exponential, print_json, print_text
 from jtree.display import Sheet, bars
 from jtree.domain.evidence import Evidence
@@ -23,7 +23,7 @@ from jtree.table import Table
 @json_option
 @scheduler_option
 def command(
-    source: Source,
+    source: ModelSource,
     variables: tuple[str, ...],
     findings: TypedEvidence,
     as_json: bool,

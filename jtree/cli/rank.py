@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import Source, json_option, model_options
+from jtree.cli.options import ModelSource, json_option, model_options
 from jtree.cli.printing import print_json, print_text
 from jtree.display import Sheet, probability
 from jtree.domain.cells import with_decimal_point
@@ -21,7 +21,7 @@ from jtree.formats.evidence import WrittenFindings
 @evidence_options
 @json_option
 def command(
-    source: Source,
+    source: ModelSource,
     targets: tuple[str, ...],
     tests: tuple[str, ...],
     costs: tuple[str, ...],

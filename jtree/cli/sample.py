@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import Source, model_options, output_option, protect
+from jtree.cli.options import ModelSource, model_options, output_option, protect
 from jtree.progress import progress_bar
 
 
@@ -20,7 +20,7 @@ from jtree.progress import progress_bar
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes the samples repeatable.")
 @output_option
 def command(
-    source: Source,
+    source: ModelSource,
     variables: tuple[str, ...],
     findings: TypedEvidence,
     count: int,

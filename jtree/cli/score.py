@@ -6,7 +6,7 @@ import click
 
 from jtree.cli.options import (
     CaseSource,
-    Source,
+    ModelSource,
     do_option,
     executor_at,
     model_and_cases_options,
@@ -25,7 +25,7 @@ from jtree.cli.options import (
 @click.option("--no-posteriors", is_flag=True, help="Write only each row's log probability.")
 @scheduler_option
 def command(
-    source: Source,
+    source: ModelSource,
     cases: CaseSource,
     variables: tuple[str, ...],
     output: str | None,
@@ -45,7 +45,7 @@ def command(
 
     if no_posteriors and (predict or variables):
         raise click.UsageError("--no-posteriors goes with neither --predict nor a VARIABLE")
-    protect(output, cases=cases.path, model=source.path)
+    protect(output, cases=cases.file, model=source.path)
     compiled = source.compile()
     domain = compiled.domain
     if no_posteriors:

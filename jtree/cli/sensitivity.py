@@ -7,7 +7,7 @@ import math
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options, read_target, target_argument
-from jtree.cli.options import Source, json_option, model_options
+from jtree.cli.options import ModelSource, json_option, model_options
 from jtree.cli.printing import print_json, print_text
 from jtree.models import BayesNet
 
@@ -23,7 +23,7 @@ from jtree.models import BayesNet
 @evidence_options
 @json_option
 def command(
-    source: Source,
+    source: ModelSource,
     target: tuple[str, ...],
     top: int,
     spread: float,
@@ -40,6 +40,6 @@ def command(
         return print_text(slopes.sheet(top, spread).text())
     entries = [entry._asdict() for entry in slopes.ranked(top, spread)]
     for entry in entries:
-        entry["value"] = entry["value"] if entry["value"] > -float("inf") else None
+        entry["value"] = entry["value"] if entry["value"] > -math.inf else None
         entry["slope"] = None if math.isnan(entry["slope"]) else entry["slope"]
     print_json({"posterior": slopes.posterior, "entries": entries})

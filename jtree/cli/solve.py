@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import Source, json_option, model_options
+from jtree.cli.options import ModelSource, json_option, model_options
 from jtree.cli.printing import print_json, print_text
 from jtree.decisions import Strategy, solve
 
@@ -18,7 +18,7 @@ from jtree.decisions import Strategy, solve
 @evidence_options
 @click.option("--forgetting", is_flag=True, help="A decision knows only its own parents.")
 @json_option
-def command(source: Source, findings: TypedEvidence, forgetting: bool, as_json: bool) -> None:
+def command(source: ModelSource, findings: TypedEvidence, forgetting: bool, as_json: bool) -> None:
     """Print the best policy of each decision, and what each option is worth."""
     diagram: Any
     diagram, settings = source.load()

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from jtree.cli.options import Source, executor_at, model_options, scheduler_option
+from jtree.cli.options import ModelSource, executor_at, model_options, scheduler_option
 from jtree.domain.labels import Label
 from jtree.files import atomic_write
 from jtree.formats import load_evidence, load_query
@@ -25,7 +25,7 @@ TASKS = ("PR", "MAR", "MAP", "MPE", "MMAP")
 @click.argument("task", metavar="TASK", type=click.Choice(TASKS, case_sensitive=False))
 @scheduler_option
 def command(
-    source: Source, evidence_file: str, query_file: str, task: str, scheduler: str | None
+    source: ModelSource, evidence_file: str, query_file: str, task: str, scheduler: str | None
 ) -> None:
     """Solve a task of the UAI inference competition.
 

@@ -22,7 +22,7 @@ _TICKS = 40
 _WRITTEN_COLUMNS = 12
 """A heat map up to this wide has its numbers written in."""
 _ROW_INCHES = 0.3
-_LITERAL = {"parse_math": False, "usetex": False}
+LITERAL = {"parse_math": False, "usetex": False}
 
 
 @np.errstate(all="ignore")
@@ -38,8 +38,7 @@ def plot(labelled: Labelled, axes: Any = None) -> Any:
     down = slice(-1) if len(shape) > 1 else slice(None)
     values = np.asarray(labelled).reshape(prod(shape[down]), -1)
     if axes is None:
-        size = (6.4, 1.1 + _ROW_INCHES * min(len(values) + (len(shape) > 1), _TICKS))
-        axes = plotting_library("matplotlib.pyplot").figure(None, size, layout="constrained").gca()
+        axes = new_axes(6.4, 1.1, min(len(values) + (len(shape) > 1), _TICKS))
     if len(shape) > 1:
         _heat_map(axes, values)
         _label(axes.xaxis, table.variables[-1:], table.states[-1:])
@@ -49,6 +48,12 @@ def plot(labelled: Labelled, axes: Any = None) -> Any:
         _bars(axes, values[:, 0])
     _label(axes.yaxis, table.variables[down], table.states[down])
     return axes
+
+
+def new_axes(width: float, margins: float, rows: int) -> Any:
+    """Those of a new figure with room for some rows. Lengths are in inches."""
+    size = width, margins + _ROW_INCHES * rows
+    return plotting_library("matplotlib.pyplot").figure(None, size, layout="constrained").gca()
 
 
 def _bars(axes: Any, values: np.ndarray) -> None:
@@ -89,9 +94,6 @@ def _label(axis: Any, variables: Sequence[Any], states: Sequence[Sequence[Any]])
     """Name the variables of an axis, and the combination of their states at each tick."""
     count = prod(map(len, states))
     ticks = range(0, count, ceil(count / _TICKS))
-    axis.set_ticks(ticks, [_combination(states, tick) for tick in ticks], **_LITERAL)
-    axis.set_label_text(", ".join(map(shortened, variables)), **_LITERAL)
-
-
-def _combination(states: Sequence[Sequence[Any]], position: int) -> str:
-    return ", ".join(map(shortened, states_at(position, states)))
+    labels = [", ".join(map(shortened, states_at(tick, states))) for tick in ticks]
+    axis.set_ticks(ticks, labels, **LITERAL)
+    axis.set_label_text(", ".join(map(shortened, variables)), **LITERAL)

@@ -11,7 +11,7 @@ from typing import Any
 from jtree.display import nodes
 from jtree.display.extra import MissingExtraError
 from jtree.display.outline import Outline
-from jtree.display.picture import Drawing, Markup
+from jtree.display.picture import DotGraph, Drawing, Markup
 from jtree.display.text import counted
 from jtree.domain.labels import Label
 from jtree.domain.legend import Legend
@@ -60,40 +60,40 @@ def model_graph(model: Outline, looks: Looks, saved_layout: bool | None = None) 
     places = {} if saved_layout is False else _saved_places(model, looks, bool(saved_layout))
     if places:
         looks = {name: look | {"pos": places[name]} for name, look in looks.items()}
-        drawing = Drawing("nop", **_spacing(len(looks)))
+        dot = DotGraph("nop", **_spacing(len(looks)))
     else:
-        drawing = _layers() if _span(model, looks) <= _LAYERED_SPAN else _springs(looks)
-    keys = _add_variables(drawing, looks)
+        dot = _layers() if _span(model, looks) <= _LAYERED_SPAN else _springs(looks)
+    keys = _add_variables(dot, looks)
     if model.directed:
         for child, parents in _parents(model, looks).items():
             style = {"style": "dashed"} if model.roles.get(child) == "decision" else {}
             for parent in parents:
-                drawing.add_edge(keys[parent], keys[child], arrowsize=0.7, **style)
-        return drawing
+                dot.add_edge(keys[parent], keys[child], arrowsize=0.7, **style)
+        return Drawing(dot)
     joined = set()
     for scope in model.scopes:
         for ends in combinations(sorted(keys[v] for v in scope if v in keys), 2):
             if ends not in joined:
                 joined.add(ends)
-                drawing.add_edge(*ends, dir="none")
-    return drawing
+                dot.add_edge(*ends, dir="none")
+    return Drawing(dot)
 
 
 def factor_graph(model: Outline, looks: Looks) -> Drawing:
     """A square for each factor, joined to its variables. A CPT lies between parents and child."""
     layered = 2 * _span(model, looks) <= _LAYERED_SPAN
-    drawing = _layers(0.25) if layered else _springs(looks, len(model.scopes))
-    keys = _add_variables(drawing, looks)
+    dot = _layers(0.25) if layered else _springs(looks, len(model.scopes))
+    keys = _add_variables(dot, looks)
     for index, scope in enumerate(model.scopes):
         shown = [name for name in scope if name in keys]
         if scope and not shown:
             continue
         square = f"f{index}"
-        drawing.add_node(square, **nodes.FACTOR)
+        dot.add_node(square, **nodes.FACTOR)
         for name in shown:
             ends = (square, keys[name]) if name == scope[-1] else (keys[name], square)
-            drawing.add_edge(*ends, dir="none")
-    return drawing
+            dot.add_edge(*ends, dir="none")
+    return Drawing(dot)
 
 
 def clique_graph(tree: Any, variables: Collection[Label] | None, legend: Legend) -> Drawing:
@@ -107,19 +107,19 @@ def clique_graph(tree: Any, variables: Collection[Label] | None, legend: Legend)
         f"width {tree.width}",
         counted(tree.table_entries, "table entry", "table entries"),
     ]
-    drawing = _layers(0.2, label=Markup(", ".join(sizes)), fontsize=11)
+    dot = _layers(0.2, label=Markup(", ".join(sizes)), fontsize=11)
     least, most = log(min(tree.entries, default=1)), log(max(tree.entries, default=1))
     shown = set()
     for index, (names, entries) in enumerate(zip(tree.cliques, tree.entries, strict=True)):
         if variables is None or any(name in variables for name in names):
             shown.add(index)
             weight = (log(entries) - least) / (most - least) if most > least else 0
-            drawing.add_node(f"c{index}", **nodes.clique(titles(names), entries, weight))
+            dot.add_node(f"c{index}", **nodes.clique(titles(names), entries, weight))
     for child, parent in tree.edges:
         if child in shown and parent in shown:
             label = nodes.separator(titles(tree.separator(child, parent)))
-            drawing.add_edge(f"c{parent}", f"c{child}", dir="none", **label)
-    return drawing
+            dot.add_edge(f"c{parent}", f"c{child}", dir="none", **label)
+    return Drawing(dot)
 
 
 def _saved_places(model: Outline, looks: Looks, required: bool) -> dict[Label, str]:
@@ -167,13 +167,13 @@ def _span(model: Outline, shown: Collection[Label]) -> float:
     return sum(heights[parent] - heights[child] for child in shown for parent in parents[child])
 
 
-def _layers(inches_apart: float = 0.4, **attributes: object) -> Drawing:
-    return Drawing("dot", 1, ranksep=inches_apart, nodesep=0.2, nslimit=4, **attributes)
+def _layers(inches_apart: float = 0.4, **attributes: object) -> DotGraph:
+    return DotGraph("dot", 1, ranksep=inches_apart, nodesep=0.2, nslimit=4, **attributes)
 
 
-def _springs(looks: Looks, squares: int = 0) -> Drawing:
+def _springs(looks: Looks, squares: int = 0) -> DotGraph:
     """Nodes placed as if edges were springs, which are longer between cards of bars."""
-    return Drawing(
+    return DotGraph(
         "neato",
         edge_inches=(2.2 if _has_cards(looks) else 1.1) * (0.6 if squares else 1),
         mode="sgd",
@@ -192,9 +192,9 @@ def _spacing(count: int) -> dict[str, Any]:
     return {"overlap": "vpsc", "sep": "+8", "splines": routed, "outputorder": "edgesfirst"}
 
 
-def _add_variables(drawing: Drawing, looks: Looks) -> dict[Label, str]:
+def _add_variables(dot: DotGraph, looks: Looks) -> dict[Label, str]:
     """Add their nodes under keys of our own, so that no name can be read as DOT."""
     keys = {name: f"v{index}" for index, name in enumerate(looks)}
     for name, key in keys.items():
-        drawing.add_node(key, **looks[name])
+        dot.add_node(key, **looks[name])
     return keys

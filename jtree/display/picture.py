@@ -39,20 +39,14 @@ def text(label: object) -> Markup:
     return Markup(escape(shortened(label)).replace("\\", "\\\\").replace("]", "&#93;") or " ")
 
 
-class Drawing:
-    """A picture. A notebook shows it inline.
-
-    >>> import jtree
-    >>> jtree.draw(jtree.BayesNet()).to_dot().split()[0]
-    'digraph'
-    """
+class DotGraph:
+    """DOT statements. `layout` names a Graphviz engine; values are markup or jtree's own words."""
 
     def __init__(self, layout: str, edge_inches: float = 1, **attributes: object) -> None:
-        """`layout` names a Graphviz engine. Attribute values are markup or jtree's own words."""
-        self._layout = layout
-        self._nodes: list[str] = []
-        self._edges: list[str] = []
-        self._defaults = [
+        self.layout = layout
+        self.nodes: list[str] = []
+        self.edges: list[str] = []
+        self.defaults = [
             _statement("graph", {"layout": layout, "fontname": _FONT, "pad": 0.15, **attributes}),
             _statement("node", {"fontname": _FONT, "fontsize": 11}),
             _statement(
@@ -61,57 +55,65 @@ class Drawing:
         ]
 
     def add_node(self, key: str, **attributes: object) -> None:
-        check_size(len(self._nodes) + 1, MAX_NODES, "nodes")
-        self._nodes.append(_statement(key, attributes))
+        check_size(len(self.nodes) + 1, MAX_NODES, "nodes")
+        self.nodes.append(_statement(key, attributes))
 
     def add_edge(self, tail: str, head: str, **attributes: object) -> None:
-        check_size(len(self._edges) + 1, MAX_EDGES, "edges")
-        self._edges.append(_statement(f"{tail} -> {head}", attributes))
+        check_size(len(self.edges) + 1, MAX_EDGES, "edges")
+        self.edges.append(_statement(f"{tail} -> {head}", attributes))
+
+
+class Drawing:
+    """A picture. A notebook shows it inline.
+
+    >>> import jtree
+    >>> jtree.draw(jtree.BayesNet()).to_dot().split()[0]
+    'digraph'
+    """
+
+    def __init__(self, graph: DotGraph) -> None:
+        self._graph = graph
 
     def to_dot(self) -> str:
         """The Graphviz source. It needs no optional library.
 
-        >>> from jtree import draw
-        >>> from jtree.testing import garden
-        >>> "digraph" in draw(garden().model).to_dot()
+        >>> import jtree
+        >>> "digraph" in jtree.draw(jtree.testing.garden()).to_dot()
         True
         """
-        return "".join(["digraph jtree {\n", *self._defaults, *self._nodes, *self._edges, "}\n"])
+        graph = self._graph
+        return "".join(["digraph jtree {\n", *graph.defaults, *graph.nodes, *graph.edges, "}\n"])
 
     def to_svg(self) -> str:
         """The picture as the text of an SVG file.
 
-        >>> from jtree import draw
-        >>> from jtree.testing import garden
-        >>> svg = draw(garden().model).to_svg()  # doctest: +SKIP
+        >>> import jtree
+        >>> "rain" in jtree.draw(jtree.testing.garden()).to_svg()
+        True
         """
         return self._render("svg").decode()
 
     def to_png(self) -> bytes:
         """The picture as the bytes of a PNG file.
 
-        >>> from jtree import draw
-        >>> from jtree.testing import garden
-        >>> png = draw(garden().model).to_png()  # doctest: +SKIP
+        >>> import jtree
+        >>> jtree.draw(jtree.testing.garden()).to_png()[1:4]
+        b'PNG'
         """
         return self._render("png", dpi=_PNG_DPI, size=_PNG_PIXELS // _PNG_DPI)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an SVG, PNG, PDF or DOT file, according to the suffix of `path`.
 
-        >>> from jtree import draw
-        >>> from jtree.testing import garden
-        >>> import tempfile
+        >>> import tempfile, jtree
         >>> with tempfile.TemporaryDirectory() as folder:
-        ...     draw(garden().model).save(f"{folder}/garden.dot")
+        ...     jtree.draw(jtree.testing.garden()).save(f"{folder}/garden.dot")
         """
         match Path(path).suffix.lower():
-            case ".svg":
-                content = self._render("svg")
+            case ".svg" | ".pdf" as suffix:
+                content = self._render(suffix[1:])
             case ".png":
                 content = self.to_png()
-            case ".pdf":
-                content = self._render("pdf")
             case ".dot" | ".gv":
                 content = self.to_dot().encode()
             case _:
@@ -125,12 +127,12 @@ class Drawing:
         with _GRAPHVIZ:
             graph = graphviz.AGraph(string=self.to_dot())
             graph.graph_attr.update(attributes)
-            return graph.draw(format=format, prog=self._layout)
+            return graph.draw(format=format, prog=self._graph.layout)
 
     _repr_svg_ = to_svg
 
     def __repr__(self) -> str:
-        return f"<Drawing: {len(self._nodes):,} nodes, {len(self._edges):,} edges>"
+        return f"<Drawing: {len(self._graph.nodes):,} nodes, {len(self._graph.edges):,} edges>"
 
 
 def _statement(subject: str, attributes: dict[str, object]) -> str:

@@ -168,7 +168,12 @@ class Model:
         self._states[name] = tuple([new.get(state, state) for state in old])
 
     def domain(self) -> Domain:
-        """The variables and their states, numbered."""
+        """The variables and their states, numbered.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.domain().numbers
+        {'rain': 0, 'hose': 1, 'wet': 2}
+        """
         return Domain(self._states, self._scales, self.metadata.filled())
 
     def to_factor_graph(self) -> Any:
@@ -193,15 +198,12 @@ class Model:
         twin._metadata = copied(self._metadata)
         return twin
 
-    def table(self, scope: tuple[Label, ...], values: Any) -> Table:
-        """Numbers over some of the variables, as a table with their states and titles."""
-        scales = {name: self._scales[name] for name in scope if name in self._scales}
-        entries = {name: self._metadata[name] for name in scope if name in self._metadata}
-        legend = Legend.of(self._states, scales, entries)
-        return Table(scope, [self._states[name] for name in scope], values, legend)
-
     def outline(self) -> Outline:
-        """What a picture of the model shows."""
+        """What a picture of the model shows.
+
+        >>> Model().outline().directed
+        False
+        """
         entries = self.metadata.filled()
         places = {name: entry["position"] for name, entry in entries.items() if "position" in entry}
         return Outline(list(self._nodes()), Legend.of(self._states, {}, entries), places)
@@ -209,24 +211,24 @@ class Model:
     def _repr_svg_(self) -> str | None:
         from jtree.display.graphs import notebook_picture
 
-        return (
-            notebook_picture(self.outline())
-            if 0 < len(self._states) <= NOTEBOOK_VARIABLES
-            else None
-        )
+        is_small = 0 < len(self._states) <= NOTEBOOK_VARIABLES
+        return notebook_picture(self.outline()) if is_small else None
 
     def shape(self, scope: tuple[Label, ...], owner: str) -> tuple[int, ...]:
         """The state counts of `scope`, which must list declared variables once each.
 
         An error speaks of the scope as `owner`, such as "the CPT of 'rain'".
+
+        >>> from jtree.testing import garden
+        >>> garden().model.shape(("rain", "wet"), "my table")
+        (2, 2)
         """
         try:
             shape = tuple([len(self._states[name]) for name in scope])
         except (KeyError, TypeError):
-            name = next(n for n in scope if not isinstance(n, str | int) or n not in self._states)
-            raise ModelError(
-                f"{owner} names the undeclared variable {name!r}; {nearest(name, self._states)}"
-            ) from None
+            for name in scope:
+                _check_declared(name, self._states, owner)
+            raise
         if len(set(scope)) < len(scope):
             raise ModelError(f"{owner} lists the variable {repeated(scope)!r} twice")
         return shape
@@ -240,15 +242,19 @@ class Model:
         for name in names:  # One of them fails, with its own message.
             self.add_variable(name, states)
 
+    def _table(self, scope: tuple[Label, ...], values: Any) -> Table:
+        """Numbers over some of the variables, as a table with their states and titles."""
+        scales = {name: self._scales[name] for name in scope if name in self._scales}
+        entries = {name: self._metadata[name] for name in scope if name in self._metadata}
+        legend = Legend.of(self._states, scales, entries)
+        return Table(scope, [self._states[name] for name in scope], values, legend)
+
     def _nodes(self) -> Mapping[Label, object]:
         """Everything that has a name, as keys."""
         return self._states
 
     def _check_node(self, name: Any, owner: str) -> None:
-        if not isinstance(name, str | int | np.integer) or name not in self._nodes():
-            raise ModelError(
-                f"{owner} names the undeclared variable {name!r}; {nearest(name, self._nodes())}"
-            )
+        _check_declared(name, self._nodes(), owner)
 
     def _rename(self, new: Callable[[Label], Label]) -> None:
         self._states = {new(name): states for name, states in self._states.items()}
@@ -261,6 +267,12 @@ class Model:
         self._total_states -= len(self._states.pop(name, ()))
         self._scales.pop(name, None)
         self._metadata.pop(name, None)
+
+
+def _check_declared(name: Any, known: Mapping[Label, object], owner: str) -> None:
+    if not isinstance(name, str | int | np.integer) or name not in known:
+        cause = f"{owner} names the undeclared variable {name!r}; {nearest(name, known)}"
+        raise ModelError(cause) from None
 
 
 def as_axes(names: Label | Iterable[Label] | None) -> tuple[Label, ...]:

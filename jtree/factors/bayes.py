@@ -7,12 +7,10 @@ from typing import Any
 
 from jtree.domain.labels import Auxiliary, Label, unused
 from jtree.factors.base import Model
+from jtree.factors.costs import FULL_TABLE_ENTRIES
 from jtree.factors.factor import Factor
 from jtree.factors.graph import FactorGraph
 from jtree.factors.noisy import Family, Gate, NoisyMax
-
-FULL_TABLE_ENTRIES = 4096
-"""A noisy-MAX up to this size compiles as one table; a larger one as a chain."""
 
 
 class BaseBayesNet(Model):

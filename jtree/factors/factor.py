@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -11,13 +11,11 @@ import numpy as np
 from jtree.arrays import dense
 from jtree.domain.labels import Label
 from jtree.factors.checks import ROUNDING, check_entries, has_mask, read_only, shaped
+from jtree.factors.costs import FEW_ENTRIES
 from jtree.floats import log_of, standard_arithmetic
 
 LOG_RANGE = 708.39
 """The size of the largest log weight whose weight a float64 holds at full precision."""
-
-FEW_ENTRIES = 64
-"""Up to this size, Python checks a table sooner than numpy starts a reduction."""
 
 _FLOAT = np.dtype(np.float64)
 
@@ -69,13 +67,12 @@ class Factor(NamedTuple):
         return self.values if self.log else log_of(self.values)
 
     def dense_log_values(self) -> np.ndarray:
-        """Every log weight. The caller answers for the size of a sparse factor."""
-        return dense(self.log_values())
+        """Every log weight. The caller answers for the size of a sparse factor.
 
-    def renamed(self, new: Callable[[Label], Label]) -> Factor:
-        """The same numbers, with each variable under the name that `new` gives it."""
-        child = None if self.child is None else new(self.child)
-        return self._replace(variables=tuple(map(new, self.variables)), child=child)
+        >>> Factor(("coin",), np.ones(2)).dense_log_values().tolist()
+        [0.0, 0.0]
+        """
+        return dense(self.log_values())
 
 
 class HeldInLogs(Factor):

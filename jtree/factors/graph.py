@@ -19,6 +19,7 @@ from jtree.factors.base import Model, as_axes
 from jtree.factors.checks import are_weights, as_numbers, checked_table
 from jtree.factors.factor import Factor, small_factor, small_table, summed_out
 from jtree.factors.labelled import aligned
+from jtree.factors.noisy import renamed
 from jtree.factors.packed import FactorList
 
 if TYPE_CHECKING:
@@ -44,7 +45,11 @@ class FactorGraph(Model):
 
     @classmethod
     def over(cls, model: Model, factors: Iterable[Factor] = ()) -> Self:
-        """The name, variables and metadata of `model`, with `factors` that need no checking."""
+        """The name, variables and metadata of `model`, with `factors` that need no checking.
+
+        >>> FactorGraph.over(Model(), [Factor((), np.array(2.0))])
+        <FactorGraph: 0 variables, 1 factors>
+        """
         graph = super().over(model)
         graph._factors = copy(factors) if type(factors) is FactorList else FactorList(factors)
         return graph
@@ -60,7 +65,12 @@ class FactorGraph(Model):
         return self._factors
 
     def scopes(self, domain: Domain) -> tuple[tuple[int, ...], ...]:
-        """The variables of each factor, by their numbers in `domain`."""
+        """The variables of each factor, by their numbers in `domain`.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.to_factor_graph().scopes(garden().domain)
+        ((0,), (1,), (0, 1, 2))
+        """
         return self._factors.numbered(domain.numbers)
 
     def add_factor(self, variables: Label | Iterable[Label], table: Any, log: bool = False) -> None:
@@ -154,7 +164,11 @@ class FactorGraph(Model):
         self._forget(name)
 
     def checked_factor(self, scope: tuple[Label, ...], table: Any, log: bool) -> Factor:
-        """The factor that `add_factor` would add."""
+        """The factor that `add_factor` would add for a `scope`, a `table` and `log`.
+
+        >>> FactorGraph().checked_factor((), 2, log=False)
+        Factor(variables=(), values=array(2.), log=False, child=None)
+        """
         if factor := small_factor(table, scope, self._states, log):
             return factor
         owner = f"the factor over {list(scope)}"
@@ -191,8 +205,7 @@ class FactorGraph(Model):
         """
         import networkx as nx
 
-        graph = nx.Graph()
-        graph.add_nodes_from(self._states)
+        graph = nx.empty_graph(self._states)
         for scope in self._factors.scopes:
             graph.add_edges_from(combinations(scope, 2))
         return graph
@@ -214,7 +227,7 @@ class FactorGraph(Model):
 
     def _rename(self, new: Callable[[Label], Label]) -> None:
         super()._rename(new)
-        self._factors = FactorList([factor.renamed(new) for factor in self._factors])
+        self._factors = FactorList([renamed(factor, new) for factor in self._factors])
 
     def __repr__(self) -> str:
         return (

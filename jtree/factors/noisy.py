@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,25 +37,6 @@ class NoisyMax(NamedTuple):
     def entries(self) -> int:
         """The size of the full table."""
         return prod(map(len, self.effects)) * len(self.leak)
-
-    @property
-    def higher(self) -> np.ndarray:
-        """(states, states): of two states of the child, the one at the higher level."""
-        rank = np.argsort(self.levels)
-        return np.take(self.levels, np.maximum.outer(rank, rank))
-
-    def unfolded(self, caused: Sequence[Label]) -> tuple[list[Factor], NoisyMax]:
-        """The net that defines it, in which its parameters are CPTs like any other.
-
-        `caused` names a hidden level for the leak and for each parent, with the child's states.
-        Returns their CPTs, and the child as their maximum.
-        """
-        scopes = [(caused[0],), *zip(self.parents, caused[1:], strict=True)]
-        tables = zip(scopes, (self.leak, *self.effects), strict=True)
-        same = np.eye(len(self.leak))
-        effects, no_leak = (same,) * len(caused), same[self.levels[0]]
-        maximum = NoisyMax(self.child, tuple(caused), effects, no_leak, self.levels)
-        return [Factor(scope, table, child=scope[-1]) for scope, table in tables], maximum
 
     def combination(self) -> Combination:
         if self.levels == tuple(range(len(self.levels))):
@@ -130,3 +111,10 @@ class Gate(NamedTuple):
 
 Family = Factor | NoisyMax | Gate
 """The CPT of a variable, in the form in which it was given."""
+
+
+def renamed(family: Any, new: Callable[[Label], Label]) -> Any:
+    """A factor or a family, with each variable under the name that `new` gives it."""
+    field = "variables" if isinstance(family, Factor) else "parents"
+    child = None if family.child is None else new(family.child)
+    return family._replace(child=child, **{field: tuple(map(new, getattr(family, field)))})

@@ -12,7 +12,8 @@ import numpy as np
 from jtree.collector import collector_paused
 from jtree.domain.labels import Label
 from jtree.factors.checks import read_only
-from jtree.factors.factor import FEW_ENTRIES, Factor, new_factor
+from jtree.factors.costs import FEW_ENTRIES
+from jtree.factors.factor import Factor, new_factor
 
 Shape = tuple[int, ...]
 

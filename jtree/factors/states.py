@@ -11,10 +11,8 @@ import numpy as np
 
 from jtree.domain.labels import Label, nearest, repeated
 from jtree.errors import ModelError, TooLargeError
+from jtree.factors.costs import FEW_STATES
 from jtree.limits import MAX_STATES
-
-_FEW_STATES = 32
-"""A list up to this long is checked once, and all variables that have it share one tuple."""
 
 
 def checked_label(value: object, what: str) -> Label:
@@ -34,7 +32,7 @@ def counted_states(name: Label, count: int) -> tuple[Label, ...]:
 def listed_states(name: Label, states: Any) -> tuple[Label, ...]:
     if type(states) is np.ndarray:
         states = states.tolist()
-    if type(states) in (list, tuple) and len(states) <= _FEW_STATES:
+    if type(states) in (list, tuple) and len(states) <= FEW_STATES:
         try:
             return _shared(*states)
         except (ModelError, TypeError):

@@ -69,7 +69,12 @@ class ConditionalModel(Model):
         return self.set_family(*self._checked(scope, table, log, allow_undefined))
 
     def checked_cpt(self, scope: tuple[Label, ...], table: Any, log: bool) -> Factor:
-        """The factor that `add_cpt` would add. `scope` lists the parents and then the child."""
+        """The factor that `add_cpt` would add for `table` and `log`. `scope` ends in the child.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.checked_cpt(("rain",), {"yes": 1}, log=False).values.tolist()
+        [0.0, 1.0]
+        """
         factor = small_factor(table, scope, self._states, log, scope[-1])
         return factor or self._checked(scope, table, log, False)[0]
 
@@ -229,7 +234,11 @@ class ConditionalModel(Model):
         self.set_family(Gate.of(kind, scope, self._present(scope, present, f"the gate {name!r}")))
 
     def set_family(self, family: Family, undefined: np.ndarray | None = None) -> None:
-        """Set a CPT that needs no checking, as `family` and `undefined_rows` give them."""
+        """Set a CPT that needs no checking: a `family`, with the mask of its `undefined` rows.
+
+        >>> from jtree.testing import garden
+        >>> garden().model.set_family(garden().model.family("wet"))
+        """
         name = family.variables[-1]
         if (old := self._families.get(name)) and old.variables != family.variables:
             entry = self._metadata.get(name, {})
@@ -280,7 +289,7 @@ class ConditionalModel(Model):
         """
         family = self.family(name)
         factor = family if isinstance(family, Factor) else family.full_factor()
-        return self.table(factor.variables, factor.weights())
+        return self._table(factor.variables, factor.weights())
 
     def _present(self, scope: tuple[Label, ...], present: Any, owner: str) -> list[int]:
         self.shape(scope, owner)

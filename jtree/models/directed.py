@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jtree.display.outline import Outline
+from jtree.domain.arcs import ancestors
 from jtree.domain.labels import Label, LabelIndex, nearest
 from jtree.errors import ModelError
 from jtree.factors.checks import fill_zero_rows, shaped
 from jtree.factors.factor import Factor
-from jtree.factors.noisy import Family
+from jtree.factors.noisy import Family, renamed
 from jtree.factors.tabulating import row_number
 from jtree.models import editing, inference
 from jtree.models.conditional import ConditionalModel
@@ -76,8 +77,11 @@ class DirectedModel(ConditionalModel):
         self._check_node(child, "the arc")
         if parent in self._parents_so_far(child):
             raise ModelError(f"there is already an arc from {parent!r} to {child!r}")
-        if path := self._path(child, parent):
-            raise ModelError(f"the arc would close a cycle: {_arrows([*path, child])}")
+        if child in ancestors([parent], self._parents_so_far):
+            import networkx as nx
+
+            cycle = [*nx.shortest_path(self.to_networkx(), child, parent), child]
+            raise ModelError(f"the arc would close a cycle: {_arrows(cycle)}")
         self._add_parent(parent, child)
 
     def remove_arc(self, parent: Label, child: Label) -> None:
@@ -140,7 +144,10 @@ class DirectedModel(ConditionalModel):
             self._undefined_are_safe = True
 
     def check_arcs(self) -> None:
-        """As `validate`, but it lets any row be undefined."""
+        """As `validate`, but it lets any row be undefined.
+
+        >>> DirectedModel().check_arcs()
+        """
         families, seen = self._families, set[Label]()
         for name in self._states:
             seen.add(name)
@@ -164,11 +171,8 @@ class DirectedModel(ConditionalModel):
         """
         import networkx as nx
 
-        graph = nx.DiGraph()
-        graph.add_nodes_from(self._nodes())
-        graph.add_edges_from(
-            (p, name) for name in self._nodes() for p in self._parents_so_far(name)
-        )
+        graph = nx.empty_graph(self._nodes(), nx.DiGraph)
+        graph.add_edges_from((p, name) for name in [*graph] for p in self._parents_so_far(name))
         return graph
 
     def moral_graph(self) -> nx.Graph:
@@ -199,21 +203,6 @@ class DirectedModel(ConditionalModel):
         """As `parents`, but none for a variable that has no CPT yet."""
         return self._families[name].variables[:-1] if name in self._families else ()
 
-    def _path(self, first: Label, last: Label) -> list[Label]:
-        """The nodes of a directed path, or none if there is no such path."""
-        following: dict[Label, Label | None] = {last: None}
-        waiting = [last]
-        while waiting and first not in following:
-            child = waiting.pop()
-            for parent in self._parents_so_far(child):
-                if parent not in following:
-                    following[parent] = child
-                    waiting.append(parent)
-        path = [first] if first in following else []
-        while path and (step := following[path[-1]]) is not None:
-            path.append(step)
-        return path
-
     def _add_parent(self, parent: Label, child: Label) -> None:
         if child not in self._families:
             return self.add_cpt(child, None, [parent])
@@ -226,9 +215,7 @@ class DirectedModel(ConditionalModel):
                 experience = experience[..., None].repeat(size, axis=-1)
         return self._replacing(wider, experience)()
 
-    def _dropping_parent(
-        self, parent: Label, child: Label, log_prior: Callable[[], np.ndarray]
-    ) -> Change:
+    def _dropping_parent(self, parent: Label, child: Label, log_prior: editing.LogPrior) -> Change:
         family = self._with_zero_rows(child)
         shape, axis = self.shape(family.variables, "the arc"), family.variables.index(parent)
         if (experience := self._experience(child, shape)) is not None:
@@ -275,18 +262,12 @@ class DirectedModel(ConditionalModel):
     def _rename(self, new: Callable[[Label], Label]) -> None:
         super()._rename(new)
         self._undefined = {new(name): rows for name, rows in self._undefined.items()}
-        self._families = {new(name): _renamed(f, new) for name, f in self._families.items()}
+        self._families = {new(name): renamed(f, new) for name, f in self._families.items()}
 
     def _forget(self, name: Label) -> None:
         super()._forget(name)
         self._families.pop(name, None)
         self._undefined.pop(name, None)
-
-
-def _renamed(family: Family, new: Callable[[Label], Label]) -> Family:
-    if isinstance(family, Factor):
-        return family.renamed(new)
-    return family._replace(child=new(family.child), parents=tuple(map(new, family.parents)))
 
 
 def _arrows(path: list[Label]) -> str:

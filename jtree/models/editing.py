@@ -19,6 +19,7 @@ from jtree.factors.noisy import Family, Gate, NoisyMax
 from jtree.floats import standard_arithmetic
 
 Shape = Sequence[int]
+LogPrior = Callable[[], np.ndarray]
 
 
 def with_parent(family: Family, shape: Shape, parent: Label, size: int) -> Family:
@@ -39,9 +40,7 @@ def with_parent(family: Family, shape: Shape, parent: Label, size: int) -> Famil
 
 
 @standard_arithmetic()
-def without_parent(
-    family: Family, shape: Shape, parent: Label, log_prior: Callable[[], np.ndarray]
-) -> Family:
+def without_parent(family: Family, shape: Shape, parent: Label, log_prior: LogPrior) -> Family:
     """The average over a parent's prior, which is asked for only if the parent matters."""
     family = _editable(family)
     axis = family.variables.index(parent)
@@ -85,17 +84,22 @@ def around(values: Any, shape: Shape, axis: int) -> Any:
     return values.reshape((prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])))
 
 
+def averaged(blocks: np.ndarray, log_prior: LogPrior) -> np.ndarray:
+    """The mean along the second of three axes. The prior is asked for only if that axis matters."""
+    return np.exp(log_prior()) @ blocks if (blocks != blocks[:, :1]).any() else blocks[:, 0]
+
+
 def _editable(family: Family) -> Factor | NoisyMax:
     if isinstance(family, Gate):
         return family.as_noisy_max() or family.full_factor()
     return family
 
 
-def _leaked(family: NoisyMax, axis: int, log_prior: Callable[[], np.ndarray]) -> NoisyMax:
+def _leaked(family: NoisyMax, axis: int, log_prior: LogPrior) -> NoisyMax:
     """The noisy-MAX in which what a parent causes on average has become part of the leak."""
-    effect, leak = family.effects[axis], np.zeros(len(family.leak))
-    caused = np.exp(log_prior()) @ effect if (effect != effect[0]).any() else effect[0]
-    np.add.at(leak, family.higher, np.outer(family.leak, caused))
+    combination, leak = family.combination(), np.zeros(len(family.leak))
+    caused = averaged(combination.effects[axis][None], log_prior)
+    leak[list(family.levels)] = combination.leak @ combination.link(caused)[:, 0]
     parents, effects = _without(family.parents, axis), _without(family.effects, axis)
     return family._replace(parents=parents, effects=effects, leak=shaped(leak, leak.shape))
 

@@ -21,7 +21,7 @@ from jtree.factors.states import checked_label
 from jtree.floats import standard_arithmetic
 from jtree.models.bayes import BayesNet
 from jtree.models.directed import Change, DirectedModel
-from jtree.models.editing import around
+from jtree.models.editing import LogPrior, around, averaged
 from jtree.models.functions import results_of
 from jtree.table import Table
 
@@ -148,7 +148,7 @@ class InfluenceDiagram(DirectedModel):
         self._check_node(name, "the request for a utility")
         if name not in self._utilities:
             raise ModelError(f"{name!r} is a variable, not a utility")
-        return self.table(*self._utilities[name])
+        return self._table(*self._utilities[name])
 
     def parents(self, name: Label) -> tuple[Label, ...]:
         """The parents of the chance variable, decision or utility `name`.
@@ -185,8 +185,7 @@ class InfluenceDiagram(DirectedModel):
         for name, family in self._families.items():
             net.set_family(family, self._undefined.get(name))
         for name in self._decisions:
-            options = len(self._states[name])
-            net.add_cpt(name, np.full(options, 1 / options))
+            net.add_cpt(name)
         for name, table in (policies or {}).items():
             if name not in self._decisions:
                 raise ModelError(f"{name!r} is not a decision, so it has no policy")
@@ -233,9 +232,7 @@ class InfluenceDiagram(DirectedModel):
             super()._add_parent(parent, child)
 
     @standard_arithmetic()
-    def _dropping_parent(
-        self, parent: Label, child: Label, log_prior: Callable[[], np.ndarray]
-    ) -> Change:
+    def _dropping_parent(self, parent: Label, child: Label, log_prior: LogPrior) -> Change:
         parents = self._parents_so_far(child)
         rest = tuple(name for name in parents if name != parent)
         if child in self._decisions:
@@ -244,8 +241,7 @@ class InfluenceDiagram(DirectedModel):
             return super()._dropping_parent(parent, child, log_prior)
         shape = self.shape(parents, "the arc")
         blocks = around(self._utilities[child].values, shape, parents.index(parent))
-        mean = np.exp(log_prior()) @ blocks if (blocks != blocks[:, :1]).any() else blocks[:, 0]
-        utility = Utility(rest, shaped(mean, self.shape(rest, "the arc")))
+        utility = Utility(rest, shaped(averaged(blocks, log_prior), self.shape(rest, "the arc")))
         return lambda: self._utilities.update({child: utility})
 
     def _rename(self, new: Callable[[Label], Label]) -> None:

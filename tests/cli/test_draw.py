@@ -53,3 +53,9 @@ def test_a_wrong_suffix_gets_one_message(tmp_path):
     assert result.exit_code != 0
     assert "must end in .svg" in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_evidence_marks_a_node_of_an_influence_diagram(tmp_path):
+    jtree.save(diagram := jtree.testing.umbrella(), tmp_path / "saved.jtree")
+    result = run("-e", "rain=yes", model=tmp_path / "saved.jtree")
+    assert result.stdout == jtree.draw(diagram, evidence={"rain": "yes"}).to_dot()
