@@ -95,7 +95,7 @@ def command(
         report = {name: value for name, value in vars(result).items() if name != "model"}
         return print_json({"rows": len(frame), "latent": latent, **report})
     facts = {"rows": len(frame)} | ({"latent": ", ".join(map(str, latent))} if latent else {})
-    ending = {"iterations": len(result.history), "log likelihood": float(result.log_likelihood)}
+    ending = {"iterations": len(result.history), "log likelihood": result.log_likelihood}
     print_facts(facts | ending)
 
 

@@ -88,7 +88,7 @@ def command(
     if as_json:
         scores = {name: getattr(result, name) for name in ("log_likelihood", "bic", "converged")}
         return print_json(counts | scores | {"arcs": arcs})
-    print_facts(counts | {"log likelihood": float(result.log_likelihood), "BIC": float(result.bic)})
+    print_facts(counts | {"log likelihood": result.log_likelihood, "BIC": result.bic})
 
 
 def _needs_identifiers(frame: Any, bins: Any, output: str, to: str | None) -> bool:

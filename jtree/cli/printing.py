@@ -28,9 +28,9 @@ def print_text(text: str) -> None:
 
 def print_facts(facts: Mapping[str, Any]) -> None:
     """A line for each name and its value."""
-    forms = {int: ",", float: ".8g"}
+    forms = {int: ",", str: ""}
     rows = [
-        (name.replace("_", " "), format(value, forms.get(type(value), "")))
+        (name.replace("_", " "), format(value, forms.get(type(value), ".8g")))
         for name, value in facts.items()
     ]
     print_text(Sheet([], rows).text())

@@ -38,6 +38,19 @@ class NoisyMax(NamedTuple):
         """The size of the full table."""
         return prod(map(len, self.effects)) * len(self.leak)
 
+    def unfolded(self, caused: Sequence[Label]) -> tuple[list[Factor], NoisyMax]:
+        """The net that defines it, in which its parameters are CPTs like any other.
+
+        `caused` names a hidden level for the leak and for each parent, with the child's states.
+        Returns their CPTs, and the child as their maximum.
+        """
+        scopes = [(caused[0],), *zip(self.parents, caused[1:], strict=True)]
+        tables = zip(scopes, (self.leak, *self.effects), strict=True)
+        same = np.eye(len(self.leak))
+        effects, no_leak = (same,) * len(caused), same[self.levels[0]]
+        maximum = NoisyMax(self.child, tuple(caused), effects, no_leak, self.levels)
+        return [Factor(scope, table, child=scope[-1]) for scope, table in tables], maximum
+
     def combination(self) -> Combination:
         if self.levels == tuple(range(len(self.levels))):
             return Combination(self.effects, self.leak, self.levels)

@@ -136,7 +136,8 @@ class MarkovNet(FactorGraph):
         if not {str, int}.issuperset(map(type, chain(linear, chain.from_iterable(pairs)))):
             labels = {node: as_label(node) for node in names}
             names = list(labels.values())
-            scopes, pairs = ([tuple(map(labels.get, s)) for s in own] for own in (scopes, pairs))
+            scopes = [(labels[node],) for node in linear]
+            pairs = [(labels[i], labels[j]) for i, j in pairs]
         net._add_variables(names, states)
         fields, couplings = _energies(linear.values()), _energies(quadratic.values())
         net._factors.pack_all(scopes, 0.0 - np.multiply.outer(fields, x), True)
