@@ -93,8 +93,8 @@ def test_a_state_that_is_never_reached_stays():
     for emission in jtree.Gaussian(MEANS, COVARIANCES["full"]), jtree.Poisson(MEANS + 2):
         hmm = jtree.HMM([1, 0], np.eye(2), emission)
         fitted = hmm.fit(hmm.sample(20, seed=0)[1]).model.emission
-        for name, array in emission.arguments().items():
-            assert fitted.arguments()[name][1].tolist() == array[1].tolist()
+        for name in {"means", "covariances", "rates"}.intersection(dir(emission)):
+            assert getattr(fitted, name)[1].tolist() == getattr(emission, name)[1].tolist()
 
 
 def test_poisson_counts():
@@ -155,7 +155,7 @@ def test_files_keep_the_family(tmp_path):
         jtree.save(hmm, tmp_path / "hmm.jtree")
         twin, values = jtree.load(tmp_path / "hmm.jtree"), hmm.sample(9, seed=0)[1]
         assert twin.log_likelihood(values) == hmm.log_likelihood(values)
-        assert twin.emission.arguments().keys() == emission.arguments().keys()
+        assert getattr(twin.emission, "min_variance", 0) == getattr(emission, "min_variance", 0)
 
 
 @pytest.mark.parametrize(
