@@ -31,6 +31,7 @@ def measure(model: jtree.BayesNet) -> dict[str, float]:
         "calibrate": compiled.calibrate,
         "calibrate, read one belief": lambda e: compiled.calibrate(e).beliefs[0],
         "calibrate, read every belief": lambda e: list(compiled.calibrate(e).beliefs),
+        "calibrate, read every message": lambda e: dict(compiled.calibrate(e).messages),
         "with_tables, marginals": lambda e: compiled.with_tables(tables).marginals(evidence=e),
         "marginals, do= in turn": lambda e: compiled.marginals(do=next(turns)),
         "marginals, do= never seen": lambda e: compiled.marginals(do=next(fresh)),

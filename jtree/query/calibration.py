@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,46 +12,94 @@ import numpy as np
 from jtree.arrays import dense
 from jtree.display import Displayed, Sheet, probability
 from jtree.display.tables import MAX_ROWS, left_out
+from jtree.domain.cases import Cases
 from jtree.domain.evidence import Evidence
 from jtree.program import Goal, Kind
 from jtree.query.base import Interventions, Queries
 from jtree.query.cliques import CliqueTree
 from jtree.query.posteriors import starts
+from jtree.runtime.runners.normalising import normalise
 from jtree.runtime.solvers.solver import GraphSolver
 from jtree.table import Table
 
-CALIBRATION = Goal(Kind.CALIBRATION, log=True)
+_BELIEFS, _LOG_TABLES = Goal(Kind.CALIBRATION), Goal(Kind.CALIBRATION, log=True)
 
 _SHOWN_ENTRIES = 8
 
+Edge = tuple[int, int]
+"""The positions of a sender and a receiver among the cliques."""
 
-class _Layout:
-    """Where the tables of a calibration lie: beliefs, messages to parents, then messages back."""
+
+class _Outputs:
+    """The tables of a calibration, by number: beliefs, messages to parents, then messages back."""
 
     def __init__(self, solver: GraphSolver) -> None:
-        tree, domain = solver.engine.skeleton.tree, solver.domain
-        self.domain, self.tree = domain, CliqueTree(tree, domain)
-        self.scopes = [*map(sorted, tree.cliques), *2 * tree.separators]
-        self.places = starts(solver, self.scopes)
-        self.messages: dict[tuple[int, int], int] = {}
-        """The number of each message's table, by sender and receiver."""
+        tree = solver.engine.skeleton.tree
+        self.domain, self.tree = solver.domain, CliqueTree(tree, solver.domain)
+        self._scopes = [*map(sorted, tree.cliques), *2 * tree.separators]
+        self._starts = starts(solver, self._scopes)
+        self._axes: dict[int, tuple[Any, ...]] = {}
+        """The variables, states and shape of each table that has been read."""
+        count = len(tree.cliques)
+        self.beliefs, self.messages = range(count), range(count, 3 * count)
+        self.edges: dict[Edge, int] = {}
+        """Each message's position among the `messages`, by sender and receiver."""
         for child, parent in self.tree.edges:
-            self.messages[child, parent] = len(tree.cliques) + child
-            self.messages[parent, child] = 2 * len(tree.cliques) + child
+            self.edges[child, parent], self.edges[parent, child] = child, count + child
+
+    def table(self, number: int, values: Any, first: int) -> Table:
+        """One table, out of `values` that hold those from the `first` on, end to end."""
+        places = self._starts
+        own = values[places[number] - places[first] : places[number + 1] - places[first]]
+        if axes := self._axes.get(number):
+            return Table(axes[0], axes[1], own.reshape(axes[2]), self.domain.legend)
+        table = Table.over(self.domain, self._scopes[number], own)
+        self._axes[number] = table.variables, table.states, table.values.shape
+        return table
+
+    def normalised(self, compute_logs: Callable[[range], Any], numbers: range) -> Any:
+        """Some tables end to end, each summing to one."""
+        logs, places = compute_logs(numbers), np.array(self._starts[numbers[0] : numbers[-1] + 2])
+        if isinstance(logs, np.ndarray):
+            return normalise(logs, places - places[0])
+        shares = normalise(logs.data, logs.coords[0].searchsorted(places - places[0]))
+        return type(logs)(logs.coords, shares, logs.shape, has_duplicates=False, sorted=True)
 
 
-class _Beliefs(Sequence[Table]):
-    """A table for each clique, which is made when it is read."""
+class _Tables(Sequence[Table]):
+    """Some outputs, which `compute` gives. The first that is read comes alone, and then all do.
 
-    def __init__(self, layout: _Layout, table: Callable[[int], Table]) -> None:
-        self._cliques, self._table = range(len(layout.tree.cliques)), table
+    Together they are as large as the tree, and take far longer to write than to propagate.
+    """
+
+    def __init__(self, outputs: _Outputs, numbers: range, compute: Callable[[range], Any]) -> None:
+        self._outputs, self._numbers, self._compute = outputs, numbers, compute
+        self._held: tuple[range, Any] = range(0), None
 
     def __getitem__(self, index: Any) -> Any:
-        chosen = self._cliques[index]
-        return self._table(chosen) if isinstance(chosen, int) else list(map(self._table, chosen))
+        number = self._numbers[index]
+        if isinstance(number, range):
+            return [self[each - self._numbers.start] for each in number]
+        held, values = self._held
+        if number not in held:
+            held, values = self._hold(self._numbers if held else range(number, number + 1))
+        return self._outputs.table(number, values, held.start)
+
+    def __iter__(self) -> Iterator[Table]:
+        held, values = self._hold(self._numbers)
+        return map(self._outputs.table, held, repeat(values), repeat(held.start))
+
+    def _hold(self, numbers: range) -> tuple[range, Any]:
+        if (held := self._held)[0] != numbers:
+            self._held = held = numbers, self._compute(numbers)
+        return held
 
     def __len__(self) -> int:
-        return len(self._cliques)
+        return len(self._numbers)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds every table, and needs no model."""
+        return vars(self) | {"_held": self._hold(self._numbers), "_compute": None}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -59,20 +108,20 @@ class _Beliefs(Sequence[Table]):
         return repr(list(self))
 
 
-class _Messages(Mapping[tuple[int, int], Table]):
-    """A table for each (sender, receiver), which is made when it is read."""
+class _Messages(Mapping[Edge, Table]):
+    """A table for each (sender, receiver)."""
 
-    def __init__(self, layout: _Layout, table: Callable[[int], Table]) -> None:
-        self._numbers, self._table = layout.messages, table
+    def __init__(self, outputs: _Outputs, compute: Callable[[range], Any]) -> None:
+        self._edges, self._tables = outputs.edges, _Tables(outputs, outputs.messages, compute)
 
-    def __getitem__(self, edge: tuple[int, int]) -> Table:
-        return self._table(self._numbers[edge])
+    def __getitem__(self, edge: Edge) -> Table:
+        return self._tables[self._edges[edge]]
 
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        return iter(self._numbers)
+    def __iter__(self) -> Iterator[Edge]:
+        return iter(self._edges)
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._edges)
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -81,52 +130,21 @@ class _Messages(Mapping[tuple[int, int], Table]):
 class Calibration(Displayed):
     """A calibrated clique tree. Messages are keyed by (sender, receiver) positions in `cliques`.
 
-    The `log_` tables are the textbook's unscaled ones, as logarithms. The others sum to one.
+    The `log_` tables are the textbook's unscaled ones, as logarithms. The others sum to one. Each
+    kind of table is computed when it is first read.
 
     >>> from jtree.testing import garden
     >>> garden().calibrate().cliques
     (('rain', 'hose', 'wet'),)
     """
 
-    def __init__(self, layout: _Layout, logs: Any, log_partition: float) -> None:
-        self._layout, self._logs = layout, logs
-        self.cliques = layout.tree.cliques
-        self.log_partition = log_partition
-
-    @property
-    def beliefs(self) -> Sequence[Table]:
-        return _Beliefs(self._layout, self._normalised)
-
-    @property
-    def messages(self) -> Mapping[tuple[int, int], Table]:
-        return _Messages(self._layout, self._normalised)
-
-    @property
-    def log_beliefs(self) -> Sequence[Table]:
-        return _Beliefs(self._layout, self._unscaled)
-
-    @property
-    def log_messages(self) -> Mapping[tuple[int, int], Table]:
-        return _Messages(self._layout, self._unscaled)
-
-    def _unscaled(self, number: int) -> Table:
-        layout = self._layout
-        logs = self._logs[layout.places[number] : layout.places[number + 1]]
-        return Table.over(layout.domain, layout.scopes[number], logs)
-
-    @np.errstate(under="ignore")
-    def _normalised(self, number: int) -> Table:
-        table = self._unscaled(number)
-        logs: Any = table.values
-        stored: Any = logs if type(logs) is np.ndarray else logs.data
-        weights = np.exp(stored - np.maximum.reduce(stored, None))
-        weights /= np.add.reduce(weights, None)
-        if stored is not logs:
-            weights = type(logs)(
-                logs.coords, weights, logs.shape, has_duplicates=False, sorted=True
-            )
-        table.values = weights if logs.ndim else np.ones(())
-        return table
+    def __init__(self, outputs: _Outputs, solver: GraphSolver, case: Cases, total: float) -> None:
+        self.cliques, self.log_partition = outputs.tree.cliques, total
+        beliefs, logs = partial(_run, solver, _BELIEFS, case), partial(_run_softly, solver, case)
+        self.beliefs: Sequence[Table] = _Tables(outputs, outputs.beliefs, beliefs)
+        self.log_beliefs: Sequence[Table] = _Tables(outputs, outputs.beliefs, logs)
+        self.messages: Mapping[Edge, Table] = _Messages(outputs, partial(outputs.normalised, logs))
+        self.log_messages: Mapping[Edge, Table] = _Messages(outputs, logs)
 
     def _sheet(self) -> Sheet:
         """Each clique's belief, then the messages that it sends."""
@@ -169,16 +187,28 @@ class CalibrationQueries(Queries):
         ('rain', 'hose', 'wet')
         """
         this = self.do(do) if do else self
-        solver, layout = this.solver.whole, this._layout
+        solver, outputs = this.solver.whole, this._calibration_outputs
         case = solver.encoder.encode(evidence, likelihood)
-        # As a likelihood, each finding acts in one clique only.
-        softened = solver.encoder.encode(None)
-        softened.log_weights = solver.encoder.as_likelihoods(case)
-        result = solver.run(CALIBRATION, softened)
-        if result.totals.item() == -np.inf:
+        if (total := solver.log_partition(case)) == -np.inf:
             raise solver.impossible(case)
-        return Calibration(layout, result.values[0], result.totals.item())
+        solver.check_precision(_LOG_TABLES, case, total)
+        return Calibration(outputs, solver, case, total)
 
     @cached_property
-    def _layout(self) -> _Layout:
-        return _Layout(self.solver.whole)
+    def _calibration_outputs(self) -> _Outputs:
+        """A calibration that is past the limits is refused here, and not when it is read."""
+        outputs = _Outputs(self.solver.whole)
+        self.solver.whole.engine.plan(_BELIEFS)
+        return outputs
+
+
+def _run(solver: GraphSolver, goal: Goal, case: Cases, numbers: range) -> Any:
+    wanted = np.arange(numbers.start, numbers.stop)
+    return solver.run(goal, Cases(case.states, case.log_weights, wanted)).values[0]
+
+
+def _run_softly(solver: GraphSolver, case: Cases, numbers: range) -> Any:
+    """As a likelihood, each finding acts in one clique only, as the textbook's messages need."""
+    softened = solver.encoder.encode(None)
+    softened.log_weights = solver.encoder.as_likelihoods(case)
+    return _run(solver, _LOG_TABLES, softened, numbers)

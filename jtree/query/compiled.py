@@ -131,6 +131,10 @@ class CompiledModel(
         """What `jtree.save` and pickling keep: the model, its elimination order and the options.
 
         A model that is too wide as a whole, or compiled for one question, has no order.
+
+        >>> from jtree.testing import garden
+        >>> list(garden().to_document().arrays)
+        ['order']
         """
         meta = {name: getattr(self.solver.options, name) for name in _SAVED_OPTIONS}
         if not isinstance(meta["backend"], str):
@@ -143,7 +147,12 @@ class CompiledModel(
 
     @staticmethod
     def from_document(document: Document) -> CompiledModel:
-        """Compile again in the saved order. Nothing saved reaches a kernel unchecked."""
+        """Compile a `document` again, in its order. Nothing saved reaches a kernel unchecked.
+
+        >>> from jtree.testing import garden
+        >>> list(CompiledModel.from_document(garden().to_document()).variables)
+        ['rain', 'hose', 'wet']
+        """
         meta, model = document.meta, document.model
         if model is None:
             raise FormatError("the compiled model has no model in it")

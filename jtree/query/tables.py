@@ -81,7 +81,18 @@ class TableQueries(Queries):
         return self.solver.options.thread_count
 
     def answer_rows(self, question: Question, findings: Findings, executor: Any) -> Answers:
-        """The numbers behind `predict_proba`, `predict` and `score_samples`."""
+        """The numbers behind the three calls above: a `question` about each row of `findings`.
+
+        An `executor` is a Dask `Client` that shares the rows.
+
+        >>> from jtree.data.encoding import Findings
+        >>> from jtree.data.questions import Ask, Question
+        >>> from jtree.testing import garden
+        >>> import numpy as np
+        >>> rain = Findings([0], np.array([[1]]), width=3)
+        >>> garden().answer_rows(Question(Ask.NOTHING), rain, None).log_probabilities.round(2)
+        array([-1.61])
+        """
         from jtree.query.rows import Rows
 
         rows, executor = Rows(self.solver, self._maxima), executor or self.solver.options.executor

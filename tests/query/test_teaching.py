@@ -1,5 +1,6 @@
 """The messages of a factor tree, and the steps of an elimination, against their definitions."""
 
+import pickle
 from functools import reduce
 
 import numpy as np
@@ -80,3 +81,21 @@ def test_each_table_of_an_elimination_is_the_sum_over_its_bucket(seed):
         assert {*rest, step.variable} == set(step.scope)
         assert_allclose(step.log_table.values, Oracle(bucket, *own).reduce(rest), atol=1e-9)
         pool = [(rest, step.log_table.values), *(t for t in pool if step.variable not in t[0])]
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_a_calibration_is_the_same_however_it_is_read(seed):
+    problem = random_problem(seed)
+    compiled = jtree.compile(problem.model)
+    if compiled.log_partition(**problem.given) == -np.inf:
+        problem = problem._replace(evidence={}, likelihood={})
+    whole = pickle.loads(pickle.dumps(compiled.calibrate(**problem.given)))
+    for kind in ("beliefs", "messages"):
+        keys = list(whole.messages if kind == "messages" else range(len(whole.cliques)))
+        backwards = getattr(compiled.calibrate(**problem.given), kind)
+        for key in reversed(keys):
+            logs = getattr(whole, f"log_{kind}")[key].values
+            expected = np.exp(logs - np.logaddexp.reduce(logs, None))
+            alone = getattr(compiled.calibrate(**problem.given), kind)[key]
+            for table in (alone, backwards[key], getattr(whole, kind)[key]):
+                assert_allclose(table.values, expected, atol=1e-12)
