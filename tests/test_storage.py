@@ -33,7 +33,7 @@ def test_loading_bif_imports_no_other_format():
     output = subprocess.check_output(
         [sys.executable, "-c", code, SAMPLES / "garden.bif"], text=True
     )
-    unwanted = {"jtree.formats.xdsl", "jtree.formats.packing", "pyexpat", "numba", "sparse"}
+    unwanted = {"jtree.formats.xdsl", "jtree.formats.document", "pyexpat", "numba", "sparse"}
     assert not unwanted & set(output.split())
 
 

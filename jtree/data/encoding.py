@@ -12,7 +12,6 @@ import numpy as np
 
 from jtree.data.states import ColumnReader
 from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice
-from jtree.domain.frames import as_frame as as_frame
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 

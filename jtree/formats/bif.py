@@ -9,14 +9,15 @@ from itertools import count, product
 
 from jtree.domain.scales import Scale
 from jtree.errors import FormatError
-from jtree.formats.network import NetBuilder, Network
-from jtree.formats.nodes import Draft, Node, Notes
-from jtree.formats.output import NameRule, Rows
-from jtree.formats.parts import Part, Span
+from jtree.formats.builder import NetBuilder
+from jtree.formats.content import FileContent
+from jtree.formats.output.draft import Draft, Node, Notes
+from jtree.formats.output.parts import Part, Span
+from jtree.formats.output.rows import NameRule, TableRows
+from jtree.formats.output.statements import statement_spans
 from jtree.formats.properties import assignment, key_of, properties_of, read_properties
 from jtree.formats.quoting import with_quoted_rows, with_quoted_states
 from jtree.formats.rows import read_cpt, read_states
-from jtree.formats.statements import statement_spans
 from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens, unquoted
 
 SYNTAX = Syntax("{}()[];|", ",", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
@@ -36,7 +37,7 @@ TABLES = r"probability\s*\([^{}]*\{([^}]*)\}"
 EXPERIENCE = r"property experience =([^;]*);"
 
 
-def read(text: str) -> Network:
+def read(text: str) -> FileContent:
     try:
         return _read(text)
     except FormatError:
@@ -45,7 +46,7 @@ def read(text: str) -> Network:
     return _read(quoted)
 
 
-def _read(text: str) -> Network:
+def _read(text: str) -> FileContent:
     builder, own = NetBuilder(), dict[str, str]()
     with Tokens(text, SYNTAX) as tokens:
         cpts, in_network = [], False
@@ -149,8 +150,8 @@ def _properties(notes: Notes, scale: Scale | None = None) -> Iterator[Part]:
 
 
 def _table(draft: Draft, node: Node, word: Spelling) -> Iterator[Part]:
-    basis = node.parent_states, node.rows
-    yield Part("table", _rows(draft, node, word), None, "", basis, partial(_revised, draft, node))
+    basis, revise = (node.parent_states, node.rows), partial(_revised, draft, node)
+    yield Part("table", _rows(draft, node, word), basis=basis, revise=revise)
 
 
 def _rows(draft: Draft, node: Node, word: Spelling) -> Iterator[str]:
@@ -169,7 +170,7 @@ def _revised(draft: Draft, node: Node, text: str, old: Part) -> str | None:
     return renumbered(draft, node, text, rows) if parent_states == node.parent_states else None
 
 
-def renumbered(draft: Draft, node: Node, text: str, old: Rows) -> str | None:
+def renumbered(draft: Draft, node: Node, text: str, old: TableRows) -> str | None:
     """`text` with new numbers in the rows that differ, if it is one `table` or labelled rows."""
     filler = draft.filler(node)
     if found := re.match(r"\s*(?i:table)\b", text):

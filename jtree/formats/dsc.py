@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from jtree.formats.network import NetBuilder, Network
+from jtree.formats.builder import NetBuilder
+from jtree.formats.content import FileContent
 from jtree.formats.numbers import optional_numbers
 from jtree.formats.rows import read_cpt, read_states
 from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens, unquoted
@@ -10,7 +11,7 @@ from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens, unquot
 SYNTAX = Syntax("{}()[];|", ",:=", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
 
 
-def read(text: str) -> Network:
+def read(text: str) -> FileContent:
     builder = NetBuilder()
     with Tokens(text, SYNTAX) as tokens:
         cpts = []

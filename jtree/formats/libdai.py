@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import TooLargeError
-from jtree.formats.network import Network, check_states
+from jtree.formats.builder import check_states
+from jtree.formats.content import FileContent
 from jtree.formats.numbers import as_weights, to_shape
 from jtree.formats.tokens import Syntax, Tokens
 from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES
@@ -20,7 +21,7 @@ _DENSE_ENTRIES = 2**16
 """A larger table stays sparse unless the file lists at least an eighth of it."""
 
 
-def read(text: str) -> Network:
+def read(text: str) -> FileContent:
     graph = FactorGraph()
     with Tokens(text, SYNTAX) as tokens:
         sizes: dict[int, int] = {}
@@ -52,7 +53,7 @@ def read(text: str) -> Network:
             table = np.full(prod(shape), nothing)
             table[indices] = values
             graph.add_factor(scope, to_shape(table, shape[::-1], "the table").T, log)
-    return Network(graph)
+    return FileContent(graph)
 
 
 def _read_scope(tokens: Tokens, sizes: dict[int, int]) -> list[int]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from math import inf, log, prod
 from typing import Any
 
@@ -20,6 +21,10 @@ from jtree.limits import MAX_AXES
 _LOWER, _UPPER = re.compile(r"e[-+]?\d{3}"), re.compile(r"E[-+]?\d{3}")
 
 
+class NoNumberError(Exception):
+    """Holds the word."""
+
+
 def may_pass_range(text: str) -> bool:
     """False if no number in `text` is near the ends of float64's range."""
     # Two searches that start with a literal are much quicker than one with a choice.
@@ -28,11 +33,11 @@ def may_pass_range(text: str) -> bool:
 
 
 def parse_numbers(words: list[str], wide: bool) -> np.ndarray:
-    """`words` as float64, or as they are if that would lose one. `wide` is `may_pass_range`.
-
-    Raises `ValueError` for a word that is not a number.
-    """
-    values = np.fromiter(map(float, words), np.float64, len(words))
+    """`words` as float64, or as they are if that would lose one. `wide` is `may_pass_range`."""
+    try:
+        values = np.fromiter(map(float, words), np.float64, len(words))
+    except ValueError:
+        raise NoNumberError(next(filterfalse(is_number, words))) from None
     return np.array(words, object) if wide and _lost(words, values) else values
 
 

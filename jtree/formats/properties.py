@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jtree.domain.scales import Scale, number_text
-from jtree.formats.network import scale_of
-from jtree.formats.nodes import Notes
+from jtree.formats.builder import scale_of
 from jtree.formats.numbers import optional_numbers
+from jtree.formats.output.draft import Notes
 
 _SYNONYMS = {"label": "title", "description": "title", "bins": "scale", "values": "scale"}
 _ASSIGNMENT = re.compile(r'"?\s*(\w+)\s*=\s*(.*)', re.DOTALL)
@@ -38,11 +38,11 @@ def read_properties(
         if key in ("title", "comment"):
             metadata[key] = _unescaped(value)
         elif key in ("position", "experience"):
-            metadata[key] = _numbers(value)
+            metadata[key] = optional_numbers(_words(value))
         elif key == "state_titles":
             metadata[key] = split_texts(value)
     if "scale" in properties:
-        return scale_of(_numbers(properties["scale"]), len(states)), metadata
+        return scale_of(_words(properties["scale"]), len(states)), metadata
     return _agrum_scale(states) if "fast" in properties else None, metadata
 
 
@@ -85,14 +85,13 @@ def _unescaped(text: str) -> str:
     return re.sub(r"\\u(00[0-7][0-9a-f])", lambda found: chr(int(found[1], 16)), text)
 
 
-def _numbers(text: str) -> list[float]:
-    return optional_numbers(text.strip("() ").replace(",", " ").split())
+def _words(text: str) -> list[str]:
+    return text.strip("() ").replace(",", " ").split()
 
 
 def _agrum_scale(states: Sequence[str]) -> Scale | None:
     """The labels of an aGrUM variable show its kind: numbers, or intervals such as "[1;2[" ."""
     if not all(re.fullmatch(r"[\[(][^;]+;[^;]+[\[\])]", state) for state in states):
-        return scale_of(optional_numbers(states), len(states))
+        return scale_of(states, len(states))
     ends = [state[1:-1].split(";") for state in states]
-    edges = [low for low, _ in ends] + [high for _, high in ends[-1:]]
-    return scale_of(optional_numbers(edges), len(states))
+    return scale_of([low for low, _ in ends] + [high for _, high in ends[-1:]], len(states))

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from jtree.domain.labels import Label, nearest
-from jtree.formats.network import NetBuilder, unsupported
+from jtree.formats.builder import NetBuilder, unsupported
 from jtree.formats.numbers import is_number, to_shape
 from jtree.formats.tokens import Tokens, unquoted
 

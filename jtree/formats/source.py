@@ -21,20 +21,20 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 2**16
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     """The file that a model came from. Saving in the same format revises it."""
 
     format: str
     data: bytes
     encoding: str | None
     details: Mapping[str, Any]
-    """Those of its `Network`."""
+    """Those of its `FileContent`."""
     model: Any
     """A copy of the model as it was loaded."""
     origins: Mapping[Label, Label]
     """The name in the file of each node that has been renamed."""
 
-    def renamed(self, names: Mapping[Label, Label]) -> Source:
+    def renamed(self, names: Mapping[Label, Label]) -> SourceFile:
         """The source of the model in which the keys of `names` have become its values."""
         taken = set(self.origins.values())
         origins = {new: old for new, old in self.origins.items() if new not in names}
@@ -63,7 +63,7 @@ class Source(NamedTuple):
             ) from None
 
     def __repr__(self) -> str:
-        return f"<Source: {len(self.data):,} bytes of {self.format}>"
+        return f"<SourceFile: {len(self.data):,} bytes of {self.format}>"
 
 
 @contextmanager
@@ -91,17 +91,26 @@ def is_gzipped(file: BufferedReader) -> bool:
 
 def read_bytes(path: FilePath, limit: int = MAX_FILE_BYTES) -> bytes:
     """The content of a file, decompressed if it is gzipped, whatever its name."""
-    with open(path, "rb") as file:
-        if not is_gzipped(file):
-            return _joined(iter(lambda: file.read(_CHUNK_BYTES), b""), limit)
-        import gzip
-        import zlib
+    with open(path, "rb", buffering=0) as file:
+        data = _rest(file, limit)
+    if not data.startswith(_GZIP_MAGIC):
+        return data
+    import gzip
+    import zlib
 
-        try:
-            with gzip.open(file) as plain:
-                return _joined(iter(lambda: plain.read(_CHUNK_BYTES), b""), limit)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise FormatError(f"the gzip data is damaged or cut off: {error}") from None
+    try:
+        return _rest(gzip.open(BytesIO(data)), limit)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise FormatError(f"the gzip data is damaged or cut off: {error}") from None
+
+
+def _rest(file: Any, limit: int) -> bytes:
+    chunks, size = [], 0
+    while chunk := file.read(_CHUNK_BYTES):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise TooLargeError(f"the content passes the limit of {limit:,} bytes")
+    return b"".join(chunks)
 
 
 @contextmanager
@@ -135,13 +144,3 @@ def as_text(data: bytes, encoding: str | None = None) -> str:
         raise FormatError(f"the file is not {encoding or 'UTF-8'} text; {ENCODING_HINT} 'utf-16'")
     text = text.removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def _joined(chunks: Iterator[bytes], limit: int) -> bytes:
-    kept, size = [], 0
-    for chunk in chunks:
-        kept.append(chunk)
-        size += len(chunk)
-        if size > limit:
-            raise TooLargeError(f"the content passes the limit of {limit:,} bytes")
-    return b"".join(kept)

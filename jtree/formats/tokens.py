@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jtree.errors import FormatError, ModelError, TooLargeError
-from jtree.formats.numbers import is_number, may_pass_range, parse_numbers
+from jtree.formats.numbers import NoNumberError, may_pass_range, parse_numbers
 from jtree.limits import MAX_FILE_WORDS
 
 # Each pattern also matches when the file ends inside it, so no text is ever scanned twice.
@@ -88,10 +88,8 @@ class Tokens:
 
     def take(self, what: str = "more") -> str:
         """The next word. `what` describes it for the error at the end of the file."""
-        try:
-            word = self.words[self.at]
-        except IndexError:
-            raise self.unexpected(what) from None
+        if not (word := self.peek()):
+            raise self.unexpected(what)
         self.at += 1
         return word
 
@@ -160,11 +158,8 @@ class Tokens:
         """Some of the words from position `start` on, as numbers."""
         try:
             return parse_numbers(words, self.wide)
-        except ModelError:
-            raise
-        except ValueError:
-            word = next(word for word in words if not is_number(word))
-            self.at = self.words.index(word, start)
+        except NoNumberError as error:
+            self.at = self.words.index(error.args[0], start)
             raise self.unexpected("a number") from None
 
     def unexpected(self, what: str) -> FormatError:

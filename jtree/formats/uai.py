@@ -9,9 +9,10 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import FormatError, ModelError
-from jtree.formats.network import Network, check_states
+from jtree.formats.builder import check_states
+from jtree.formats.content import FileContent
 from jtree.formats.numbers import amount, as_weights, to_shape
-from jtree.formats.output import dense_weights, rows_text
+from jtree.formats.output.rows import dense_weights, rows_text
 from jtree.formats.tokens import Syntax, Tokens
 from jtree.models import BayesNet, InfluenceDiagram, MarkovNet, Model
 
@@ -24,7 +25,7 @@ _PLURALS = {"title": "titles", "comment": "comments", "position": "positions"}
 _PLURALS |= {"state_titles": "state titles", "experience": "experience counts"}
 
 
-def read(text: str) -> Network:
+def read(text: str) -> FileContent:
     """The tables as written. BAYES files that have evidence folded in give a `MarkovNet`."""
     net = MarkovNet()
     with Tokens(text, SYNTAX) as tokens:
@@ -48,7 +49,7 @@ def read(text: str) -> Network:
             net.add_factor(scope, *as_weights(table, f"table {index}"))
         if tokens.peek():
             raise tokens.unexpected(f"the end of the file after {len(scopes)} tables")
-    return Network((directed and _as_bayes_net(net)) or net)
+    return FileContent((directed and _as_bayes_net(net)) or net)
 
 
 def write(model: Model, lost: dict[str, None]) -> Iterator[str]:

@@ -7,8 +7,12 @@ from functools import partial
 from math import prod
 
 from jtree.domain.scales import Scale
-from jtree.formats.elements import Element, parse
-from jtree.formats.markup import (
+from jtree.formats.builder import NetBuilder, unsupported
+from jtree.formats.content import FileContent
+from jtree.formats.elements import Element, parse, parsed
+from jtree.formats.numbers import to_shape
+from jtree.formats.output.draft import Draft, Node, Notes
+from jtree.formats.output.markup import (
     COMMENT,
     DECLARATION,
     element,
@@ -16,11 +20,8 @@ from jtree.formats.markup import (
     escaped,
     renumbered_element,
 )
-from jtree.formats.network import NetBuilder, Network, unsupported
-from jtree.formats.nodes import Draft, Node, Notes
-from jtree.formats.numbers import to_shape
-from jtree.formats.output import NameRule, Rows
-from jtree.formats.parts import Part, Span
+from jtree.formats.output.parts import Part, Span
+from jtree.formats.output.rows import NameRule, TableRows
 from jtree.formats.properties import assignment, key_of, properties_of, read_properties
 
 _NAME = NameRule("XMLBIF", r"\S(?:.*\S)?", "a name cannot be empty, or start or end with a space")
@@ -30,49 +31,48 @@ TABLES = r"(<(?i:table)>[^<]*<[^>]*>)"
 EXPERIENCE = r"<PROPERTY>experience =([^<]*)<"
 
 
-def read(text: str) -> Network:
-    network = parse(text, "bif").one("network")
-    builder = NetBuilder(next((name.text for name in network.all("name")), ""))
-    builder.describe(None, **read_properties(_properties_in(network))[1])
-    builder.details.update(older=any(network.all("probability")), tables=[])
-    for variable in network.all("variable"):
-        with variable:
-            _add_node(variable, builder)
-    for definition in network.all("definition", "probability"):
-        with definition:
-            _add_table(definition, builder)
-    for name in map(str, [*builder.states, *builder.kinds]):
-        if name not in builder.given:
-            builder.add_no_table(name, [], builder.start_table(name, []))
-    return builder.finish()
+def read(text: str) -> FileContent:
+    with parsed(text, "bif") as root:
+        network = root.one("network")
+        builder = NetBuilder(next((name.content for name in network.all("name")), ""))
+        builder.describe(None, **read_properties(_properties_in(network))[1])
+        builder.details["older"] = bool(network.all("probability"))
+        for variable in network.all("variable"):
+            with variable:
+                _add_node(variable, builder)
+        for definition in network.all("definition", "probability"):
+            with definition:
+                _add_table(definition, builder)
+        builder.add_missing_tables()
+        return builder.finish()
 
 
 def _properties_in(owner: Element) -> dict[str, str]:
-    return dict([assignment(found.text) for found in owner.all("property")][::-1])
+    return dict([assignment(found.content) for found in owner.all("property")][::-1])
 
 
 def _add_node(variable: Element, builder: NetBuilder) -> None:
-    name, kind = variable.one("name").text, "chance"
-    for word in variable.attributes.get("type", "nature"), *[t.text for t in variable.all("type")]:
+    name, kind = variable.one("name").content, "chance"
+    for word in variable.get("type", "nature"), *[t.content for t in variable.all("type")]:
         if word.lower() in ("decision", "utility"):
             kind = word.lower()
         elif word.lower() not in ("nature", "chance", "discrete"):
             raise unsupported(name, word.lower())
-    states = [state.text for state in variable.all("outcome", "value")]
+    states = [state.content for state in variable.all("outcome", "value")]
     scale, metadata = read_properties(_properties_in(variable), states)
     builder.add_node(name, states, kind, scale)
     builder.describe(name, **metadata)
 
 
 def _add_table(definition: Element, builder: NetBuilder) -> None:
-    name = definition.one("for").text
-    parents = [given.text for given in definition.all("given")]
+    name = definition.one("for").content
+    parents = [given.content for given in definition.all("given")]
     if name in builder.given and getattr(builder.net, "decisions", {}).get(name) == tuple(parents):
         return  # Some aGrUM files repeat a decision's definition.
     shape = builder.start_table(name, parents)
     for found in definition.all("entry", "default"):
         raise found.error(f"<{found.tag}> is not supported; give {name!r} one full <table>")
-    if builder.kinds.get(name) == "decision" or not any(t.text for t in definition.all("table")):
+    if builder.kinds.get(name) == "decision" or not any(t.content for t in definition.all("table")):
         builder.add_no_table(name, parents, shape)
         return
     with definition.one("table") as table:
@@ -84,17 +84,17 @@ def _add_table(definition: Element, builder: NetBuilder) -> None:
 
 
 def spans(text: str) -> Span:
-    return element_spans(text, "bif", _key)
+    return element_spans(text, _key)
 
 
-def _key(found: Element, number: int) -> Hashable:
-    if found.tag == "variable":
-        return found.tag, found.one("name").text
-    if found.tag in ("definition", "probability"):
-        return "definition", found.one("for").text
-    if found.tag == "property":
-        return found.tag, assignment(found.text)[0]
-    return "outcome" if found.tag == "value" else found.tag
+def _key(tag: str, text: str, number: int) -> Hashable:
+    if tag == "variable":
+        return tag, parse(text).one("name").content
+    if tag in ("definition", "probability"):
+        return "definition", parse(text).one("for").content
+    if tag == "property":
+        return tag, assignment(parse(text).content)[0]
+    return "outcome" if tag == "value" else tag
 
 
 def parts(draft: Draft) -> Iterator[Part]:
@@ -137,7 +137,7 @@ def _definition(draft: Draft, node: Node) -> Iterator[Part]:
     yield Part("given", "\n".join([f"  <GIVEN>{escaped(name)}</GIVEN>" for name in node.parents]))
     basis = node.sizes, node.rows
     if node.kind != "decision":
-        yield Part("table", _table(draft, node), None, "", basis, partial(_revised, draft, node))
+        yield Part("table", _table(draft, node), basis=basis, revise=partial(_revised, draft, node))
     else:  # A decision's table is its policy.
         yield Part("table", "", basis=basis)
 
@@ -155,5 +155,5 @@ def _revised(draft: Draft, node: Node, text: str, old: Part) -> str | None:
     return renumbered(draft, node, text, old.basis[1])
 
 
-def renumbered(draft: Draft, node: Node, text: str, old: Rows) -> str | None:
+def renumbered(draft: Draft, node: Node, text: str, old: TableRows) -> str | None:
     return renumbered_element(text, node.rows, old, draft.filler(node), draft.details["older"])

@@ -2,22 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from importlib import import_module
 from typing import Any
 
 from jtree.errors import Error, FormatError
-from jtree.formats import (
-    Document,
-    Network,
-    format_of,
-    read_document,
-    read_network,
-    write_document,
-    write_network,
-)
-from jtree.formats.document import MALFORMED
-from jtree.formats.extras import extras
+from jtree.formats import Document, format_of, read_network
+from jtree.formats.content import FileContent
 from jtree.formats.source import FilePath, naming
 from jtree.models import Model
 
@@ -46,8 +36,6 @@ def load(
         allow_undefined: Whether to accept a row of zeros that can occur, so as to fit or edit
             the model. It does not compile until that row has probabilities.
 
-    See `save` for an example.
-
     >>> import tempfile
     >>> from jtree.testing import garden
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -58,7 +46,7 @@ def load(
     with naming(path):
         format = format_of(path, format)
         if format == "jtree":
-            return _restored(read_document(path))
+            return _restored(path)
         network, source = read_network(path, format, encoding, allow_undefined)
         model, plate, _ = network
         if plate:
@@ -87,6 +75,9 @@ def save(model: Any, path: FilePath, format: str | None = None) -> None:
     ...     load(path).cpt("rain")["yes"]
     0.2
     """
+    from jtree.formats.output import write_network
+    from jtree.formats.output.extras import warn_of_extras
+
     with naming(path):
         format = format_of(path, format)
         if hasattr(model, "to_document"):
@@ -95,31 +86,23 @@ def save(model: Any, path: FilePath, format: str | None = None) -> None:
             document = Document("model", model=model)
         else:
             raise FormatError(f"a {type(model).__name__} cannot be saved; call save(model, path)")
-        if format == "jtree":
-            write_document(document, path)
-            _warn_of_extras(model if isinstance(model, Model) else document.model, format)
-            return
         if document.kind == "compiled":
             model = document.model
-        elif not isinstance(model, Model):
+        if format == "jtree":
+            import_module("jtree.formats.document").write_document(document, path)
+        elif isinstance(model, Model):
+            source = model.source
+            original = _content(source.model) if source and source.format == format else None
+            write_network(_content(model), path, format, original)
+        else:
             raise FormatError(f"only a .jtree file can hold a {type(model).__name__}")
-        source = model.source
-        original = _network(source.model) if source and source.format == format else None
-        write_network(_network(model), path, format, original)
-        _warn_of_extras(model, format)
+        warn_of_extras(getattr(model, "source", None), format)
 
 
-def _warn_of_extras(model: Any, format: str) -> None:
-    source = getattr(model, "source", None)
-    if source and source.format != format and (lost := extras(source)):
-        warnings.warn(
-            f"the {', '.join(lost)} of the model's file are left out; "
-            f"only saving as {source.format.upper()} keeps them",
-            stacklevel=3,
-        )
+def _restored(path: FilePath) -> Any:
+    from jtree.formats.document import MALFORMED, read_document
 
-
-def _restored(document: Document) -> Any:
+    document = read_document(path)
     if document.kind == "model" and document.model is not None:
         return document.model
     if document.kind not in _CLASSES:
@@ -134,8 +117,8 @@ def _restored(document: Document) -> Any:
         raise FormatError(f"the file is damaged: {error!r}") from None
 
 
-def _network(model: Model) -> Network:
-    return _plates().as_network(model) if hasattr(model, "static") else Network(model)
+def _content(model: Model) -> FileContent:
+    return _plates().as_network(model) if hasattr(model, "static") else FileContent(model)
 
 
 def _plates() -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.formats.network import Network, Plate, earlier
+from jtree.formats.content import FileContent, Plate, earlier
 from jtree.models import BayesNet
 from jtree.sequences.dynamic import DynamicBayesNet
 
@@ -36,7 +36,7 @@ def as_dynamic_net(first: BayesNet, plate: Plate) -> DynamicBayesNet:
     return net
 
 
-def as_network(net: DynamicBayesNet) -> Network:
+def as_network(net: DynamicBayesNet) -> FileContent:
     """The network with a plate.
 
     There a node has the same parents within step 0 as within later steps, anchors apart, and a
@@ -69,7 +69,7 @@ def as_network(net: DynamicBayesNet) -> Network:
                 name, _over(table, [*map(earlier, before), *within], parents, later), parents
             )
             tabled.append(name)
-    return Network(
+    return FileContent(
         first, Plate(frozenset(previous.values()), anchors, later, tuple(tabled), previous)
     )
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import jtree
-from jtree.formats import Document, read_document, write_document
+from jtree.formats import Document
+from jtree.formats.document import read_document, write_document
 from tests.formats.models import assert_same_graph, garden, mixed_graph, random_net
 
 

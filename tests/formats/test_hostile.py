@@ -93,7 +93,7 @@ def wide_default(parents):
         ("bif", wide_default(70), "limit"),
         ("xml", '<!DOCTYPE b [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><BIF>&b;</BIF>', "entities"),
         ("xdsl", '<!DOCTYPE b [<!ENTITY a SYSTEM "other.txt">]><smile>&a;</smile>', "entities"),
-        ("xml", "<BIF>" * 100_000, "nested"),
+        ("xml", "<BIF>" * 100_000 + "</BIF>" * 100_000, "nested"),
         ("dne", "bnet b { a " + "{" * 100_000, "cut off"),
     ],
     ids=lambda value: value[:20],

@@ -8,7 +8,7 @@ import scipy.sparse
 from scipy.special import logsumexp
 
 import jtree
-from jtree.formats import write_document
+from jtree.formats.document import write_document
 from jtree.learn.crf import products
 from jtree.learn.crf.labels import allowed_labels
 from jtree.learn.crf.rows import SparseRows

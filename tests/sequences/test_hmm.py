@@ -10,7 +10,7 @@ import sparse
 from scipy.special import logsumexp
 
 import jtree
-from jtree.formats import write_document
+from jtree.formats.document import write_document
 
 
 def random_hmm(rng, states=3, order=1, symbols=4, **options):

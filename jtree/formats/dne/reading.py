@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
 from math import prod
 
 import numpy as np
 
-from jtree.domain.scales import Scale
 from jtree.errors import TooLargeError
+from jtree.formats.builder import NetBuilder, default_states, scale_of, unsupported
+from jtree.formats.content import FileContent
 from jtree.formats.dne.blocks import SYNTAX, Block, marking_empty_titles, read_blocks
-from jtree.formats.network import NetBuilder, Network, scale_of, unsupported
 from jtree.formats.numbers import is_number, optional_numbers
 from jtree.formats.tokens import Tokens
 from jtree.limits import MAX_STATES
@@ -23,7 +21,7 @@ _IMPOSSIBLE = "@imposs"
 _UNDEFINED = ("@undef", "*")
 
 
-def read(text: str) -> Network:
+def read(text: str) -> FileContent:
     with Tokens(marking_empty_titles(text), SYNTAX) as tokens:
         net, nodes = read_blocks(tokens)
         builder = NetBuilder(net.name)
@@ -41,14 +39,6 @@ def read(text: str) -> Network:
     return builder.finish()
 
 
-def default_states(levels: Sequence[str], scale: Scale | None, count: int) -> list[str]:
-    """The labels of states that have neither names nor titles."""
-    labels = list(levels) if len(levels) == count else [*map(" to ".join, pairwise(levels))]
-    if len(set(labels)) == count:
-        return labels
-    return scale.labels() if scale else [f"state{number}" for number in range(count)]
-
-
 def _add_node(node: Block, builder: NetBuilder) -> None:
     if (kind := _KINDS.get(node.keyword("kind"))) is None:
         raise unsupported(node.name, node.keyword("kind"))
@@ -64,7 +54,7 @@ def _add_node(node: Block, builder: NetBuilder) -> None:
         count = len(states) or max(len(levels) - continuous, 0) or node.count("numstates")
         count = count or len(titles)
         titles = (titles + [""] * count)[:count]
-        scale = scale_of(optional_numbers(levels), count) if levels else None
+        scale = scale_of(levels, count)
         if not states:
             states = default_states(levels, scale, count)
             named = [title or state for title, state in zip(titles, states, strict=True)]

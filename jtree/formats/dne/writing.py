@@ -7,12 +7,12 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 from jtree.domain.scales import number_text
+from jtree.formats.builder import default_states
 from jtree.formats.dne.blocks import quoted
-from jtree.formats.dne.reading import default_states
-from jtree.formats.nodes import Draft, Node, Notes, nodes_downward
-from jtree.formats.output import NameRule, nested_field
-from jtree.formats.parts import Part, Span
-from jtree.formats.statements import statement_spans
+from jtree.formats.output.draft import Draft, Node, Notes
+from jtree.formats.output.parts import Part, Span
+from jtree.formats.output.rows import NameRule, nested_field
+from jtree.formats.output.statements import statement_spans
 from jtree.formats.tokens import C_COMMENT, ESCAPED_STRING
 
 _NAME = NameRule(
@@ -37,31 +37,28 @@ def _key(head: str) -> Hashable:
 
 def parts(draft: Draft) -> Iterator[Part]:
     draft.check_names(_NAME, _TITLE)
-    tables = [(node.key, node.parents, node.rows) for node in draft.nodes]
     visual = f"visual {draft.details.get('visual') or 'V1'} {{"
     body = [*_descriptions(draft.notes, "")]
-    placed = any(node.notes.position for node in draft.nodes)
-    if placed or draft.details.get("visual"):
-        style = [Part("defdispform", "\tdefdispform = BELIEFBARS;")]
-        body.append(
-            Part(
-                "visual", visual, [*style, Part("nodelabeling", "\tnodelabeling = TITLE;")], "\t};"
-            )
-        )
+    if draft.details.get("visual") or any(node.notes.position for node in draft.nodes):
+        style = {"defdispform": "BELIEFBARS", "nodelabeling": "TITLE"}
+        settings = [Part(key, f"\t{key} = {value};") for key, value in style.items()]
+        body.append(Part("visual", visual, settings, "\t};"))
     # What Netica worked out from the tables is out of date as soon as one of them changes.
-    stale = draft.original is not None and tables != [
-        (node.key, node.parents, node.rows) for node in draft.original.nodes
-    ]
-    for node in nodes_downward(draft.nodes):
+    stale = draft.original is not None and _tables(draft) != _tables(draft.original)
+    for node in draft.nodes_downward():
         fields = _fields(draft, node, visual, stale)
         basis = node, stale, draft.renames
         head, revise = f"node {node.name} {{", partial(_renamed, node.name)
         body.append(Part(("node", node.key), head, fields, "\t};", basis, revise))
     body.append(Part("elimorder", "", basis=draft.arcs))
-    body.append(Part("nodeset", "", None, "", draft.arcs, draft.relisted))
+    body.append(Part("nodeset", "", basis=draft.arcs, revise=draft.relisted))
     name = draft.model.name if _NAME.allows(draft.model.name) else "Network"
     yield Part("signature", "// ~->[DNET-1]->~\n")
     yield Part("bnet", f"bnet {name} {{", body, "};", order=draft.arcs)
+
+
+def _tables(draft: Draft) -> list[object]:
+    return [(node.key, node.parents, node.rows) for node in draft.nodes]
 
 
 def _renamed(name: str, head: str, old: Part) -> str:
@@ -84,9 +81,8 @@ def _fields(draft: Draft, node: Node, visual: str, stale: bool) -> Iterator[Part
     if counts := node.notes.experience:
         lines = _field("\tnumcases", map(number_text, counts), node.sizes if counts[1:] else [])
         yield Part("numcases", lines, basis=(counts[1:] and node.sizes, counts))
-    yield Part(
-        "equation", "", None, "", (keys, draft.renames), partial(_equation, draft, node, keys)
-    )
+    revise = partial(_equation, draft, node, keys)
+    yield Part("equation", "", basis=(keys, draft.renames), revise=revise)
     yield from _descriptions(node.notes, "\t")
     yield Part("evidence", "", basis=node.states)
     yield Part("belief", "", basis=stale)
@@ -141,7 +137,7 @@ def _table(draft: Draft, node: Node, outcomes: list[int] | None) -> Part:
             names = tuple(f"#{number}" for number in range(len(names)))
         words = map((*names, mark).__getitem__, outcomes)
         return Part("table", _field("\tfunctable", words, node.sizes or [1]), basis=(*basis, names))
-    return Part("table", _numbers(node, mark), None, "", basis, partial(_revised, node, mark))
+    return Part("table", _numbers(node, mark), basis=basis, revise=partial(_revised, node, mark))
 
 
 def _numbers(node: Node, mark: str) -> Iterator[str]:

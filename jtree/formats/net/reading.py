@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 import numpy as np
 
 from jtree.errors import ModelError
 from jtree.factors.factor import LOG_RANGE
-from jtree.formats.network import NetBuilder, Network, scale_of, unsupported, without_nan_rows
+from jtree.formats.builder import (
+    NetBuilder,
+    default_states,
+    scale_of,
+    unsupported,
+    without_nan_rows,
+)
+from jtree.formats.content import FileContent
 from jtree.formats.numbers import as_weights, optional_numbers, to_shape
 from jtree.formats.tokens import ESCAPED_STRING, Syntax, Tokens, unescaped
 
@@ -53,12 +58,11 @@ class _Fields(dict[str, int]):
         return "".join([unescaped(word, newlines) for word in self.words(name)])
 
 
-def read(text: str) -> Network:
+def read(text: str) -> FileContent:
     builder = NetBuilder()
     with Tokens(text, SYNTAX) as tokens:
         own, potentials = _Fields(tokens), []
         builder.details["class"] = is_class = tokens.accept("class")
-        builder.details["tables"] = []
         if is_class:
             builder.net.name = tokens.name("the name of the class")
             tokens.expect("{")
@@ -87,12 +91,8 @@ def read(text: str) -> Network:
         builder.describe(None, title=own.text("label"), comment=own.text("HR_Desc", newlines=True))
         for tokens.at in potentials:
             _read_potential(tokens, builder)
-        # Only a class shows that it is not cut off, so only there may potentials be left out.
-        for name in [*builder.states, *builder.kinds] if is_class else ():
-            if name not in builder.given:
-                builder.add_no_table(
-                    str(name), [], builder.start_table(str(name), []), uniform=True
-                )
+        if is_class:  # Only a class shows that it is not cut off, so that it may lack potentials.
+            builder.add_missing_tables(uniform=True)
     return builder.finish()
 
 
@@ -104,14 +104,11 @@ def _read_node(tokens: Tokens, builder: NetBuilder) -> None:
     states = [unescaped(word) for word in fields.words("states")]
     if not states and kind != "utility":
         raise tokens.error(f"node {name!r} has no states")
-    scale = scale_of(optional_numbers(values), len(states)) if values else None
-    if not all(states):
-        # Numbered, interval and Boolean nodes may leave their labels blank.
-        labels = values if len(values) == len(states) else [*map(" - ".join, pairwise(values))]
-        if len(set(labels)) != len(states):
-            boolean = fields.words("subtype") == ["boolean"] and len(states) == 2
-            numbered = ["false", "true"] if boolean else [f"state{n}" for n in range(len(states))]
-            labels = scale.labels() if scale else numbered
+    scale = scale_of(values, len(states))
+    if not all(states):  # Numbered, interval and Boolean nodes may leave their labels blank.
+        labels = default_states(values, scale, len(states), " - ")
+        if labels == ["state0", "state1"] and fields.words("subtype") == ["boolean"]:
+            labels = ["false", "true"]
         states = [state or label for state, label in zip(states, labels, strict=True)]
     builder.add_node(name, states, kind, scale)
     if len(fields) > 1 or kind == "utility":

@@ -9,10 +9,10 @@ from math import prod
 
 from jtree.domain.scales import number_text
 from jtree.formats.net.reading import COMMENT, KINDS, OTHER_NODES, SYNTAX
-from jtree.formats.nodes import Draft, Node, Notes
-from jtree.formats.output import NameRule, Rows, nested_field
-from jtree.formats.parts import Part, Span
-from jtree.formats.statements import statement_spans
+from jtree.formats.output.draft import Draft, Node, Notes
+from jtree.formats.output.parts import Part, Span
+from jtree.formats.output.rows import NameRule, TableRows, nested_field
+from jtree.formats.output.statements import statement_spans
 from jtree.formats.tokens import ESCAPED_STRING
 
 _KEYWORDS = {kind: keyword for keyword, kind in KINDS.items()}
@@ -58,7 +58,7 @@ def parts(draft: Draft) -> Iterator[Part]:
     if draft.details.get("class", draft.format == "oobn"):
         empty = "" if draft.original else "  {} = ();"
         lists = [
-            Part(key, empty.format(key), None, "", draft.arcs, draft.relisted)
+            Part(key, empty.format(key), basis=draft.arcs, revise=draft.relisted)
             for key in ("inputs", "outputs")
         ]
         head = f"class {name if _NAME.allows(name) else 'Network'}\n{{"
@@ -99,9 +99,10 @@ def _potential(draft: Draft, node: Node) -> Iterator[Part]:
     layout = node.sizes, len(node.states)
     basis = layout, node.rows, node.parents, node.parent_states, node.states
     for key in "model_nodes", "model_data":
-        yield Part(key, "", None, "", basis, partial(_expressions, draft, node))
+        yield Part(key, "", basis=basis, revise=partial(_expressions, draft, node))
     if node.kind != "decision":
-        yield Part("data", _data(draft, node), None, "", basis[:2], partial(_revised, draft, node))
+        revise = partial(_revised, draft, node)
+        yield Part("data", _data(draft, node), basis=basis[:2], revise=revise)
     else:  # A decision's table is its policy.
         yield Part("data", "", basis=basis[:2])
     if counts := node.notes.experience:
@@ -126,7 +127,7 @@ def _revised(draft: Draft, node: Node, text: str, old: Part) -> str | None:
     return (table := renumbered(draft, node, numbers, old.basis[1])) and f"{key}={table}"
 
 
-def renumbered(draft: Draft, node: Node, text: str, old: Rows) -> str | None:
+def renumbered(draft: Draft, node: Node, text: str, old: TableRows) -> str | None:
     return node.rows.renumbered(text, old, draft.filler(node, "0"), COMMENT)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from html import unescape
 
-from jtree.formats.markup import element, escaped
-from jtree.formats.nodes import Draft, Node
-from jtree.formats.parts import Part
+from jtree.formats.output.draft import Draft, Node
+from jtree.formats.output.markup import element, escaped
+from jtree.formats.output.parts import Part
 
 _STYLE = Part(
     "style",
@@ -39,7 +39,7 @@ def extensions(draft: Draft, sums: Iterable[str]) -> Part:
 
 def references(draft: Draft, tag: str) -> Part:
     """An element that jtree never writes, and keeps in step with the nodes, arcs and states."""
-    return Part(tag, "", None, "", (draft.arcs, draft.states), partial(_followed, draft))
+    return Part(tag, "", basis=(draft.arcs, draft.states), revise=partial(_followed, draft))
 
 
 def _drawing(node: Node, index: int) -> Iterator[Part]:
@@ -48,7 +48,7 @@ def _drawing(node: Node, index: int) -> Iterator[Part]:
     yield Part("name", f"        <name>{escaped(node.notes.title or node.name)}</name>")
     yield _STYLE
     box = f"        <position>{x - 50} {y - 25} {x + 50} {y + 25}</position>"
-    yield Part("position", box, None, "", node.notes.position, partial(_moved, (x, y)))
+    yield Part("position", box, basis=node.notes.position, revise=partial(_moved, (x, y)))
     yield _comment(node.notes.comment, "        ")
 
 

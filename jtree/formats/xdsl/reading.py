@@ -10,8 +10,9 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import ModelError
-from jtree.formats.elements import Element, parse
-from jtree.formats.network import NetBuilder, Network, Plate, earlier, scale_of, unsupported
+from jtree.formats.builder import NetBuilder, scale_of, unsupported
+from jtree.formats.content import FileContent, Plate, earlier
+from jtree.formats.elements import Element, parsed
 from jtree.formats.numbers import is_number, optional_numbers, to_shape
 from jtree.formats.properties import split_texts
 from jtree.formats.xdsl.reordering import reordered
@@ -25,12 +26,16 @@ PREFIX = "jtree_"
 _TERM = r"([-+]?)(?:([\d.]+(?:[eE][-+]?\d+)?)\*)?([^\W\d]\w*)(?:\*([\d.]+))?"
 
 
-def read(text: str) -> Network:
-    root = parse(text, "smile")
-    builder = NetBuilder(root.attributes.get("id", ""))
+def read(text: str) -> FileContent:
+    with parsed(text, "smile") as root:
+        return _content(root)
+
+
+def _content(root: Element) -> FileContent:
+    builder = NetBuilder(root.get("id", ""))
     for stray in root.all(*NODE_TAGS):
         raise stray.error(f"node {stray.attribute('id')!r} stands outside <nodes>")
-    nodes = [node for node in root.one("nodes").children if node.tag not in _SUM_TAGS]
+    nodes = [node for node in root.one("nodes").all() if node.tag not in _SUM_TAGS]
     orders: dict[Label, list[str]] = {}
     for node in nodes:
         with node:
@@ -59,19 +64,18 @@ def _add_node(node: Element, builder: NetBuilder, orders: dict[Label, list[str]]
     if node.tag not in NODE_TAGS:
         raise unsupported(name, node.tag)
     states, titles, own = [], [], {}
-    for child in node.children:
+    for child in node.all():
         if child.tag == "state":
-            states.append(child.attributes.get("id", ""))
-            titles.append(child.attributes.get("label", ""))
+            states.append(child.get("id", ""))
+            titles.append(child.get("label", ""))
         elif child.tag in SCALE_TAGS:
-            own["bins"] = child.text
-        elif child.tag == "property" and child.attributes.get("id", "").startswith(PREFIX):
-            own[child.attributes["id"].removeprefix(PREFIX)] = child.text
+            own["bins"] = child.content
+        elif child.tag == "property" and child.get("id", "").startswith(PREFIX):
+            own[child.attribute("id").removeprefix(PREFIX)] = child.content
     scale = None
     # Another tool may have changed the states since the properties were written.
     if own:
-        numbers = optional_numbers(own.get("bins", own.get("values", "")).split())
-        if scale := scale_of(numbers, len(states)):
+        if scale := scale_of(own.get("bins", own.get("values", "")).split(), len(states)):
             labels = split_texts(own.get("labels", ""))
             states = labels if identifiers(labels) == states else states
             states = states if all(states) else scale.labels()
@@ -86,7 +90,7 @@ def _add_node(node: Element, builder: NetBuilder, orders: dict[Label, list[str]]
 
 
 def _parents(node: Element) -> list[str]:
-    return node.one("parents").words() if any(node.all("parents")) else []
+    return node.one("parents").words() if node.all("parents") else []
 
 
 def _add_table(node: Element, parents: list[str], builder: NetBuilder, weight: float = 1) -> None:
@@ -151,12 +155,12 @@ def _weights(nodes: Element, builder: NetBuilder) -> dict[str, float]:
 def _terms(node: Element) -> dict[str, float]:
     """The weight of each parent, from a list of them or from an expression such as 2*a - b."""
     name, parents = node.attribute("id"), _parents(node)
-    if not any(node.all("expression")):
+    if not node.all("expression"):
         weights = node.one("weights").numbers().astype(float).tolist() if parents else []
         if len(weights) != len(set(parents)) or len(weights) != len(parents):
             raise node.error(f"{name!r} needs one weight for each of its parents")
         return dict(zip(parents, weights, strict=True))
-    text, terms = "".join(node.one("expression").text.split()), dict.fromkeys(parents, 0.0)
+    text, terms = "".join(node.one("expression").content.split()), dict.fromkeys(parents, 0.0)
     found, at = re.match(_TERM, text), 0
     while found and (found[1] or not at) and found[3] in terms:
         factors = [factor or "1" for factor in found.group(2, 4)]
@@ -170,13 +174,13 @@ def _terms(node: Element) -> dict[str, float]:
 
 
 def _describe(genie: Element, builder: NetBuilder) -> None:
-    title, ours = genie.attributes.get("name"), genie.attributes.get("app") == "jtree"
-    comment = _comment(next(genie.all("comment"), None))
+    title, ours = genie.get("name"), genie.get("app") == "jtree"
+    comment = _comment(next(iter(genie.all("comment")), None))
     builder.describe(None, title=title != builder.net.name and title, comment=comment)
     for drawing in _drawings(genie):
-        fields, name = {child.tag: child for child in drawing.children}, drawing.attribute("id")
-        title = fields["name"].text if "name" in fields else ""
-        box = optional_numbers(fields["position"].text.split()) if "position" in fields else []
+        fields, name = {child.tag: child for child in drawing.all()}, drawing.attribute("id")
+        title = fields["name"].content if "name" in fields else ""
+        box = optional_numbers(fields["position"].content.split()) if "position" in fields else []
         builder.describe(
             name,
             title=not (ours and title == name) and title,
@@ -186,7 +190,7 @@ def _describe(genie: Element, builder: NetBuilder) -> None:
 
 
 def _drawings(model: Element) -> Iterator[Element]:
-    for child in model.children:
+    for child in model.all():
         if child.tag == "node":
             yield child
         elif child.tag == "submodel":
@@ -196,12 +200,12 @@ def _drawings(model: Element) -> Iterator[Element]:
 def _comment(found: Element | None) -> str:
     if found is None:
         return ""
-    return re.sub(r"\\([n\\])", lambda escape: escape[1].replace("n", "\n"), found.text)
+    return re.sub(r"\\([n\\])", lambda escape: escape[1].replace("n", "\n"), found.content)
 
 
 def _plate(root: Element, nodes: list[Element], builder: NetBuilder) -> Plate | None:
-    roles = {node.attribute("id"): node.attributes.get("dynamic") for node in nodes}
-    tables = [table for dynamic in root.all("dynamic") for table in dynamic.children]
+    roles = {node.attribute("id"): node.get("dynamic") for node in nodes}
+    tables = [table for dynamic in root.all("dynamic") for table in dynamic.all()]
     if not tables and "plate" not in roles.values():
         return None
     if builder.kinds:

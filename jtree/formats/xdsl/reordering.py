@@ -17,14 +17,14 @@ def reordered(model: Any, orders: Mapping[Label, Sequence[Label]]) -> Any:
     """The same model, with the states of some variables, which have no scale, as in `orders`."""
     if not orders:
         return model
-    result, places = type(model)(model.name), {}
-    for name, states in model.variables.items():
-        if name in orders and len(states) > 1:
+    result, places = model.copy(), {}
+    for name, order in orders.items():
+        if len(states := model.variables[name]) > 1:
             old = {state: place for place, state in enumerate(states)}
-            places[name] = [old[state] for state in orders[name]]
-            result.add_variable(name, orders[name])
-        else:
-            result.add_variable_like(model, name)
+            places[name] = [old[state] for state in order]
+            result.rename_states(name, dict(zip(states, order, strict=True)))
+            if titles := state_titles(model.metadata.get(name, {}), states):
+                result.metadata[name]["state_titles"] = [titles[place] for place in places[name]]
 
     def arranged(values: Any, scope: Sequence[Label]) -> Any:
         if values.ndim < len(scope):
@@ -45,7 +45,6 @@ def reordered(model: Any, orders: Mapping[Label, Sequence[Label]]) -> Any:
         result.add_utility(name, arranged(values, parents), parents)
     for name in model.variables:
         if name in getattr(model, "decisions", ()):
-            result.add_decision(name, None, model.parents(name))
             continue
         family, undefined = model.family(name), model.undefined_rows.get(name)
         if isinstance(family, Factor):
@@ -58,14 +57,6 @@ def reordered(model: Any, orders: Mapping[Label, Sequence[Label]]) -> Any:
         else:
             family = family._replace(present=tuple(map(moved, family.variables, family.present)))
         result.set_family(family, None if undefined is None else by_row(undefined, name).ravel())
-
-    result.metadata.model.update(model.metadata.model)
-    for name, entry in model.metadata.filled().items():
-        if name not in result.metadata:
-            continue
-        result.metadata[name] = entry
-        if name in places and (titles := state_titles(entry, model.variables[name])):
-            result.metadata[name]["state_titles"] = [titles[place] for place in places[name]]
-        if np.size(entry.get("experience")) > 1:
-            result.metadata[name]["experience"] = by_row(entry["experience"], name)
+        if np.size(counts := model.metadata.get(name, {}).get("experience")) > 1:
+            result.metadata[name]["experience"] = by_row(counts, name)
     return result

@@ -11,19 +11,19 @@ import numpy as np
 
 from jtree.domain.labels import Label
 from jtree.errors import FormatError
-from jtree.formats.elements import Element
-from jtree.formats.markup import (
+from jtree.formats.content import FileContent
+from jtree.formats.output.draft import Draft, Node
+from jtree.formats.output.markup import (
     COMMENT,
     DECLARATION,
     element,
     element_spans,
     escaped,
+    identifier,
     renumbered_element,
 )
-from jtree.formats.network import Network
-from jtree.formats.nodes import Draft, Node, nodes_downward
-from jtree.formats.output import NameRule, Rows, rows_text
-from jtree.formats.parts import Part, Span
+from jtree.formats.output.parts import Part, Span
+from jtree.formats.output.rows import NameRule, TableRows, rows_text
 from jtree.formats.properties import joined_texts, numeric_properties
 from jtree.formats.xdsl.layout import extensions, references
 from jtree.formats.xdsl.reading import NODE_TAGS, PREFIX, SCALE_TAGS, identifiers
@@ -40,7 +40,7 @@ TABLES = r"(<probabilities>[^<]*<[^>]*>)"
 EXPERIENCE = rf'<property id="{PREFIX}experience">([^<]*)<'
 
 
-def arranged(network: Network) -> Network:
+def arranged(network: FileContent) -> FileContent:
     """The network with the states of each noisy-MAX node from the highest level down."""
     model, orders = network.model, {}
     decisions = getattr(model, "decisions", ())
@@ -49,17 +49,17 @@ def arranged(network: Network) -> Network:
         if family and name not in model.scales and not _descends(family):
             orders[name] = [states[level] for level in reversed(family.levels)]
     declared = {str(name): " ".join(map(str, model.variables[name])) for name in orders}
-    return Network(
+    return FileContent(
         reordered(model, orders), network.plate, {**network.details, "declared": declared}
     )
 
 
 def spans(text: str) -> Span:
-    return element_spans(text, "smile", _key, grouping="submodel")
+    return element_spans(text, _key, grouping="submodel")
 
 
-def _key(found: Element, number: int) -> Hashable:
-    tag, name = found.tag, found.attributes.get("id")
+def _key(tag: str, text: str, number: int) -> Hashable:
+    name = identifier(text)
     if tag in (*NODE_TAGS, "node"):
         return "node", name
     if tag in SCALE_TAGS or (tag == "property" and name in (f"{PREFIX}bins", f"{PREFIX}values")):
@@ -72,7 +72,7 @@ def _key(found: Element, number: int) -> Hashable:
 def parts(draft: Draft) -> Iterator[Part]:
     draft.check_names(_NAME, _NAME, numeric=False)
     sums, name = _sums(draft), draft.model.name
-    nodes = [_node(draft, node) for node in nodes_downward(draft.nodes)]
+    nodes = [_node(draft, node) for node in draft.nodes_downward()]
     nodes += [_sum(key, terms) for key, terms in sums.items()]
     body = [element("nodes", "  <nodes>", nodes, order=draft.arcs)]
     if plate := draft.plate:
@@ -82,9 +82,9 @@ def parts(draft: Draft) -> Iterator[Part]:
         ]
         body.append(element("dynamic", '  <dynamic numslices="10">', later))
     body += [references(draft, "observationcost"), references(draft, "cases")]
-    identifier = name if re.fullmatch(r"[A-Za-z]\w*", name) else "Network"
+    name = name if re.fullmatch(r"[A-Za-z]\w*", name) else "Network"
     yield DECLARATION
-    head = f'<smile version="1.0" id="{escaped(identifier)}" numsamples="10000">'
+    head = f'<smile version="1.0" id="{escaped(name)}" numsamples="10000">'
     yield element("smile", head, [*body, extensions(draft, sums)])
 
 
@@ -162,14 +162,12 @@ def _parents(names: Sequence[str]) -> Part:
 def _table(draft: Draft, node: Node, tag: str) -> Part:
     rows, weight = node.rows, draft.details.get("weights", {}).get(node.key)
     if tag == "utility" and weight:
-        rows = Rows(rows.values / weight, 1)
-    revise = partial(_revised, tag, rows, draft, node)
-    return Part(
-        "table", _table_text(draft, node, tag, rows), None, "", (rows, node[:-1], tag), revise
-    )
+        rows = TableRows(rows.values / weight, 1)
+    text, revise = _table_text(draft, node, tag, rows), partial(_revised, tag, rows, draft, node)
+    return Part("table", text, basis=(rows, node[:-1], tag), revise=revise)
 
 
-def _table_text(draft: Draft, node: Node, tag: str, rows: Rows) -> Iterator[str]:
+def _table_text(draft: Draft, node: Node, tag: str, rows: TableRows) -> Iterator[str]:
     if tag == "noisymax":
         yield _noisy_max_fields(_noisy_max(rows.table))
     elif tag == "deterministic":
@@ -180,7 +178,9 @@ def _table_text(draft: Draft, node: Node, tag: str, rows: Rows) -> Iterator[str]
         yield f"      <{field}>{' '.join(rows.lines(' ', draft.filler(node)))}</{field}>"
 
 
-def _revised(tag: str, rows: Rows, draft: Draft, node: Node, text: str, old: Part) -> str | None:
+def _revised(
+    tag: str, rows: TableRows, draft: Draft, node: Node, text: str, old: Part
+) -> str | None:
     if tag == "noisymax" and text.startswith("<strengths") and old.basis[0] == rows:
         return text
     if not text.startswith({"cpt": "<probabilities", "utility": "<utilities"}.get(tag, "\0")):
@@ -188,7 +188,7 @@ def _revised(tag: str, rows: Rows, draft: Draft, node: Node, text: str, old: Par
     return renumbered_element(text, rows, old.basis[0], draft.filler(node))
 
 
-def renumbered(draft: Draft, node: Node, text: str, old: Rows) -> str | None:
+def renumbered(draft: Draft, node: Node, text: str, old: TableRows) -> str | None:
     return renumbered_element(text, node.rows, old, draft.filler(node))
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+import warnings
 
-from jtree.formats.source import Source
+from jtree.formats.source import SourceFile
 
 _NET = {
     "expressions": r"model_data\s*=[\s(]*+[^\s();]",
@@ -34,8 +35,13 @@ _EXTRAS = {
 }
 
 
-def extras(source: Source) -> list[str]:
-    """The kinds of such content that a file has."""
-    patterns = _EXTRAS.get(source.format, {})
-    text = source.text() if patterns else ""
-    return [kind for kind, pattern in patterns.items() if re.search(pattern, text)]
+def warn_of_extras(source: SourceFile | None, format: str) -> None:
+    """Name the kinds of such content that a model's file has, if it is saved in another format."""
+    if source and source.format != format and (patterns := _EXTRAS.get(source.format)):
+        text = source.text()
+        if lost := [kind for kind, pattern in patterns.items() if re.search(pattern, text)]:
+            warnings.warn(
+                f"the {', '.join(lost)} of the model's file are left out; "
+                f"only saving as {source.format.upper()} keeps them",
+                stacklevel=3,
+            )

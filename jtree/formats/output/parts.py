@@ -43,6 +43,11 @@ class Span(NamedTuple):
     """Whether it lies within a grouping, such as a submodel, that new siblings stay out of."""
 
 
+def blanked(text: str, pattern: str) -> str:
+    """`text` with spaces for what matches, such as comments, so that no search finds it."""
+    return re.sub(pattern, lambda found: " " * len(found[0]), text)
+
+
 def written(part: Part) -> Iterator[str]:
     """The text of a part, in pieces."""
     if not isinstance(part.head, str):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Hashable
 
 from jtree.errors import FormatError
-from jtree.formats.parts import Span
+from jtree.formats.output.parts import Span
 
 
 def statement_spans(

@@ -16,8 +16,8 @@ from jtree.domain.labels import Label
 from jtree.domain.legend import state_titles
 from jtree.domain.scales import Scale
 from jtree.errors import FormatError, ModelError
-from jtree.formats.network import Network
-from jtree.formats.output import NameRule, Rows
+from jtree.formats.content import FileContent
+from jtree.formats.output.rows import NameRule, TableRows
 from jtree.models import BayesNet, InfluenceDiagram
 
 _NOT_TEXT = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -48,7 +48,7 @@ class Node(NamedTuple):
     scale: Scale | None
     parents: tuple[str, ...]
     parent_states: tuple[tuple[str, ...], ...]
-    rows: Rows
+    rows: TableRows
     """A decision has none."""
     notes: Notes
 
@@ -65,22 +65,21 @@ class Draft:
     """A network that is about to be written.
 
     `arranged` gives the network in the form that the format needs, and `lost` gathers what the
-    format cannot hold. `original` is the draft of the file that is revised, and `origins` has the
-    names there of nodes that were renamed.
+    format cannot hold. `original` is the draft of the file that is revised.
     """
 
     def __init__(
         self,
-        network: Network,
+        network: FileContent,
         format: str,
-        arranged: Callable[[Network], Network],
+        arranged: Callable[[FileContent], FileContent],
         lost: dict[str, None],
         original: Draft | None = None,
-        origins: Mapping[Label, Label] | None = None,
     ) -> None:
         self.model, self.format, self.lost = network.model, format, lost
-        self.original, self.origins = original, origins or {}
-        self.is_original = False
+        self.original, self.is_original = original, False
+        self.origins = self.model.source.origins if original else {}
+        """The names in the file of the nodes that were renamed."""
         if original:
             original.is_original = True
         if not isinstance(self.model, BayesNet | InfluenceDiagram):
@@ -97,6 +96,11 @@ class Draft:
     def nodes(self) -> list[Node]:
         """The variables in declared order, and then the utilities."""
         return self.nodes_of(self.model, [*self.model.variables, *_utilities(self.model)])
+
+    def nodes_downward(self) -> list[Node]:
+        """The nodes in their order, but each after its parents."""
+        named = {node.name: node for node in self.nodes}
+        return [named[name] for name in parents_first(named, lambda name: named[name].parents)]
 
     @cached_property
     def notes(self) -> Notes:
@@ -152,13 +156,13 @@ class Draft:
             parents, own = model.parents(name), states.get(name, ())
             given = tuple([states[parent] for parent in parents])
             if name in utilities:
-                kind, rows = "utility", Rows(utilities[name].values, 1)
+                kind, rows = "utility", TableRows(utilities[name].values, 1)
             elif name in decisions:
-                kind, rows = "decision", Rows(np.empty(0), 1)
+                kind, rows = "decision", TableRows(np.empty(0), 1)
             else:
                 may_occur = name in undefined and not self.is_finished
                 kind = "chance"
-                rows = Rows(model.family(name), len(own), undefined.get(name), may_occur)
+                rows = TableRows(model.family(name), len(own), undefined.get(name), may_occur)
             notes = _NO_NOTES
             if name in metadata:
                 labels = model.variables.get(name, ())
@@ -222,12 +226,6 @@ class Draft:
             _numbers(entry, "experience", owner, [1, rows]),
             bool(entry.get("deterministic")),
         )
-
-
-def nodes_downward(nodes: Sequence[Node]) -> list[Node]:
-    """The nodes in their order, but each after its parents."""
-    named = {node.name: node for node in nodes}
-    return [named[name] for name in parents_first(named, lambda name: named[name].parents)]
 
 
 def _utilities(model: Any) -> Mapping[Label, Any]:

@@ -57,7 +57,7 @@ class NameRule(NamedTuple):
             )
 
 
-class Rows:
+class TableRows:
     """A CPT, or an array of utilities, as rows of `width` numbers. They are made on first use."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Rows:
         self._mark = _UNFINISHED if may_occur else _IMPOSSIBLE
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rows) and _same(self._content(), other._content())
+        return isinstance(other, TableRows) and _same(self._content(), other._content())
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -88,22 +88,21 @@ class Rows:
 
     def lines(self, separator: str, filler: str) -> Iterator[str]:
         """The text of each row. `filler` stands for the entries of an undefined one."""
-        return self._filled(rows_text(self.values, separator), filler)
+        lines = rows_text(self.values, separator)
+        if self.undefined is None:
+            return lines
+        return (line.replace(repr(self._mark), filler) for line in lines)
 
-    def changes(self, old: Rows, filler: str) -> Iterator[tuple[int, list[str]]]:
+    def changes(self, old: TableRows, filler: str) -> Iterator[tuple[int, list[str]]]:
         """The number and the words of each row that differs from the `old` one."""
-        for row, (before, after) in enumerate(
-            zip(old.values.tolist(), self.values.tolist(), strict=True)
-        ):
-            if before != after:
-                words = list(map(repr, after))
-                if "e-3" in "".join(words):
-                    words = list(map(_all_digits, after))
+        before = old.values.tolist()
+        for row, after in enumerate(self.values.tolist()):
+            if after != before[row]:
                 is_undefined = self.undefined is not None and self.undefined[row]
-                yield row, [filler] * self.width if is_undefined else words
+                yield row, [filler] * self.width if is_undefined else _words(after)
 
     def renumbered(
-        self, text: str, old: Rows | None, filler: str, comment: str, transposed: bool = False
+        self, text: str, old: TableRows | None, filler: str, comment: str, transposed: bool = False
     ) -> str | None:
         """`text`, which lists the `old` rows or columns, with new numbers in the rows that differ.
 
@@ -124,11 +123,6 @@ class Rows:
             start = first + row * down
             pieces[start : start + across * self.width : across] = words
         return glue.join(pieces)
-
-    def _filled(self, lines: Iterator[str], filler: str) -> Iterator[str]:
-        if self.undefined is None:
-            return lines
-        return (line.replace(repr(self._mark), filler) for line in lines)
 
     def _content(self) -> tuple[Any, ...]:
         """All but the names."""
@@ -179,6 +173,11 @@ def nested_field(
     for item, before, after in zip(items, opened, reversed(opened), strict=True):
         yield starts[before] + item + ends[after]
     yield ";"
+
+
+def _words(numbers: list[float]) -> list[str]:
+    words = list(map(repr, numbers))
+    return list(map(_all_digits, numbers)) if "e-3" in "".join(words) else words
 
 
 def _all_digits(weight: float) -> str:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from jtree.domain.scales import number_text
-from jtree.formats.nodes import Draft, Node
-from jtree.formats.parts import Part, merged
-from jtree.formats.source import Source
+from jtree.formats.output.draft import Draft, Node
+from jtree.formats.output.parts import Part, blanked, merged
+from jtree.formats.source import SourceFile
 from jtree.models import Factor
 
 
-def revised(source: Source, writer: Any, old: Draft, new: Draft) -> bytes:
+def revised(source: SourceFile, writer: Any, old: Draft, new: Draft) -> bytes:
     """The content of `source`, which says `old`, changed to say `new`."""
     text = None
     if new.has_the_outline_of(old):
@@ -37,9 +37,8 @@ def _with_new_numbers(
 
     The writer's `TABLES` and `EXPERIENCE` find what its reader listed, once `IGNORED` is blanked.
     """
-    blanked = re.sub(writer.IGNORED, lambda found: " " * len(found[0]), text)
-    edits = []
-    places = _places(blanked, writer.EXPERIENCE, draft.details["experienced"]) if counted else {}
+    plain, edits = blanked(text, writer.IGNORED), []
+    places = _places(plain, writer.EXPERIENCE, draft.details["experienced"]) if counted else {}
     for node in counted:
         start, end = places.get(node.key, (0, 0))
         pieces = re.split(r'([\s()"]+)', f" {text[start:end]} ")
@@ -47,7 +46,7 @@ def _with_new_numbers(
             return None
         pieces[2:-1:2] = map(number_text, node.notes.experience)
         edits.append((start, end, "".join(pieces)[1:-1]))
-    places = _places(blanked, writer.TABLES, draft.details.get("tables", ()))
+    places = _places(plain, writer.TABLES, draft.details.get("tables", ()))
     for old, new in changed:
         if new.key not in places or new.notes.deterministic or type(new.rows.table) is not Factor:
             return None

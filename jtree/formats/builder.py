@@ -1,4 +1,4 @@
-"""What every reader gives and every writer takes, and the checks that the readers share."""
+"""Building a net from a file, with the checks that the readers share."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from math import isfinite, prod
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jtree.domain.labels import Label, nearest
 from jtree.domain.scales import Scale
 from jtree.errors import ModelError, TooLargeError
-from jtree.formats.numbers import amount, as_weights, to_shape
+from jtree.formats.content import FileContent
+from jtree.formats.numbers import amount, as_weights, optional_numbers, to_shape
 from jtree.formats.source import ENCODING_HINT
 from jtree.limits import MAX_IMPLIED_ENTRIES, MAX_STATES, MAX_TOTAL_STATES
 from jtree.models import BayesNet, InfluenceDiagram
@@ -31,35 +32,13 @@ _ADVICE = {
 }
 
 
-class Plate(NamedTuple):
-    """The part of a dynamic net that repeats. The network's own CPTs are those of step 0."""
-
-    variables: frozenset[Label]
-    anchors: frozenset[Label]
-    """Variables outside the plate that are parents in step 0 alone."""
-    later: BayesNet
-    tabled: tuple[Label, ...]
-    """The variables with a CPT in `later`, whose parents in the step before come last."""
-    previous: Mapping[Label, Label]
-    """The variable that each of those parents repeats."""
-
-
-class Network(NamedTuple):
-    """The content of a model file."""
-
-    model: Any
-    plate: Plate | None = None
-    details: Mapping[str, Any] = MappingProxyType({})
-    """What the format's writer must know of the file to revise it."""
-
-
 class NetBuilder:
     """A Bayes net under construction. A decision or a utility makes it an influence diagram."""
 
     def __init__(self, name: str = "") -> None:
         self.net: Any = BayesNet(name)
         self.states: Mapping[Label, tuple[Any, ...]] = self.net.variables
-        self.details: dict[str, Any] = {}
+        self.details: dict[str, Any] = {"tables": []}
         self.unfinished = False
         """Whether the file says that rows are yet to be filled in, so that they may occur."""
         self.kinds: dict[str, str] = {}
@@ -84,10 +63,13 @@ class NetBuilder:
         if name in self.kinds or (kind == "utility" and name in self.states):
             raise ModelError(f"node {name!r} is declared twice")
         if kind != "chance":
-            self._become_diagram()
+            if not self.kinds:
+                self.net = InfluenceDiagram.over(self.net)
+                self.states = self.net.variables
             self.kinds[name] = kind
         if kind != "utility":
-            self.net.add_variable(name, states, **(_arguments(scale) if scale else {}))
+            bins, values = (scale.bins, scale.values) if scale else (None, None)
+            self.net.add_variable(name, states, bins=bins, values=values)
 
     def describe(self, name: str | None, **entries: Any) -> None:
         """Keep what is not empty of a node's metadata, or with None of the network's.
@@ -154,6 +136,12 @@ class NetBuilder:
             self.unfinished |= not uniform
         self.add_table(name, parents, shape, rows)
 
+    def add_missing_tables(self, uniform: bool = False) -> None:
+        """As `add_no_table`, for each node that the file has given no parents."""
+        for name in map(str, [*self.states, *self.kinds]):
+            if name not in self.given:
+                self.add_no_table(name, [], self.start_table(name, []), uniform)
+
     def add_outcomes(
         self, name: str, parents: Sequence[str], shape: Sequence[int], outcomes: Sequence[Any]
     ) -> None:
@@ -172,7 +160,7 @@ class NetBuilder:
         self.add_table(name, parents, shape, rows)
         self.describe(name, deterministic=True)
 
-    def finish(self) -> Network:
+    def finish(self) -> FileContent:
         if not self.states:
             raise ModelError("the file declares no variables")
         for name in [*self.states, *self.kinds]:
@@ -183,12 +171,7 @@ class NetBuilder:
         self.net.check_arcs()
         self.details["unfinished"] = self.unfinished
         self._add_metadata()
-        return Network(self.net, None, self.details)
-
-    def _become_diagram(self) -> None:
-        if not isinstance(self.net, InfluenceDiagram):
-            self.net = InfluenceDiagram.over(self.net)
-            self.states = self.net.variables
+        return FileContent(self.net, None, self.details)
 
     def _add_metadata(self) -> None:
         """Leave out whatever does not fit its node: no probability depends on it."""
@@ -219,7 +202,7 @@ class NetBuilder:
             logging.getLogger("jtree").info(notice, ENCODING_HINT)
 
 
-def check_defined(network: Network) -> None:
+def check_defined(network: FileContent) -> None:
     """Refuse an undefined row that can occur, unless the file says that it is yet to be filled."""
     if getattr(network.model, "undefined_rows", None) and not network.details.get("unfinished"):
         try:
@@ -236,25 +219,32 @@ def without_nan_rows(table: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(table).all(axis=-1, keepdims=True), 0.0, table)
 
 
-def earlier(name: Label) -> str:
-    """The name of a variable's copy in the step before."""
-    return f"{name}[t-1]"
-
-
 def unsupported(name: str, kind: str) -> ModelError:
     """The refusal of a node that has no discrete table, with what to do about it."""
     advice = _ADVICE.get(kind, "change it to a discrete node with a table in the tool that made it")
     return ModelError(f"node {name!r} is of the kind {kind!r}, which jtree cannot read; {advice}")
 
 
-def scale_of(numbers: Sequence[float], states: int) -> Scale | None:
-    """Bins or values for so many states, whichever the count of `numbers` makes them, if valid."""
+def scale_of(words: Iterable[str], states: int) -> Scale | None:
+    """Bins or values for so many states, whichever the count of numbers makes them, if valid."""
+    if not (numbers := optional_numbers(words)):
+        return None
     try:
         if len(numbers) == states + 1:
             return Scale.checked("", numbers, None)
         return Scale.checked("", None, numbers) if len(numbers) == states else None
     except ModelError:
         return None
+
+
+def default_states(
+    numbers: Sequence[str], scale: Scale | None, count: int, between: str = " to "
+) -> list[str]:
+    """Labels for `count` states that have none, from the words for their values or bins' edges."""
+    labels = list(numbers) if len(numbers) == count else [*map(between.join, pairwise(numbers))]
+    if len(set(labels)) == count:
+        return labels
+    return scale.labels() if scale else [f"state{number}" for number in range(count)]
 
 
 def check_states(counts: Iterable[int]) -> None:
@@ -271,10 +261,6 @@ def check_states(counts: Iterable[int]) -> None:
             f"the file declares {sum(counts):,} states; the limit is {MAX_TOTAL_STATES:,} "
             "for all the variables together"
         )
-
-
-def _arguments(scale: Scale) -> dict[str, Any]:
-    return {"bins": scale.bins, "values": scale.values}
 
 
 def _decoded(value: Any) -> Any:

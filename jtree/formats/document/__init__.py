@@ -5,20 +5,19 @@ Members are stored uncompressed, so a file cannot need more memory than its size
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+import struct
+import zipfile
 from io import BytesIO
-from types import MappingProxyType
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 
 from jtree.errors import Error, FormatError, TooLargeError
+from jtree.formats.content import VERSION, Document
+from jtree.formats.document.packing import pack, unpack
 from jtree.formats.source import FilePath, is_gzipped, naming, read_bytes, writing
 from jtree.limits import MAX_FILE_BYTES, MAX_GZIPPED_DOCUMENT_BYTES
-from jtree.models import Model
-
-VERSION = 2
-"""The version that is written. Every earlier one is read too."""
 
 _HEADER = "document.json"
 _DTYPES = frozenset(
@@ -29,27 +28,8 @@ MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, 
 """What Python raises on using JSON that does not have the expected structure."""
 
 
-class Document(NamedTuple):
-    """The content of a `.jtree` file. Whatever is read from one must be checked before use."""
-
-    kind: str
-    """What the file holds: "model", or the name under which a higher layer saves its objects."""
-    meta: Any = None
-    """Anything that JSON can hold."""
-    arrays: Mapping[str, np.ndarray] = MappingProxyType({})
-    """Arrays of numbers or booleans."""
-    model: Model | None = None
-    version: int = VERSION
-    """The version of the file that it was read from, by which `from_document` migrates."""
-
-
 def write_document(document: Document, path: FilePath) -> None:
     """Write atomically. The same document always gives the same bytes."""
-    import json
-    import zipfile
-
-    from jtree.formats.packing import pack
-
     with naming(path):
         model, tables = (None, {}) if document.model is None else pack(document.model)
         arrays = {f"model/{name}": array for name, array in tables.items()}
@@ -77,9 +57,6 @@ def write_document(document: Document, path: FilePath) -> None:
 
 def read_document(path: FilePath) -> Document:
     """Read a `.jtree` file. Its model has passed the same checks as one built by hand."""
-    import struct
-    import zipfile
-
     with naming(path), open(path, "rb") as file:
         source = BytesIO(read_bytes(path, MAX_GZIPPED_DOCUMENT_BYTES)) if is_gzipped(file) else file
         try:
@@ -106,8 +83,6 @@ def _python_scalar(value: object) -> object:
 
 
 def _members(file: IO[bytes]) -> dict[str, bytes]:
-    import zipfile
-
     size = file.seek(0, 2)
     if not size:
         raise FormatError("the file is empty")
@@ -125,10 +100,6 @@ def _members(file: IO[bytes]) -> dict[str, bytes]:
 
 
 def _parse(members: dict[str, bytes]) -> Document:
-    import json
-
-    from jtree.formats.packing import unpack
-
     header = json.loads(members[_HEADER])
     if header["format"] != "jtree":
         raise FormatError("not a jtree file")

@@ -17,9 +17,9 @@ from jtree.domain.labels import Auxiliary, Label
 from jtree.errors import FormatError
 from jtree.factors.checks import checked_distributions
 from jtree.factors.factor import HeldInLogs
-from jtree.formats.network import check_states
+from jtree.formats.builder import check_states
+from jtree.formats.document.tagging import packed_metadata, untagged
 from jtree.formats.numbers import to_shape
-from jtree.formats.tagging import packed_metadata, untagged
 from jtree.models import BayesNet, FactorGraph, Gate, InfluenceDiagram, MarkovNet, Model, NoisyMax
 from jtree.models.directed import DirectedModel
 
@@ -122,10 +122,8 @@ def _add_tables(
         scope = [name_at[position] for position in positions]
         shape = [len(states_of[name]) for name in scope]
         if form == "dense":
-            (log, has_child), table = (
-                details,
-                to_shape(values.take(prod(shape)), shape, "a table"),
-            )
+            log, has_child = details
+            table = to_shape(values.take(prod(shape)), shape, "a table")
         elif form == "sparse":
             log, has_child, stored = details
             places = coordinates.take(len(shape) * stored).reshape(len(shape), stored)
