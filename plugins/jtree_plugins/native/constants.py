@@ -14,9 +14,11 @@ from jtree.floats import tie_margin
 from jtree.plugin import stored_logs
 from jtree_plugins.native.algebra import LOG, PLAIN
 from jtree_plugins.native.code import Code
-from jtree_plugins.native.compiling import entry
+from jtree_plugins.native.compiling import direct, entry
 from jtree_plugins.native.processor import range_flags, take_flags
 from jtree_plugins.native.weights import from_logs, rescale, take_logs
+
+_NOTHING = np.empty(0)
 
 
 class Constants(NamedTuple):
@@ -43,15 +45,13 @@ def convert(
         values, scales = np.empty(code.starts[code.first_input]), np.empty(len(factors))
     else:
         numbers = list(compress(count(), map(is_not, factors, like.factors)))
-        changed, values, scales = (
-            [factors[n] for n in numbers],
-            like.values.copy(),
-            like.scales.copy(),
-        )
-    given = np.concatenate([np.empty(0), *(factor.values for factor in changed)], axis=None)
+        changed = [factors[number] for number in numbers]
+        values, scales = like.values.copy(), like.scales.copy()
+    given = np.concatenate([_NOTHING, *[factor.values for factor in changed]], axis=None)
     are_logs = np.array([factor.log for factor in changed], np.bool_)
     flags, which = range_flags() if algebra == PLAIN else 0, np.array(numbers, np.int64)
-    if _convert(given, which, are_logs, code.starts, algebra, flags, values, scales):
+    arguments = given, which, are_logs, code.starts, algebra, flags, values, scales
+    if direct(_convert, *arguments)(*arguments):
         return None
     margin = tie_margin(stored_logs(factor)[1] for factor in factors) if code.chooses else 0.0
     return Constants(factors, values, scales, algebra, flags, margin)

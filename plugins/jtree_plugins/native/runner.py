@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from copy import copy
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from jtree_plugins.native.algebra import LOG_MAX, PLAIN, WIDE_SUM
 from jtree_plugins.native.code import NO_GAPS, NO_ROWS, NO_STATES, Batch, encode
 from jtree_plugins.native.compiling import direct
 from jtree_plugins.native.constants import convert
+from jtree_plugins.native.copying import shallow_copy
 from jtree_plugins.native.engines import Engines
 from jtree_plugins.native.overrides import Overrides
 from jtree_plugins.native.processor import range_flags
@@ -55,7 +55,7 @@ class NativeRunner:
         """A runner for other numbers, which shares this one's circuit, layout and memory."""
         if flushing():
             return standard_arithmetic()(self.with_factors)(factors)
-        twin = copy(self)
+        twin = shallow_copy(self)
         twin._bind(factors)
         return twin
 

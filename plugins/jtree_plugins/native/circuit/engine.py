@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from functools import partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from jtree_plugins.native.circuit.sweeping import CircuitSpace, run
 from jtree_plugins.native.code import EMPTY_BATCH, Batch, Code, encode
 from jtree_plugins.native.compiling import aligned, direct
 from jtree_plugins.native.constants import Constants
+from jtree_plugins.native.copying import shallow_copy
 from jtree_plugins.native.costs import LANES_SPEEDUP, NODE_NS, PRODUCT_NS, WIDE_SLOWDOWN
 from jtree_plugins.native.support import supported
 from jtree_plugins.native.weights import widen
@@ -92,7 +92,7 @@ class CircuitEngine:
         return cls(code, circuit, stored, constants, spare_bytes)
 
     def with_constants(self, constants: Constants) -> CircuitEngine:
-        twin = copy(self)
+        twin = shallow_copy(self)
         twin._constants = constants
         return twin
 
@@ -145,7 +145,8 @@ class CircuitEngine:
         """The space, with this engine's constants in it."""
         constants, lanes = self._constants, len(space.scales)
         count = len(self._stored) * lanes
-        space.nodes[:count].reshape(-1, lanes)[:] = constants.values[self._stored, None]
+        stored = constants.values[self._stored]
+        space.nodes[:count] = stored.repeat(lanes) if lanes > 1 else stored
         if space.plane:
             widen(space.nodes[:count], space.nodes[space.plane :])
         space.scales[:, : len(constants.scales)] = constants.scales
