@@ -59,14 +59,14 @@ class Table(Displayed):
         >>> Table.over(Domain({"rain": ("no", "yes")}), [0], np.array([0.8, 0.2]))["yes"]
         0.2
         """
-        shape = [domain.sizes[v] for v in scope if len(scope) <= MAX_AXES or domain.sizes[v] > 1]
-        states = [domain.states[variable] for variable in scope]
-        return cls(
-            [domain.names[variable] for variable in scope],
-            states,
-            values.reshape(shape),
-            domain.legend,
-        )
+        names, states, shape = [], [], []
+        for variable in scope:
+            names.append(domain.names[variable])
+            states.append(domain.states[variable])
+            shape.append(domain.sizes[variable])
+        if len(shape) > MAX_AXES:
+            shape = [size for size in shape if size > 1]
+        return cls(names, states, values.reshape(shape), domain.legend)
 
     def __getitem__(self, key: Label | tuple[Label, ...]) -> float:
         """The entry at one state of each variable. A state is a label, never an index.
@@ -77,16 +77,15 @@ class Table(Displayed):
         if len(labels) != len(self.variables):
             raise EvidenceError(f"give one state for each of {self.variables}, not {labels}")
         position = 0
-        for variable, states, label in zip(self.variables, self.states, labels, strict=True):
-            if label not in states:
-                index = self._index(variable, states)
-                if (found := index.find(label)) is None:
-                    raise EvidenceError(
-                        f"{variable!r} has no state {label!r}; {index.advice(label)}"
-                    )
-                label = index.labels[found]
-            position = position * len(states) + states.index(label)
-        return float(self.values[np.unravel_index(position, self.values.shape)])
+        for axis, states in enumerate(self.states):
+            try:
+                state = states.index(labels[axis])
+            except ValueError:
+                state = states.index(self._spelt(axis, labels[axis]))
+            position = position * len(states) + state
+        if type(values := self.values) is np.ndarray:
+            return float(values.item(position))
+        return float(values[np.unravel_index(position, values.shape)])
 
     __iter__ = None  # Without this, Python would iterate by asking for the states 0, 1, ...
 
@@ -178,6 +177,14 @@ class Table(Displayed):
         """A variable's states in their declared order, with its bins or values."""
         caption = self.legend.get(variable)
         return LabelIndex(caption.states, caption.scale) if caption else LabelIndex(states)
+
+    def _spelt(self, axis: int, value: object) -> Label:
+        """The state that a value stands for, which is none of the labels."""
+        name = self.variables[axis]
+        index = self._index(name, self.states[axis])
+        if (found := index.find(value)) is None:
+            raise EvidenceError(f"{name!r} has no state {value!r}; {index.advice(value)}") from None
+        return index.labels[found]
 
     def _of_one_variable(self, call: str) -> np.ndarray:
         if len(self.variables) != 1:

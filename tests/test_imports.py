@@ -4,6 +4,7 @@ import ast
 import inspect
 from functools import cache
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import jtree
@@ -112,3 +113,12 @@ def test_one_module_holds_the_internals_of_numba_and_llvmlite():
 
     holders = [name for name, path in MODULES.items() if any(map(is_internal, imports(path)))]
     assert holders == ["jtree_plugins.native.llvm"]
+
+
+def test_the_package_exports_what_type_checkers_are_told():
+    statements = [n for n in nodes(MODULES["jtree"]) if isinstance(n, ast.ImportFrom)]
+    told = {a.name: n.module for n in statements if n.module.startswith("jtree") for a in n.names}
+    assert {*jtree.__all__, "Classifier"} == told.keys()
+    for name in jtree.__all__:
+        assert getattr(jtree, name) is getattr(import_module(told[name]), name)
+    assert not hasattr(jtree, "nothing")

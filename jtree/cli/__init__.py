@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import atexit
 import gc
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 import click
 
 from jtree.cli.reporting import reporting
-from jtree.domain.labels import nearest
+from jtree.collector import collector_paused
 
 COMMANDS = (
     "query",
@@ -32,15 +33,26 @@ COMMANDS = (
 )
 
 
+@cache
+@collector_paused
+def _imported(module: str) -> Any:
+    """Modules are never garbage, and searching them for cycles takes a tenth of a small query."""
+    found = import_module(module)
+    gc.freeze()
+    return found
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            return import_module(f"jtree.cli.{cmd_name}").command
+            return _imported(f"jtree.cli.{cmd_name}").command
         if ctx.resilient_parsing or cmd_name.startswith("-"):
             return None
+        from jtree.domain.labels import nearest
+
         ctx.fail(f"there is no command {cmd_name!r}; {nearest(cmd_name, COMMANDS)}")
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -52,5 +64,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="jtree-pgm", prog_name="jtree")
 def main() -> None:
     """Exact inference in Bayes nets and Markov random fields."""
-    # Python would search every loaded module for cycles as it exits, a tenth of a small query.
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # Python would search them all again as it exits.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import signal
 import sys
 import threading
 import warnings
@@ -52,6 +51,8 @@ def _insistent_interrupts() -> Iterator[None]:
         if dropped.exc_type is not KeyboardInterrupt:
             usual_hook(dropped)
             return
+        import signal
+
         # Raised at once, it would fall in this hook and be dropped again.
         repeats.append(threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]))
         repeats[-1].start()

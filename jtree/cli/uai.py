@@ -12,7 +12,7 @@ import click
 from jtree.cli.options import ModelSource, executor_at, model_options, scheduler_option
 from jtree.domain.labels import Label
 from jtree.files import atomic_write
-from jtree.formats import load_evidence, load_query
+from jtree.formats.evidence import load_evidence, load_query
 from jtree.query import CompiledModel, compile
 
 TASKS = ("PR", "MAR", "MAP", "MPE", "MMAP")

@@ -31,12 +31,12 @@ NUMERALS = {
 }
 """The pattern of a number, by its decimal mark. The other mark may set its thousands apart."""
 
-_POSITION = re.compile(r"\s*#([0-9]{1,9})\s*")
+_POSITION = r"\s*#([0-9]{1,9})\s*"
 
-_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(?!\d{3}$)\d+)([eE][-+]?\d+)?")
+_DECIMAL_COMMA = r"[-+]?(0,\d+|\d+,(?!\d{3}$)\d+)([eE][-+]?\d+)?"
 """A number whose comma cannot be a mark of thousands."""
 
-_THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_THOUSANDS_POINT = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 """A number whose point may be a mark of thousands."""
 
 
@@ -73,7 +73,7 @@ def state_of(index: LabelIndex, value: object) -> int:
         if index.titles and value.strip() and (state := index.titles.find(value)) is not None:
             titles = index.titles.labels
             return state if titles.count(titles[state]) == 1 else UNKNOWN
-        if (position := _POSITION.fullmatch(value)) and int(position[1]) < len(index.labels):
+        if (position := re.fullmatch(_POSITION, value)) and int(position[1]) < len(index.labels):
             return int(position[1])
     return UNOBSERVED if is_missing(value) else UNKNOWN
 
@@ -159,10 +159,10 @@ def find_label(index: LabelIndex, value: object) -> int | None:
     if found is None:
         return index.find(text[1:] if text.startswith("'") else with_decimal_point(text))
     is_ambiguous = (
-        _THOUSANDS_POINT.fullmatch(text) and index.find_label(text.replace(".", "")) is not None
+        re.fullmatch(_THOUSANDS_POINT, text) and index.find_label(text.replace(".", "")) is not None
     )
     return None if is_ambiguous else found
 
 
 def with_decimal_point(text: str) -> str:
-    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
+    return text.replace(",", ".") if re.fullmatch(_DECIMAL_COMMA, text) else text

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, pairwise
 from typing import Any
@@ -18,7 +17,6 @@ _MAX_COMPARED, _MIN_COMPARED = 127, 100
 """Numbers are compared with up to so many edges, if there are so many numbers for each."""
 
 
-@dataclass(frozen=True)
 class Scale:
     """Either the `bins`' edges, one more than there are states, or each state's value.
 
@@ -29,8 +27,10 @@ class Scale:
     [0, 1, 1, -1]
     """
 
-    bins: tuple[float, ...] | None = None
-    values: tuple[float, ...] | None = None
+    def __init__(
+        self, bins: tuple[float, ...] | None = None, values: tuple[float, ...] | None = None
+    ) -> None:
+        self.bins, self.values = bins, values
 
     @classmethod
     def checked(cls, name: object, bins: Any, values: Any) -> Scale:
@@ -85,6 +85,15 @@ class Scale:
     @cached_property
     def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
         return _intervals(self.bounds)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scale) and (self.bins, self.values) == (other.bins, other.values)
+
+    def __hash__(self) -> int:
+        return hash((self.bins, self.values))
+
+    def __repr__(self) -> str:
+        return f"Scale(bins={self.bins}, values={self.values})"
 
     def __str__(self) -> str:
         if self.bins is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import inf
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,7 +129,7 @@ def small_table(
     """
     try:
         if type(table) is not np.ndarray:
-            if type(table) is not list or len(table) > FEW_ENTRIES or has_mask(table):
+            if type(table) not in (list, tuple) or len(table) > FEW_ENTRIES or has_mask(table):
                 return None
             table = np.array(table)
         if table.size > FEW_ENTRIES:
@@ -141,7 +141,11 @@ def small_table(
             shape += (len(states[name]),)
     except (KeyError, TypeError, ValueError):
         return None
-    if table.shape != shape or len({*scope}) < len(scope):
+    if table.shape != shape:
+        if not (is_cpt and table.shape == (prod(shape[:-1]), shape[-1])):
+            return None
+        table = shaped(table.copy(), shape)
+    if len(scope) > 1 and len({*scope}) < len(scope):
         return None
     entries = table.ravel().tolist()
     if not (sum(entries) < inf and (log or min(entries) >= 0)):

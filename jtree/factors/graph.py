@@ -88,7 +88,7 @@ class FactorGraph(Model):
         >>> graph.factors[0].values.tolist()
         [1.0, 3.0]
         """
-        scope = tuple(variables) if type(variables) in _SEQUENCES else as_axes(variables)  # type: ignore[arg-type]
+        scope = (*variables,) if type(variables) in _SEQUENCES else as_axes(variables)  # type: ignore[misc]
         if (values := small_table(table, scope, self._states, log)) is None:
             self._factors.append(self.checked_factor(scope, table, bool(log)))
         else:

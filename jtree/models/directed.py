@@ -17,7 +17,7 @@ from jtree.factors.checks import fill_zero_rows, shaped
 from jtree.factors.factor import Factor
 from jtree.factors.noisy import Family, renamed
 from jtree.factors.tabulating import row_number
-from jtree.models import editing, inference
+from jtree.models import editing
 from jtree.models.conditional import ConditionalModel
 
 if TYPE_CHECKING:
@@ -138,9 +138,11 @@ class DirectedModel(ConditionalModel):
         """
         self.check_arcs()
         if self._undefined and not self._undefined_are_safe:
+            from jtree.models.inference import check_unreachable
+
             net = self._as_bayes_net()
             for name in self._undefined:
-                inference.check_unreachable(net, name)
+                check_unreachable(net, name)
             self._undefined_are_safe = True
 
     def check_arcs(self) -> None:
@@ -194,8 +196,10 @@ class DirectedModel(ConditionalModel):
         return self
 
     def _log_prior(self, name: Label) -> np.ndarray:
+        from jtree.models.inference import log_prior
+
         try:
-            return inference.log_prior(self._as_bayes_net(), name)
+            return log_prior(self._as_bayes_net(), name)
         except ModelError as error:
             raise ModelError(f"this edit averages over the prior of {name!r}: {error}") from None
 

@@ -315,3 +315,15 @@ def test_a_label_that_is_not_valid_text(folder, output):
     jtree.save(model, "odd.jtree")
     assert r"cannot write 'x\ud800'" in run(f"sample odd.jtree -o {output}", 1).stderr
     assert not (folder / output).exists()
+
+
+def test_a_small_query_imports_nothing_heavy():
+    code = (
+        "import sys; from jtree.cli import main; "
+        "main(['query', 'm.jtree', '-e', 'lawn=wet'], standalone_mode=False); print(*sys.modules)"
+    )
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    libraries = "narwhals networkx numba llvmlite pandas pyarrow scipy sparse tqdm"
+    own = "data.files decisions display.graphs interop learn models.inference sequences testing"
+    heavy = {*libraries.split(), *(f"jtree.{name}" for name in own.split())}
+    assert not heavy & set(output.decode(errors="replace").split())
