@@ -20,7 +20,7 @@ MADE_BY_JTREE = [
 ]
 """Users receive these, and never call their constructors."""
 
-INTERNAL = {"arguments", "from_document", "outline", "sheet", "to_document"}
+INTERNAL = {"sheet"}
 """Methods that one of jtree's packages offers to another, and the manual does not show."""
 
 PREMISES = {"evidence", "likelihood", "do"}
