@@ -24,6 +24,16 @@ def grid(width, length, states=2, strength=1.0, seed=0):
     return model
 
 
+def two_layers(first, second, strength):
+    """A restricted Boltzmann machine, whose messages are all outer products."""
+    generator, model = np.random.default_rng(0), jtree.MarkovNet()
+    for node in range(first + second):
+        model.add_variable(node, 2)
+        for other in range(first if node >= first else 0):
+            model.add_factor([other, node], strength * generator.normal(size=(2, 2)), log=True)
+    return model
+
+
 def tangle(seed):
     """Cliques of up to a million entries, with all sorts of state counts."""
     generator, model = np.random.default_rng(seed), jtree.MarkovNet()

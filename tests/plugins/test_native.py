@@ -14,11 +14,12 @@ from jtree_plugins.native import algebra
 from jtree_plugins.native.code import EMPTY_BATCH, encode
 from jtree_plugins.native.constants import convert
 from jtree_plugins.native.tiled.engine import TiledEngine
-from tests.plugins.models import grid, loopy_net, native, tangle
+from jtree_plugins.native.tiled.layout import lay_out
+from tests.plugins.models import grid, loopy_net, native, tangle, two_layers
 
 
-def assert_agree(model, evidence):
-    ours, reference = (jtree.compile(model, backend, threads=3) for backend in ("native", "log"))
+def assert_agree(model, evidence, backend="native"):
+    ours, reference = (jtree.compile(model, each, threads=3) for each in (backend, "log"))
     asked = list(model.variables)[-2:]
     queries = [
         lambda c: c.marginals(evidence=evidence).to_numpy(),
@@ -41,10 +42,26 @@ def test_grids_agree_with_numpy_however_strong_their_couplings(strength):
     assert_agree(grid(10, 11, strength=strength), {5: 1, 60: 0})
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("cached", [2**4, 2**7, 2**10])
+@pytest.mark.parametrize("strength", [1, 300])
+def test_fused_steps_agree_with_numpy(cached, strength):
+    backend = native(engine="tiled", cached_entries=cached)
+    for model in grid(9, 9, 2, strength), grid(5, 5, 4, strength), two_layers(11, 12, strength):
+        assert_agree(model, {}, backend)
+        assert_agree(model, {1: 0, 8: 1, 20: 0}, backend)
+
+
+def test_outer_products_are_never_whole():
+    program = jtree.compile(two_layers(14, 30, 1)).solver.engine.plan(MARGINALS).program
+    fused, whole = (lay_out(program, cached)[1].entries for cached in (2**12, 2**30))
+    assert fused < 0.8 * whole
+
+
+@pytest.mark.parametrize("seed", range(12))
 def test_pruning_changes_neither_an_answer_nor_the_total(seed):
     generator, model = np.random.default_rng(seed), loopy_net(seed)
-    solvers = [jtree.compile(model, backend).solver for backend in (native(engine="tiled"), "log")]
+    tiled = native(engine="tiled", cached_entries=[4, 16, 2**18][seed % 3])
+    solvers = [jtree.compile(model, backend).solver for backend in (tiled, "log")]
     for turn in range(12):
         first, second, weighted, *found = generator.permutation(24)[: 3 + turn % 4].tolist()
         weights = 10.0 ** generator.choice([0, -1, -300], len(model.variables[weighted]))
@@ -118,7 +135,7 @@ def test_a_mild_case_stays_plain_whatever_lies_beyond_its_tables():
     """Vectors read past the end of a table, into memory that an earlier case has used."""
     program = jtree.compile(model := grid(4, 4, 3)).solver.engine.plan(MARGINALS).program
     constants = convert(encode(program), model.factors, algebra.PLAIN)
-    engine, totals = TiledEngine(program, constants, 1e8), np.empty(1)
+    engine, totals = TiledEngine(program, constants, Resources(1, 1e8), 2**18), np.empty(1)
     mild = EMPTY_BATCH._replace(states=np.full((1, 16), -1, np.int32), totals=totals)
     engine.run(mild._replace(log_weights=np.tile([0.0, -700.0, -700.0], (1, 16))))
     assert np.isnan(totals[0])

@@ -15,6 +15,8 @@ ANSWER_NS = 3.0
 PRODUCT_NS, NODE_NS = 0.4, 0.5
 LANES_SPEEDUP = 4
 """How many times as fast rows run when they fill the vector lanes."""
+BOUND_NS = 3e4
+"""A slower circuit gains little by a bound case."""
 
 # The tiled engine.
 PLANNED_STEP_NS = 40.0
@@ -25,6 +27,16 @@ JOB_NS, VECTOR_NS, OPTION_NS = 50.0, 0.7, 1.0
 BLOCKED_SPEEDUP = 2.0
 VECTORS_PER_STORE, VECTORS_PER_LANE_SUM = 1.5, 3.0
 """Writing a vector of results, or one result from all lanes, in multiplications of vectors."""
+CACHED_ENTRIES = 2**18
+"""Steps on tables of this size wait for memory, unless they are fused."""
+MOST_STRIPS = 32
+"""Of such a table. Smaller strips would not repay their calls."""
+LIGHT_PRODUCTS = 4
+"""With more products for each entry of its largest table, a step waits for arithmetic instead."""
+STRIP_GAIN = 4
+"""What is made in place of a table must be so many times smaller."""
+STRIP_RUN, FUSED_STEPS = 32, 32
+"""The consecutive entries that a strip leaves whole, and the most steps between rescalings."""
 RANKED_PRODUCTS, RANKED_STEPS, PRODUCTS_PER_TRIAL, MAX_TRIALS = 4000, 2000, 1000, 10**6
 """The search for an order of axes weighs the heaviest steps, for about the time of one query."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from math import inf
 
 import numpy as np
@@ -14,6 +13,7 @@ from jtree_plugins.native.circuit.engine import CircuitEngine
 from jtree_plugins.native.circuit.sums import ROWS
 from jtree_plugins.native.code import Batch, encode
 from jtree_plugins.native.constants import Constants
+from jtree_plugins.native.copying import shallow_copy
 from jtree_plugins.native.overrides import Overrides
 from jtree_plugins.native.support import NO_SUPPORT, find_support
 from jtree_plugins.native.threads import share
@@ -40,11 +40,11 @@ class Engines:
 
     def with_constants(self, constants: Constants) -> Engines:
         """Engines for other numbers, which share what they can with these."""
-        twin = copy(self)
+        twin = shallow_copy(self)
         twin.constants = constants
         twin._circuit = self._circuit and self._circuit.with_constants(constants)
         twin._tiled = self._tiled and self._tiled.with_constants(constants)
-        if len(self._zeros) and (gained := constants.are_positive(self._zeros)).any():
+        if len(self._zeros) and np.count_nonzero(gained := constants.are_positive(self._zeros)):
             positive = np.ones(len(constants.values), np.bool_)
             positive[self._zeros] = gained
             twin._build(positive, with_circuit=self._circuit is not None)
@@ -62,7 +62,9 @@ class Engines:
             self._circuit = CircuitEngine.attempt(program, constants, stored, spare, forced)
         planning = inf if forced else costs.PLANNED_STEP_NS * self._steps
         if self._tiled or not (self._circuit and self._circuit.plain_nanoseconds < planning):
-            self._tiled = self._tiled or TiledEngine(program, constants, spare)
+            self._tiled = self._tiled or TiledEngine(
+                program, constants, Resources(self._threads, spare), self._overrides.cached_entries
+            )
             if stored is not None and program.normalise:
                 code = encode(program)
                 self._tiled.support = find_support(code, stored) if len(self._zeros) else NO_SUPPORT
@@ -75,7 +77,7 @@ class Engines:
     def bound(self, batch: Batch) -> Callable[[], object] | None:
         """A call that runs one row, if that is so quick that the way to it matters."""
         circuit = self._circuit
-        is_quick = circuit and not self._tiled and circuit.nanoseconds < 8 * costs.TASK_NS
+        is_quick = circuit and not self._tiled and circuit.nanoseconds < costs.BOUND_NS
         return circuit.bound(batch) if circuit and is_quick else None
 
     def release(self) -> None:

@@ -25,10 +25,17 @@ _LEAST = float(np.finfo(float).min)
 
 @inlined
 def _peak(table: np.ndarray, algebra: int, step: int) -> float:
-    peak = zero(algebra)
-    for index in range(0, len(table), step):
-        peak = larger(table[index], peak)
-    return peak
+    """The largest of every `step`th entry. Comparing floats as integers vectorises."""
+    peak = _in_order(np.float64(zero(algebra)).view(np.int64))
+    for index in range(-(-len(table) // step)):
+        peak = max(peak, _in_order(np.float64(table[np.uint64(index * step)]).view(np.int64)))
+    return np.int64(_in_order(peak)).view(np.float64)
+
+
+@inlined
+def _in_order(bits: int) -> int:
+    """Between the bits of a float and an integer that rises with it, in either direction."""
+    return bits ^ (bits >> 63 & 2**63 - 1)
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 A job's nest has six groups of loops. The batches, rows, columns and terms make a tile, whose points
 are listed once. Around the tile turn the remaining reduced loops, and around those the remaining
-kept ones.
+kept ones. A fused job has a seventh group, outermost, which goes from strip to strip.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ JOB = np.dtype(
             "left",  # Where the three tables start in memory.
             "right",
             "out",
-            "batches",  # Where each group of loops starts, and where the last one ends.
+            "strips",  # Where each group of loops starts, and where the last one ends.
+            "batches",
             "rows",
             "columns",
             "terms",
@@ -49,6 +50,8 @@ class Worker(NamedTuple):
     functions: np.ndarray
     points: np.ndarray
     indices: np.ndarray
+    shift: int
+    """How far its strips lie after those of the first thread."""
     side: int
     """0 to take a job's parts from its start, 1 from its end. Successive jobs mostly split their
     tables alike, so a thread then finds its half in its own cache."""
@@ -56,9 +59,15 @@ class Worker(NamedTuple):
 
 @routine
 def contract(
-    memory: np.ndarray, plane: int, job: Record, loops: np.ndarray, worker: Worker, part: int
+    memory: np.ndarray,
+    plane: int,
+    job: Record,
+    loops: np.ndarray,
+    worker: Worker,
+    at: tuple[int, int, int],
+    part: int,
 ) -> None:
-    """Do one of a job's equal parts, which write to separate entries."""
+    """Do one of a job's equal parts, which write to separate entries. Its tables start `at`."""
     points, rows, columns, terms = worker.points, 0, 0, 0
     if job.variant & BLOCKED:
         rows = _list_points(job, loops, job.batches, job.rows, points, rows)
@@ -79,13 +88,10 @@ def contract(
         (blocks * part // parts, blocks * (part + 1) // parts) if parts > 1 else (0, blocks)
     )
     left, right, out = seek(outer, worker.indices, first * rounds)
+    left, right, out = at[0] + left, at[1] + right, at[2] + out
     for _ in range(first, last):
         for turn in range(rounds):
-            tables = (
-                address_at(memory, job.left + left),
-                address_at(memory, job.right + right),
-                address_at(memory, job.out + out),
-            )
+            tables = address_at(memory, left), address_at(memory, right), address_at(memory, out)
             call_for_integer(worker.functions[job.variant], tables + (plane, turn) + lists)  # noqa: RUF005
             left, right, out = advance(outer, worker.indices, left, right, out)
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from copy import copy
+import sys
 from math import inf
 from typing import cast
 
 import numpy as np
 
-from jtree.plugin import Program
+from jtree.plugin import Program, Resources
 from jtree_plugins.native.algebra import LOG, WIDE
-from jtree_plugins.native.code import EMPTY_BATCH, Batch, encode
+from jtree_plugins.native.code import EMPTY_BATCH, Batch
 from jtree_plugins.native.compiling import aligned, direct
 from jtree_plugins.native.constants import Constants
+from jtree_plugins.native.copying import shallow_copy
 from jtree_plugins.native.costs import LEAST_SHAREABLE, WORTH_THREADS_NS
 from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.support import NO_SUPPORT
@@ -21,7 +22,7 @@ from jtree_plugins.native.tiled.binding import store_constants
 from jtree_plugins.native.tiled.contracting import JOB, Worker
 from jtree_plugins.native.tiled.layout import lay_out
 from jtree_plugins.native.tiled.loops import LOOP, MAX_LOOPS
-from jtree_plugins.native.tiled.placing import MAX_PARTIAL_ENTRIES
+from jtree_plugins.native.tiled.placing import MAX_PARTIAL_ENTRIES, place
 from jtree_plugins.native.tiled.running import PLAN, READ, WORK, run
 from jtree_plugins.native.tiled.space import ONE, STOP, TALLY, TASKS_DONE, VIEW, TiledSpace
 from jtree_plugins.native.tiled.tiles import POINT, tile_functions
@@ -35,14 +36,23 @@ _PAGE_ENTRIES = 512
 class TiledEngine:
     """A program with its constants. Each concurrent run borrows a space of its own."""
 
-    def __init__(self, program: Program, constants: Constants, spare_bytes: float) -> None:
-        self._program, self._code, self._constants = program, encode(program), constants
-        self._layout = lay_out(program, self._code)
+    def __init__(
+        self, program: Program, constants: Constants, resources: Resources, cached: int
+    ) -> None:
+        """Steps on tables of `cached` entries are fused, unless that takes too much memory."""
+        self._program, self._constants = program, constants
+        self._threads, self._planned_bytes = resources.threads, 8 * place(program).entries
+        self._planes = 1
+        for least in cached, sys.maxsize:
+            self._code, self._layout = lay_out(program, least)
+            self._strip_entries = self._layout.entries - self._layout.first_strip
+            self.plane_bytes = 8 * (self._layout.first_strip + self._threads * self._strip_entries)
+            if self.fits(1, resources.spare_bytes):
+                break
         self.support = NO_SUPPORT
         """It may be set before the first run."""
-        self.plane_bytes = 8 * self._layout.entries
         # Without room for a plane of exponents, sums run on logarithms, which is slower.
-        self._algebra = constants.algebra & ~(WIDE if self.plane_bytes > spare_bytes else 0)
+        self._algebra = constants.algebra & ~(0 if self.fits(2, resources.spare_bytes) else WIDE)
         self._planes = 2 if self._algebra & WIDE else 1
         space, workers = self._new_space(), [self._new_worker(0)]
         self._idle = [(space, workers, cast("Constants | None", None))]
@@ -52,13 +62,13 @@ class TiledEngine:
         )
 
     def with_constants(self, constants: Constants) -> TiledEngine:
-        twin = copy(self)
+        twin = shallow_copy(self)
         twin._constants = constants
         return twin
 
     def fits(self, spaces: int, spare_bytes: float) -> bool:
         """Whether there is room for so many runs at once."""
-        return (spaces * self._planes - 1) * self.plane_bytes <= spare_bytes
+        return spaces * self._planes * self.plane_bytes <= self._planned_bytes + spare_bytes
 
     def release(self) -> None:
         self._idle.clear()
@@ -78,8 +88,8 @@ class TiledEngine:
         kernel, alone = self._kernel, WORTH_THREADS_NS if len(batch.states) == 1 else inf
         nanoseconds = kernel(*given, workers[0], batch, PLAN | WORK | READ, min(alone, ceiling))
         if 0 < nanoseconds <= ceiling:
-            if space.tally["shareable"][0] < LEAST_SHAREABLE * nanoseconds:
-                threads = 1
+            is_shareable = space.tally["shareable"][0] >= LEAST_SHAREABLE * nanoseconds
+            threads = min(threads, self._threads) if is_shareable else 1
             workers += [self._new_worker(thread) for thread in range(len(workers), threads)]
             together(
                 lambda thread: kernel(*given, workers[thread], batch, WORK, inf),
@@ -96,17 +106,18 @@ class TiledEngine:
         most_states = max(self._program.sizes, default=1)
         longest = max(FEW_POINTS * most_states, MAX_PARTIAL_ENTRIES // LANES)
         points, indices = np.empty(4 * longest, POINT), np.empty(MAX_LOOPS, np.int64)
-        return Worker(tile_functions(), points, indices, side=thread % 2)
+        return Worker(tile_functions(), points, indices, thread * self._strip_entries, thread % 2)
 
     def _new_space(self) -> TiledSpace:
         program, code, layout, is_wide = self._program, self._code, self._layout, self._planes > 1
-        pages = -(-layout.entries // _PAGE_ENTRIES)
+        entries = self.plane_bytes // 8
+        pages = -(-entries // _PAGE_ENTRIES)
         plane = pages * _PAGE_ENTRIES + _PAGE_ENTRIES // 2 if is_wide else 0
         output = np.diff(code.starts[code.first_output :]).max(initial=0) if is_wide else 0
         tables, steps = code.first_output, len(code.steps)
         options = program.most_options
         return TiledSpace(
-            memory=aligned(plane + layout.entries),
+            memory=aligned(plane + entries),
             plane=plane,
             extents=np.empty(len(code.sizes), np.int64),
             firsts=np.empty(len(code.sizes), np.int64),

@@ -12,16 +12,23 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from jtree.plugin import Program
-from jtree_plugins.native.code import Code, entries
+from jtree_plugins.native.code import Code, encode, entries
 from jtree_plugins.native.compiling import entry, inlined
-from jtree_plugins.native.tiled.placing import place
+from jtree_plugins.native.tiled.fusing import fuse
+from jtree_plugins.native.tiled.placing import Group, place, place_fused
 from jtree_plugins.native.tiled.ranking import rank_variables
 
 SLOT = np.dtype([("variable", np.int64), ("given", np.int64), ("stored", np.int64)])
 """One axis of one table: its stride as the contract gives it, and as it is stored here."""
 
-AXIS = np.dtype([(name, np.int32) for name in ("variable", "left", "right", "out")])
-"""One variable of a step, and its slot in each table. Slot -1 stands for none."""
+AXIS = np.dtype([(name, np.int32) for name in ("variable", "left", "right", "out", "cut")])
+"""One variable of a step, and its slot in each table. Slot -1 stands for none.
+
+`cut` numbers the variables of a fused step's strips from 1, the outermost first. Others have 0.
+"""
+
+GROUP = np.dtype([("end", np.int64), ("strip", np.int64)])
+"""At its first step: where a group of fused steps ends, and the entries of a strip. Elsewhere 0."""
 
 
 class Layout(NamedTuple):
@@ -32,6 +39,8 @@ class Layout(NamedTuple):
     axis_starts: np.ndarray
     """(steps + outputs + 1,). An output is treated as a step that copies its table."""
     axes: np.ndarray
+    groups: np.ndarray
+    """(steps,) of GROUP"""
     cpts: np.ndarray
     """As in `Program`."""
     directed: bool
@@ -40,22 +49,27 @@ class Layout(NamedTuple):
     homes: np.ndarray
     first_result: int
     first_partial: int
+    first_strip: int
     entries: int
     """As in `Places`."""
 
 
-_layouts: WeakKeyDictionary[Program, Layout] = WeakKeyDictionary()
+_layouts: WeakKeyDictionary[Program, dict[int, tuple[Code, Layout]]] = WeakKeyDictionary()
 
 
-def lay_out(program: Program, code: Code) -> Layout:
-    if (layout := _layouts.get(program)) is None:
-        layout = _layouts[program] = _lay_out(program, code)
-    return layout
+def lay_out(program: Program, cached: int) -> tuple[Code, Layout]:
+    """The code to run, in which steps on tables of `cached` entries or more may be fused."""
+    known = _layouts.setdefault(program, {})
+    if cached not in known:
+        ranks = rank_variables(program)
+        fused, groups = fuse(program, ranks.tolist(), cached)
+        known[cached] = encode(fused), _lay_out(fused, groups, ranks)
+    return known[cached]
 
 
-def _lay_out(program: Program, code: Code) -> Layout:
+def _lay_out(program: Program, groups: list[Group], ranks: np.ndarray) -> Layout:
+    code = encode(program)
     widths = np.diff(code.scope_starts)
-    ranks = rank_variables(program)
     order = np.lexsort((ranks[code.scopes], np.arange(len(widths)).repeat(widths)))
     slots = np.zeros(len(order), SLOT)
     _find_strides(code, order, slots)
@@ -63,14 +77,21 @@ def _lay_out(program: Program, code: Code) -> Layout:
     steps = [code.steps[side] for side in ("left", "right", "out")]
     shapes = np.arange(code.first_output, len(widths))
     tables = np.hstack([steps, [code.outputs, np.full_like(shapes, code.one), shapes]]).T.copy()
-    axes, axis_starts = np.empty(widths[tables].sum(), AXIS), np.zeros(len(tables) + 1, np.int64)
+    axes, axis_starts = np.zeros(widths[tables].sum(), AXIS), np.zeros(len(tables) + 1, np.int64)
     bounds = code.scope_starts[tables], code.scope_starts[tables + 1]
     _find_axes(*bounds, slots, ranks, axes, axis_starts)
 
+    starting = np.zeros(len(code.steps), GROUP)
+    for group, variables, strip in groups:
+        starting[group.start] = group.stop, strip
+        own = axes[axis_starts[group.start] : axis_starts[group.stop]]
+        for cut, variable in enumerate(sorted(variables, key=lambda v: -ranks[v]), 1):
+            own["cut"][own["variable"] == variable] = cut
+
     used, cpts = axes[: axis_starts[-1]].copy(), np.array(program.cpts, np.int64)
-    return Layout(
-        slots, axis_starts, used, cpts, min(program.cpts, default=-1) >= 0, *place(program)
-    )
+    directed = min(program.cpts, default=-1) >= 0
+    places = place_fused(program, groups) if groups else place(program)
+    return Layout(slots, axis_starts, used, starting, cpts, directed, *places)
 
 
 @entry

@@ -6,6 +6,7 @@ This is plain Python, so that planning can count the memory without loading numb
 from __future__ import annotations
 
 from bisect import bisect_left, insort
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -23,6 +24,14 @@ _SMALL = 32
 """Tables up to this size are not worth a hole."""
 
 
+class Group(NamedTuple):
+    """Fused steps. A case cuts them along `variables`, until a strip has `strip` entries."""
+
+    steps: range
+    variables: list[int]
+    strip: int
+
+
 class Places(NamedTuple):
     """Memory holds the scalar one, the constants, their observed parts, inputs, then results."""
 
@@ -34,6 +43,8 @@ class Places(NamedTuple):
     """Memory before this does not change while steps run, so a result may be a view of it."""
     first_partial: int
     """Memory from here on holds the partial sums of one step."""
+    first_strip: int
+    """Memory from here on holds one thread's strips. Those of other threads follow the end."""
     entries: int
 
 
@@ -43,36 +54,52 @@ _placed: WeakKeyDictionary[Program, Places] = WeakKeyDictionary()
 def place(program: Program) -> Places:
     """Start every table on a cache line."""
     if (places := _placed.get(program)) is None:
-        places = _placed[program] = _place(program)
+        places = _placed[program] = place_fused(program, [])
     return places
 
 
-def _place(program: Program) -> Places:
+def place_fused(program: Program, groups: list[Group]) -> Places:
     whole = replace(program, fixed=frozenset()) if program.fixed else program
     sizes, first_input, one = np.array(whole.entries), program.inputs.start, program.one
     rooms = -(-sizes // _LINE) * _LINE
     halves = -(-sizes[:first_input] // (2 * _LINE)) * _LINE
+    strips, ends = np.zeros_like(rooms), list(range(len(program.steps)))
+    for steps, _, strip in groups:
+        ends[steps.start : steps.stop] = [steps[-1]] * len(steps)
+        for out, *_ in program.steps[steps.start : steps.stop]:
+            if program.last_use[out] in steps:
+                strips[out], rooms[out] = max(strip + -strip % _LINE, 2 * _SMALL), 0
     small = np.flatnonzero(rooms[one + 1 :] <= _SMALL) + one + 1
     constants, inputs = rooms[:first_input], rooms[first_input:one]
     starts = np.concatenate([[_LINE], constants, halves, inputs, rooms[small]]).cumsum()
     homes, sources, results = np.split(starts, [first_input, first_input + one])
     places = np.zeros(len(sizes), np.int64)
     places[:one], places[small] = sources, results[:-1]
-    heap = _Heap(int(results[-1]))
+    end = int(results[-1])
     if one + 1 + len(small) < len(sizes):
-        _place_large(program, rooms.tolist(), heap, places)
+        end = _place_large(program, rooms.tolist(), end, ends, places)
     partials = min(MAX_PARTIAL_ENTRIES, max(program.products, default=0) // 16)
-    return Places(places, homes, int(results[0]), heap.end, heap.end + partials)
+    first_strip = entries = end + partials + -partials % _LINE
+    if groups:
+        entries = _place_large(program, strips.tolist(), entries, range(len(ends)), places)
+    return Places(places, homes, int(results[0]), end, first_strip, entries)
 
 
-def _place_large(program: Program, room: list[int], heap: _Heap, places: np.ndarray) -> None:
-    last_use, taken, choice = program.last_use, dict[int, int](), Op.DRAW
+def _place_large(
+    program: Program, room: list[int], start: int, ends: Sequence[int], places: np.ndarray
+) -> int:
+    """Returns where they end. What step i uses up is free after step `ends[i]`."""
+    last_use, choice, heap = program.last_use, Op.DRAW, _Heap(start)
+    taken, spent = dict[int, int](), list[tuple[int, int]]()
     for index, (out, left, right, op, _) in enumerate(program.steps):
         if room[out] > _SMALL and op < choice:
             places[out] = taken[out] = heap.take(room[out])
         for table in (left, right):
             if table in taken and last_use[table] == index:
-                heap.give(taken.pop(table), room[table])
+                spent.append((taken.pop(table), room[table]))
+        while spent and ends[index] == index:
+            heap.give(*spent.pop())
+    return heap.end
 
 
 class _Heap:

@@ -21,7 +21,15 @@ from jtree_plugins.native.costs import (
 )
 from jtree_plugins.native.tiled.layout import Layout
 from jtree_plugins.native.tiled.loops import set_loop, turns
-from jtree_plugins.native.tiled.space import CHOOSE, CONTRACT, ONE, RESCALE, TiledSpace
+from jtree_plugins.native.tiled.space import (
+    CHOOSE,
+    CONTRACT,
+    FUSED,
+    ONE,
+    RESCALE,
+    STRIPS,
+    TiledSpace,
+)
 from jtree_plugins.native.tiled.tiles import BLOCKED
 from jtree_plugins.native.tiled.tiling import group_loops
 from jtree_plugins.native.weights import DRAW
@@ -33,10 +41,12 @@ _MAXIMISE = int(Op.MAX)
 def plan(code: Code, layout: Layout, space: TiledSpace, draws: int) -> None:
     """Write the jobs of the case that `bind` applied. They do not depend on the thread count."""
     tally, views = space.tally[0], space.views
-    tally.jobs = tally.loops = tally.tasks = 0
+    tally.jobs = tally.loops = tally.tasks = tally.last_tasks = 0
     tally.nanoseconds, tally.shareable, choice = 0.0, 0.0, 0
     for index in range(len(code.steps)):
         step = code.steps[index]
+        if layout.groups[index].end:
+            _cut_group(code, layout, space, index)
         if step.op >= DRAW:
             space.jobs[tally.jobs].choice, choice = choice, choice + 1
             _add_job(space.jobs, tally, index, CHOOSE, 1)
@@ -58,36 +68,59 @@ def _options(layout: Layout, space: TiledSpace, index: int) -> int:
 
 
 @inlined
+def _cut_group(code: Code, layout: Layout, space: TiledSpace, first: int) -> None:
+    """Cut fused steps along as few variables as will do for this case."""
+    tally, starts, most, strips = space.tally[0], layout.axis_starts, 0, 1
+    for index in range(first, layout.groups[first].end):
+        products = np.int64(space.needed[code.steps[index].out])
+        for axis in layout.axes[starts[index] : starts[index + 1]]:
+            products *= max(space.extents[axis.variable], 1)
+        most = max(most, products)
+    tally.cuts = 0
+    for axis in layout.axes[starts[first] : starts[first + 1]][::-1]:
+        if axis.cut and most > strips * layout.groups[first].strip:
+            tally.cuts, strips = axis.cut, strips * max(space.extents[axis.variable], 1)
+    if strips > 1:
+        _add_job(space.jobs, tally, first, STRIPS, min(strips, MAX_TASKS))
+
+
+@inlined
 def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> None:
     """A variable whose other holders are barren is reduced here, sooner than the program says."""
     step, nest, strides, tally = code.steps[index], space.nest, space.strides, space.tally[0]
     left, right, view = space.views[step.left], space.views[step.right], space.views[step.out]
-    size, depth, moves = 1, 0, False
+    size, depth, moves, place = 1, 0, False, layout.places[step.out]
+    space.jobs[tally.jobs].strips = tally.loops
     for axis in layout.axes[layout.axis_starts[index] : layout.axis_starts[index + 1]]:
         extent = space.extents[axis.variable]
-        in_left = strides[axis.left] if left.start != ONE else 0
-        in_right = strides[axis.right] if right.start != ONE else 0
-        held = (in_left > 0) * space.held[axis.left] + (in_right > 0) * space.held[axis.right]
+        in_left, left_held = _along(space, left, axis.left)
+        in_right, right_held = _along(space, right, axis.right)
+        held, stride = left_held + right_held, 0
         is_last = axis.out < 0 or (layout.directed and held == space.holders[axis.variable])
-        kept = held > 0 and not is_last
+        if 0 < axis.cut <= tally.cuts and extent > 1:
+            stride, moves = size if place < layout.first_strip else 0, True
+            set_loop(space.loops[tally.loops], extent, in_left, in_right, stride)
+            tally.loops += 1
+        elif held > 0 or (is_last and extent > 1 and not layout.directed):
+            stride, held = (0, 0) if is_last else (size, held)
+            set_loop(nest[depth], extent, in_left, in_right, stride)
+            moves, depth = moves | is_last | (in_left + in_right != size), depth + 1
         if axis.out >= 0:
-            strides[axis.out], space.held[axis.out] = size if kept else 0, held
-        if held > 0 or (is_last and extent > 1 and not layout.directed):
-            set_loop(nest[depth], extent, in_left, in_right, size if kept else 0)
-            moves |= not kept or in_left + in_right != size
-            size, depth = size * extent if kept else size, depth + 1
+            strides[axis.out], space.held[axis.out] = stride, held
+        size *= extent if stride else 1
     view.entries, space.shifts[step.out] = size, 0.0
     other = left.start + right.start - ONE
     if not moves and ONE in (left.start, right.start) and other < layout.first_result:
         view.start = other
         return
 
-    view.start = layout.places[step.out]
+    view.start = place
     algebra = space.algebra | MAX if step.op == _MAXIMISE else space.algebra
-    spare = layout.first_partial, (layout.entries - layout.first_partial) // size, size
+    spare = layout.first_partial, (layout.first_strip - layout.first_partial) // size, size
     at = left.start, right.start, view.start
     parts = _add_contraction(space.jobs, space.loops, tally, nest[:depth], at, algebra, spare)
     if parts > 1:
+        space.jobs[tally.jobs].strips = tally.loops
         set_loop(nest[0], size, 1, 0, 1)
         set_loop(nest[1], parts, size, 0, 0)
         at, spare = (layout.first_partial, ONE, view.start), (spare[0], 0, size)
@@ -97,12 +130,18 @@ def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> Non
 
 
 @inlined
+def _along(space: TiledSpace, view: Record, slot: int) -> tuple[int, int]:
+    """A table's stride along an axis, and how many of the axis's holders it has absorbed."""
+    return (space.strides[slot], np.int64(space.held[slot])) if view.start != ONE else (0, 0)
+
+
+@inlined
 def _add_job(jobs: np.ndarray, tally: Record, step: int, kind: int, tasks: int) -> None:
     """Enter the next job. Consecutive jobs that are too small to share make one task."""
     job: Record = jobs[tally.jobs]
-    joins = tasks == 1 and tally.jobs > 0 and jobs[tally.jobs - 1].tasks <= 1
+    joins = tasks == tally.last_tasks == 1
     job.step, job.kind, job.first_task, job.tasks = step, kind, tally.tasks, 0 if joins else tasks
-    tally.jobs += 1
+    tally.jobs, tally.last_tasks = tally.jobs + 1, tasks or tally.last_tasks
     tally.tasks += job.tasks
     tally.nanoseconds += JOB_NS
 
@@ -131,6 +170,12 @@ def _add_contraction(
     nanoseconds = VECTOR_NS * turns(loops[job.batches : job.end])
     nanoseconds *= WIDE_SLOWDOWN if algebra & WIDE else LOG_SUM_SLOWDOWN if algebra == LOG else 1
     nanoseconds /= BLOCKED_SPEEDUP if job.variant & BLOCKED else 1
+    if job.strips < job.batches:
+        nanoseconds = (nanoseconds + JOB_NS) * turns(loops[job.strips : job.batches])
+        tally.nanoseconds += nanoseconds
+        tally.shareable += nanoseconds
+        _add_job(jobs, tally, -1, FUSED, 0)
+        return parts
     tasks = int(min(nanoseconds / TASK_NS, MAX_TASKS))
     while blocks * parts < min(tasks, FEW_TASKS) and job.kept > job.reduced:
         loop: Record = loops[job.kept - 1]

@@ -15,11 +15,14 @@ from jtree_plugins.native.tiled.layout import Layout
 from jtree_plugins.native.tiled.loops import advance, copy, seek, set_loop, turns
 from jtree_plugins.native.tiled.planning import plan
 from jtree_plugins.native.tiled.space import (
+    CHOOSE,
     CONTRACT,
+    FUSED,
     NEXT_TASK,
     ONE,
     RESCALE,
     STOP,
+    STRIPS,
     TASKS_DONE,
     TiledSpace,
 )
@@ -97,17 +100,39 @@ def _work(
                 break
             if job.kind == CONTRACT:
                 part = _take_part(space, index, worker.side)
-                contract(space.memory, space.plane, job, space.loops, worker, part)
+                at = job.left, job.right, job.out
+                contract(space.memory, space.plane, job, space.loops, worker, at, part)
+            elif job.kind == STRIPS:
+                _run_strips(layout, space, worker, index)
             elif job.kind == RESCALE:
                 view = space.views[code.steps[job.step].out]
                 table = space.memory[view.start : view.start + view.entries]
                 space.shifts[code.steps[job.step].out] = rescale(table, space.algebra)
-            else:
+            elif job.kind == CHOOSE:
                 _choose(code, layout, space, worker, batch, row, job)
         if take_flags(space.flags):
             fetch_add(counters, STOP, 1)
         fetch_add(counters, TASKS_DONE, 1)
         task = fetch_add(counters, NEXT_TASK, 1)
+
+
+@inlined
+def _run_strips(layout: Layout, space: TiledSpace, worker: Worker, index: int) -> None:
+    """Take one part's strips through the fused jobs that follow a job."""
+    jobs, loops, end = space.jobs, space.loops, index + 1
+    while end < space.tally[0].jobs and jobs[end].kind == FUSED:
+        end += 1
+    if end == index + 1:
+        return
+    part, parts = _take_part(space, index, worker.side), jobs[index].tasks
+    strips = turns(loops[jobs[end - 1].strips : jobs[end - 1].batches])
+    for strip in range(strips * part // parts, strips * (part + 1) // parts):
+        for job in jobs[index + 1 : end]:
+            left, right, out = seek(loops[job.strips : job.batches], worker.indices, strip)
+            left += job.left + worker.shift * (job.left >= layout.first_strip)
+            right += job.right + worker.shift * (job.right >= layout.first_strip)
+            out += job.out + worker.shift * (job.out >= layout.first_strip)
+            contract(space.memory, space.plane, job, loops, worker, (left, right, out), 0)
 
 
 @inlined

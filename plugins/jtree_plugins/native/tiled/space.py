@@ -14,16 +14,18 @@ VIEW = np.dtype([("start", np.int64), ("entries", np.int64)])
 ONE = 0
 
 TALLY = np.dtype(
-    [(name, np.int64) for name in ("jobs", "loops", "tasks", "belief")]
+    [(name, np.int64) for name in ("jobs", "loops", "tasks", "last_tasks", "belief", "cuts")]
     + [(name, np.float64) for name in ("nanoseconds", "shareable")]
 )
 """How much the plan holds, how long it should take, and how much of that is in large jobs.
 
-`belief` is the wanted output whose sum is the total, or -1 if the total is computed for itself.
+`last_tasks` counts those of the last job that had any. `cuts` is how many variables the latest
+group of fused steps is cut along. `belief` is the wanted output whose sum is the total, or -1 if
+the total is computed for itself.
 """
 
-CONTRACT, RESCALE, CHOOSE = range(3)
-"""The kinds of job."""
+CONTRACT, RESCALE, CHOOSE, STRIPS, FUSED = range(5)
+"""The kinds of job. One of STRIPS runs the FUSED ones that follow it, strip by strip."""
 
 NEXT_TASK, TASKS_DONE, STOP = 0, 8, 16
 """Places in `TiledSpace.counters`, a cache line apart."""

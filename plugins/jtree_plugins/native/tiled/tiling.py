@@ -33,7 +33,7 @@ _KEPT = _LEFT | _RIGHT | _BOTH
 @inlined
 def group_loops(nest: np.ndarray, algebra: int, job: Record, loops: np.ndarray, end: int) -> None:
     """Move a nest to `loops[end:]`, and set the job's groups and variant."""
-    run, variant = _find_run(nest, job)
+    run, variant = _find_run(nest, job, loops[job.strips : end])
     vectors = -(-run // LANES)
     part = _REDUCED if variant & ACROSS else _LEFT if variant & SPREAD else _BOTH
     lefts, rights = _count(nest, _LEFT), _count(nest, _RIGHT)
@@ -61,7 +61,7 @@ def group_loops(nest: np.ndarray, algebra: int, job: Record, loops: np.ndarray, 
 
 
 @inlined
-def _find_run(nest: np.ndarray, job: Record) -> tuple[int, int]:
+def _find_run(nest: np.ndarray, job: Record, strips: np.ndarray) -> tuple[int, int]:
     """Join the innermost loops that are contiguous in all three tables, and use them up.
 
     Returns their entries, and whether they are ACROSS and SPREAD. A used loop has extent 0.
@@ -73,9 +73,10 @@ def _find_run(nest: np.ndarray, job: Record) -> tuple[int, int]:
         return 1, SPREAD
     if nest[first].left == 0:
         job.left, job.right = job.right, job.left
-        for loop in nest:
-            loop.left, loop.right = loop.right, loop.left
-    run, right, out = 1, nest[first].right, nest[first].out
+        for loops in nest, strips:
+            for loop in loops:
+                loop.left, loop.right = loop.right, loop.left
+    run, right, out = 1, min(nest[first].right, 1), min(nest[first].out, 1)
     for loop in nest[first:]:
         joins = (loop.left, loop.right, loop.out) == (run, right * run, out * run)
         if not joins or (run >= FEW_POINTS and run * loop.extent > MAX_RUN):
