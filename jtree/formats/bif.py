@@ -144,9 +144,8 @@ def _variable(node: Node, word: Spelling) -> Iterator[Part]:
 
 
 def _properties(notes: Notes, scale: Scale | None = None) -> Iterator[Part]:
-    if scale or any(notes):
-        for name, value in properties_of(notes, scale, "label").items():
-            yield Part(("property", key_of(name)), f"  property {name} = {value};")
+    for name, value in properties_of(notes, scale, "label").items():
+        yield Part(("property", key_of(name)), f"  property {name} = {value};")
 
 
 def _table(draft: Draft, node: Node, word: Spelling) -> Iterator[Part]:

@@ -93,11 +93,7 @@ class NetBuilder:
     def blank(self, name: Label, shape: Sequence[int]) -> np.ndarray:
         """Rows of zeros for a table whose entries the file implies without listing them all."""
         self._implied += prod(shape)
-        if self._implied > MAX_IMPLIED_ENTRIES:
-            raise TooLargeError(
-                f"with the CPT of {name!r}, the file passes the limit of "
-                f"{MAX_IMPLIED_ENTRIES:,} table entries that are implied but not listed"
-            )
+        check_implied(self._implied, f"with the CPT of {name!r}, ")
         return np.zeros((prod(shape[:-1]), shape[-1]))
 
     def add_table(
@@ -245,6 +241,14 @@ def default_states(
     if len(set(labels)) == count:
         return labels
     return scale.labels() if scale else [f"state{number}" for number in range(count)]
+
+
+def check_implied(entries: int, place: str = "") -> None:
+    if entries > MAX_IMPLIED_ENTRIES:
+        raise TooLargeError(
+            f"{place}the file passes the limit of {MAX_IMPLIED_ENTRIES:,} table entries "
+            "that are implied but not listed"
+        )
 
 
 def check_states(counts: Iterable[int]) -> None:

@@ -14,6 +14,7 @@ from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, FormatError
 from jtree.formats.source import FilePath, as_text, naming, read_bytes
+from jtree.formats.tokens import UAI_SYNTAX, Tokens
 
 _MAX_NAME_CHARACTERS = 1000
 """How far a name that holds "=" is looked for. Each try takes time in proportion to its length."""
@@ -69,17 +70,13 @@ def load_query(path: FilePath, model: Modelled) -> list[Label]:
     ...     load_query(path, garden())
     ['rain', 'wet']
     """
-    from jtree.formats.tokens import Tokens
-    from jtree.formats.uai import SYNTAX, counted_list
-
     with naming(path):
         text = as_text(read_bytes(path))
         if not text.strip():
             return []
-        tokens = Tokens(text, SYNTAX)
-        numbers = counted_list(tokens, "query variables", "a variable's number")
-        if tokens.peek():
-            raise tokens.unexpected(f"the end of the file after {len(numbers)} variables")
+        tokens = Tokens(text, UAI_SYNTAX)
+        numbers = tokens.counted("query variables", "a variable's number")
+        tokens.expect_end(f"{len(numbers)} variables")
         names = list(model.variables)
         if numbers and max(numbers) >= len(names):
             raise tokens.error(f"there is no variable {max(numbers)}; the model has {len(names)}")
@@ -201,10 +198,7 @@ def _json_pairs(text: str) -> tuple[tuple[str, Any], ...]:
 
 
 def _read_uai(text: str, findings: WrittenFindings) -> None:
-    from jtree.formats.tokens import Tokens
-    from jtree.formats.uai import SYNTAX
-
-    tokens = Tokens(text, SYNTAX)
+    tokens = Tokens(text, UAI_SYNTAX)
     first = tokens.count("NAME=STATE, a JSON object or the count of a UAI evidence file")
     if len(tokens.words) != 1 + 2 * first:
         # The older form starts with a number of samples.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import TooLargeError
-from jtree.formats.builder import check_states
+from jtree.formats.builder import check_implied, check_states
 from jtree.formats.content import FileContent
 from jtree.formats.numbers import as_weights, to_shape
 from jtree.formats.tokens import Syntax, Tokens
-from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES
+from jtree.limits import MAX_AXES
 from jtree.models import FactorGraph
 
 SYNTAX = Syntax("", "", r"#[^\n]*", "#")
@@ -30,8 +30,7 @@ def read(text: str) -> FileContent:
             scope = _read_scope(tokens, sizes)
             listed = tokens.count("the number of entries")
             factors.append((scope, tokens.at, tokens.numbers(2 * listed)[1::2]))
-        if tokens.peek():
-            raise tokens.unexpected(f"the end of the file after {len(factors)} factors")
+        tokens.expect_end(f"{len(factors)} factors")
         check_states(sizes.values())
         for variable in sorted(sizes):
             graph.add_variable(variable, sizes[variable])
@@ -44,12 +43,7 @@ def read(text: str) -> FileContent:
             if prod(shape) > max(_DENSE_ENTRIES, 8 * len(values)):
                 graph.add_factor(scope, _sparse(indices, values, shape, nothing), log)
                 continue
-            implied += prod(shape) - len(values)
-            if implied > MAX_IMPLIED_ENTRIES:
-                raise TooLargeError(
-                    f"the file passes the limit of {MAX_IMPLIED_ENTRIES:,} table entries "
-                    "that are implied but not listed"
-                )
+            check_implied(implied := implied + prod(shape) - len(values))
             table = np.full(prod(shape), nothing)
             table[indices] = values
             graph.add_factor(scope, to_shape(table, shape[::-1], "the table").T, log)
@@ -57,8 +51,7 @@ def read(text: str) -> FileContent:
 
 
 def _read_scope(tokens: Tokens, sizes: dict[int, int]) -> list[int]:
-    count = tokens.count("the number of a factor's variables")
-    scope = [tokens.count("a variable's number") for _ in range(count)]
+    scope = tokens.counted("a factor's variables", "a variable's number")
     for variable in scope:
         size = tokens.count("a number of states")
         if sizes.setdefault(variable, size) != size:

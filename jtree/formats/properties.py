@@ -48,6 +48,8 @@ def read_properties(
 
 def properties_of(notes: Notes, scale: Scale | None, title: str) -> dict[str, str]:
     """The value of each property, in quotes unless it is a position. `title` names that one."""
+    if not (scale or any(notes)):
+        return {}
     texts = {
         title: _escaped(notes.title),
         "comment": _escaped(notes.comment),

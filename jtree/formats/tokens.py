@@ -35,6 +35,10 @@ class Syntax(NamedTuple):
     """The characters that `special` can start with. Text without them needs no search."""
 
 
+UAI_SYNTAX = Syntax("", "", r"#[^\n]*|c(?<!\Sc)(?!\S)[^\n]*", "#c")
+"""Of its models, evidence and queries."""
+
+
 def unquoted(word: str) -> str:
     """A word without its quotes, if it has any."""
     return word[1:-1] if word[0] == '"' else word
@@ -118,6 +122,14 @@ class Tokens:
             raise self.unexpected(what)
         self.at += 1
         return int(word)
+
+    def counted(self, items: str, item: str) -> list[int]:
+        """A count of `items`, and then that many whole numbers."""
+        return [self.count(item) for _ in range(self.count(f"the number of {items}"))]
+
+    def expect_end(self, after: str) -> None:
+        if self.peek():
+            raise self.unexpected(f"the end of the file after {after}")
 
     def find(self, closer: str) -> int:
         """The position of the next `closer`."""

@@ -13,10 +13,8 @@ from jtree.formats.builder import check_states
 from jtree.formats.content import FileContent
 from jtree.formats.numbers import amount, as_weights, to_shape
 from jtree.formats.output.rows import dense_weights, rows_text
-from jtree.formats.tokens import Syntax, Tokens
+from jtree.formats.tokens import UAI_SYNTAX, Tokens
 from jtree.models import BayesNet, InfluenceDiagram, MarkovNet, Model
-
-SYNTAX = Syntax("", "", r"#[^\n]*|c(?<!\Sc)(?!\S)[^\n]*", "#c")
 
 _ROUNDING = 1e-12
 """How far from one the rows of a BAYES file may sum for it to be read as a `BayesNet`."""
@@ -28,11 +26,11 @@ _PLURALS |= {"state_titles": "state titles", "experience": "experience counts"}
 def read(text: str) -> FileContent:
     """The tables as written. BAYES files that have evidence folded in give a `MarkovNet`."""
     net = MarkovNet()
-    with Tokens(text, SYNTAX) as tokens:
+    with Tokens(text, UAI_SYNTAX) as tokens:
         if tokens.peek().upper() not in ("BAYES", "MARKOV"):
             raise tokens.unexpected("the UAI word 'BAYES' or 'MARKOV'")
         directed = tokens.take().upper() == "BAYES"
-        sizes = counted_list(tokens, "variables", "a number of states")
+        sizes = tokens.counted("variables", "a number of states")
         check_states(sizes)
         for variable, size in enumerate(sizes):
             net.add_variable(variable, size)
@@ -47,8 +45,7 @@ def read(text: str) -> FileContent:
                 )
             table = to_shape(tokens.numbers(entries), shape, "the table")
             net.add_factor(scope, *as_weights(table, f"table {index}"))
-        if tokens.peek():
-            raise tokens.unexpected(f"the end of the file after {len(scopes)} tables")
+        tokens.expect_end(f"{len(scopes)} tables")
     return FileContent((directed and _as_bayes_net(net)) or net)
 
 
@@ -80,13 +77,8 @@ def write(model: Model, lost: dict[str, None]) -> Iterator[str]:
             lost[_PLURALS.get(key, f"metadata {key!r}")] = None
 
 
-def counted_list(tokens: Tokens, items: str, item: str) -> list[int]:
-    """A count, then that many whole numbers."""
-    return [tokens.count(item) for _ in range(tokens.count(f"the number of {items}"))]
-
-
 def _scope(tokens: Tokens, variables: int) -> list[int]:
-    scope = counted_list(tokens, "a factor's variables", "a variable's number")
+    scope = tokens.counted("a factor's variables", "a variable's number")
     if scope and max(scope) >= variables:
         raise tokens.error(f"there is no variable {max(scope)}; the file declares {variables}")
     if len(set(scope)) < len(scope):
@@ -102,9 +94,7 @@ def _as_bayes_net(net: MarkovNet) -> BayesNet | None:
     factors = net.factors
     if len(factors) != len(net.variables):
         return None
-    bayes = BayesNet()
-    for name, states in net.variables.items():
-        bayes.add_variable(name, len(states))
+    bayes = BayesNet.over(net)
     try:
         for scope, values, log, _ in factors:
             if log or not scope:

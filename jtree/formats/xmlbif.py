@@ -126,10 +126,9 @@ def _variable(draft: Draft, node: Node) -> Iterator[Part]:
 
 
 def _properties(notes: Notes, scale: Scale | None = None) -> Iterator[Part]:
-    if scale or any(notes):
-        for name, value in properties_of(notes, scale, "description").items():
-            text = f"  <PROPERTY>{name} = {escaped(value).replace('&quot;', chr(34))}</PROPERTY>"
-            yield Part(("property", key_of(name)), text)
+    for name, value in properties_of(notes, scale, "description").items():
+        text = f"  <PROPERTY>{name} = {escaped(value).replace('&quot;', chr(34))}</PROPERTY>"
+        yield Part(("property", key_of(name)), text)
 
 
 def _definition(draft: Draft, node: Node) -> Iterator[Part]:

@@ -80,7 +80,8 @@ def open_cases(
     """Open a file of cases. The path `-` is standard input; `asked` is as in `match_columns`."""
     with ExitStack() as stack:
         with _reading(path):
-            cases = CaseFile(path, domain, options, asked, stack)
+            stored = _seekable(os.fspath(path), stack)
+            cases = CaseFile(os.fspath(path), stored, domain, options, asked)
         yield cases
 
 
@@ -97,20 +98,12 @@ class CaseFile:
     """Yields its cases once, in one batch or more. An empty `domain` means no model."""
 
     def __init__(
-        self,
-        path: FilePath,
-        domain: Domain,
-        options: CaseOptions,
-        asked: Container[int],
-        stack: ExitStack,
+        self, path: str, stored: Any, domain: Domain, options: CaseOptions, asked: Container[int]
     ) -> None:
-        self._path, self._domain = os.fspath(path), domain
-        self._stored = _seekable(self._path, stack)
-        self._bytes = os.fstat(self._stored.fileno()).st_size
-        file: Any = self._stored
-        if is_gzipped(file):
-            file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
-        self._reader = _reader(self._path, file, domain, options)
+        self._path, self._stored, self._domain = path, stored, domain
+        self._bytes = os.fstat(stored.fileno()).st_size
+        file: Any = gzip.open(stored) if is_gzipped(stored) else stored  # noqa: SIM115
+        self._reader = _reader(path, file, domain, options)
         self._is_text = not isinstance(self._reader, ParquetReader)
         names, batches = self._reader.names, iter(self._reader)
         first = next(batches)

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from jtree.data.files.base import CaseOptions, RowBatch
-from jtree.data.files.header import HEAD_LINES, HeaderRow, TopRows, find_header, no_header
+from jtree.data.files.header import HEAD_LINES, TopRows, find_header, no_header
 from jtree.data.matching import count_column
 from jtree.data.numerals import IN_DOUBT
 from jtree.domain.labels import LabelIndex, nearest
@@ -44,10 +44,9 @@ class WorkbookReader:
                 stacklevel=2,
             )
         heads = {name: _head(sheet, options.header) for name, sheet in sheets.items()}
-        headers: dict[str, HeaderRow] = {}
-        for name, head in heads.items():
-            if header := find_header(domain, {"": head}, options.header is not None):
-                headers[name] = header
+        is_first = options.header is not None
+        found = {name: find_header(domain, {"": head}, is_first) for name, head in heads.items()}
+        headers = {name: header for name, header in found.items() if header}
         if not headers:
             raise no_header(domain, next(filter(None, heads.values()), {}), options.header)
         name, *others = [name for name, header in headers.items() if header.has_case] or headers

@@ -132,8 +132,7 @@ def read_blocks(tokens: Tokens) -> tuple[Block, list[Block]]:
         elif not _read_class(tokens, classes):
             net.read_statement()
     tokens.accept(";")
-    if tokens.peek():
-        raise tokens.unexpected("the end of the file after its one network")
+    tokens.expect_end("its one network")
     return net, nodes
 
 

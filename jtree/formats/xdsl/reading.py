@@ -198,9 +198,8 @@ def _drawings(model: Element) -> Iterator[Element]:
 
 
 def _comment(found: Element | None) -> str:
-    if found is None:
-        return ""
-    return re.sub(r"\\([n\\])", lambda escape: escape[1].replace("n", "\n"), found.content)
+    text = "" if found is None else found.content
+    return re.sub(r"\\([n\\])", lambda escape: escape[1].replace("n", "\n"), text)
 
 
 def _plate(root: Element, nodes: list[Element], builder: NetBuilder) -> Plate | None:
