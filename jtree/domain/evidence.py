@@ -12,14 +12,14 @@ import numpy as np
 
 from jtree.collector import collector_paused
 from jtree.domain.cases import Cases
-from jtree.domain.cells import UNOBSERVED, as_list
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, as_list, state_of
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 from jtree.floats import flushing, log_of
 
 Evidence = Mapping[Any, Any] | None
 
-_LISTS, _SHORT_LIST = (list, tuple, np.ndarray), 100
+_SCALARS, _LISTS, _SHORT_LIST = (str, int, float, np.number), (list, tuple, np.ndarray, dict), 100
 _LARGEST = float_info.max
 
 
@@ -47,20 +47,36 @@ class Encoder:
         return cases
 
     def fill(self, states: memoryview, evidence: Evidence) -> bool:
-        """Write each variable's state, or -1. False unless every finding is one exact label."""
+        """Write each variable's state, or -1. False unless each exact name has one known value."""
         states[:], exact = self._blank, self._exact
-        if evidence is not None:
-            try:
-                for name, label in evidence.items():
-                    variable, numbers = exact[name]
+        if evidence is None:
+            return True
+        try:
+            if type(evidence) is not dict:  # A Series may have a name twice.
+                count, evidence = len(evidence), dict(evidence.items())
+                if len(evidence) < count:
+                    return False
+            for name, label in evidence.items():
+                variable, numbers = exact[name]
+                try:
                     states[variable] = numbers[label]
-            except (KeyError, TypeError, AttributeError):
-                return False
+                except KeyError:
+                    if label is not None and label == label:
+                        states[variable] = self._spelt_otherwise(variable, label)
+        except (KeyError, TypeError, AttributeError):
+            return False
         return True
 
+    def _spelt_otherwise(self, variable: int, value: object) -> int:
+        """The state of one value that is no label, such as a number in a bin."""
+        index = self.domain.state_indexes[variable]
+        if not isinstance(value, _SCALARS) or (state := state_of(index, value)) == UNKNOWN:
+            raise KeyError(value)
+        return state
+
     def _encode_loosely(self, evidence: Evidence, cases: Cases) -> None:
-        """Sets of states, missing values, and labels spelt another way."""
-        domain, states, seen = self.domain, cases.states[0], set()
+        """Sets of states, names spelt another way, and every error."""
+        domain, states, seen, masks = self.domain, cases.states[0], set(), {}
         for name, finding in _items(evidence, "evidence", "{name: state}"):
             variable = domain.variable(name)
             if isinstance(finding, list | tuple) or getattr(finding, "ndim", 0) > 0:
@@ -80,9 +96,14 @@ class Encoder:
             if len(allowed) == 1:
                 states[variable] = allowed[0]
             else:
-                log_weights = np.full(domain.sizes[variable], -np.inf)
-                log_weights[allowed] = 0
-                self.weigh(cases, variable, log_weights)
+                masks[variable] = allowed
+        if masks:
+            cases.log_weights = np.zeros((1, domain.offsets[-1]))
+            logs, offsets = cases.log_weights[0], domain.offsets
+            for variable, allowed in masks.items():
+                logs[offsets[variable] : offsets[variable + 1]] = -inf
+                for state in allowed:
+                    logs[offsets[variable] + state] = 0
 
     def weigh(self, cases: Cases, variable: int, log_weights: np.ndarray) -> None:
         """Multiply a likelihood into the cases."""
@@ -103,8 +124,11 @@ class Encoder:
                     or not len(weights) == sizes[variable] <= _SHORT_LIST
                 ):
                     return False
-                listed = weights.tolist() if type(weights) is np.ndarray else weights
-                for at, weight in enumerate(listed, offsets[variable]):
+                if type(weights) is dict:
+                    weights = map(weights.__getitem__, self.domain.states[variable])
+                elif type(weights) is np.ndarray:
+                    weights = weights.tolist()
+                for at, weight in enumerate(weights, offsets[variable]):
                     if not 0 <= weight <= _LARGEST:
                         return False
                     entries[at] = log(weight) if weight else -inf

@@ -68,7 +68,8 @@ class Marginals(Displayed, Mapping[Label, Table]):
         """
         import pandas as pd
 
-        pairs = [(name, state) for name, table in self.items() for state in table.states[0]]
+        names, states = self._domain.names, self._domain.states
+        pairs = [(names[variable], state) for variable in self._asked for state in states[variable]]
         return pd.Series(
             self._values, pd.MultiIndex.from_tuples(pairs, names=["variable", "state"])
         )

@@ -90,3 +90,8 @@ def test_bad_arguments_name_the_cause(compiled, arguments, message):
 def test_bad_options_name_the_cause(compiled, options, error, message):
     with pytest.raises(error, match=message):
         jtree.compile(compiled.model, **options)
+
+
+def test_a_series_that_names_a_variable_twice_is_refused(compiled):
+    with pytest.raises(jtree.EvidenceError, match="names 'a' twice"):
+        compiled.marginals(evidence=pd.Series(["yes", "no"], ["a", "a"]))
