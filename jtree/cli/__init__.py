@@ -37,6 +37,10 @@ COMMANDS = (
 @collector_paused
 def _imported(module: str) -> Any:
     """Modules are never garbage, and searching them for cycles takes a tenth of a small query."""
+    # From deep inside other imports these take a tenth longer: CPython's stack of frames then
+    # outgrows its first block, and another is allocated and freed for call after call.
+    for name in "numpy", "jtree.factors", "jtree.contract.registry":
+        import_module(name)
     found = import_module(module)
     gc.freeze()
     return found
