@@ -18,6 +18,7 @@ from jtree.errors import Error
 
 UNOBSERVED, UNKNOWN = -1, -2
 
+_NUMBERS = (float, np.generic, Number)
 _NULL_TYPES = frozenset(["NoneType", "NAType", "NaTType", "MaskedConstant"])
 """By name, so that neither pandas nor `numpy.ma` is imported."""
 
@@ -42,9 +43,9 @@ _THOUSANDS_POINT = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 
 def is_null(value: object) -> bool:
     """Whether a value is None, NaN, NA, NaT or a masked entry, none of which can be a label."""
-    if type(value).__name__ in _NULL_TYPES:
-        return True
-    return isinstance(value, float | np.generic | Number) and bool(value != value)
+    if isinstance(value, _NUMBERS):
+        return bool(value != value)
+    return type(value).__name__ in _NULL_TYPES
 
 
 def is_missing(value: object) -> bool:

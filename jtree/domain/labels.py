@@ -18,6 +18,7 @@ Label: TypeAlias = str | int
 T = TypeVar("T")
 
 _SUGGESTIONS = 8
+_FLOATS = (float, np.floating)
 
 
 def nearest(text: object, labels: Iterable[Label]) -> str:
@@ -35,6 +36,8 @@ def nearest(text: object, labels: Iterable[Label]) -> str:
 
 def _loose(label: object) -> str | float:
     """A key that ignores letter case, outer spaces, and how accents and numbers are spelt."""
+    if type(label) is float and abs(label) < 2**53:
+        return label
     text = unicodedata.normalize("NFC", str(label).strip().casefold())
     try:
         number = float(text)
@@ -45,7 +48,7 @@ def _loose(label: object) -> str | float:
 
 def _number(value: Any) -> Any:
     """The number that `value` is or spells, or None. A float32 stays one."""
-    if isinstance(value, np.floating):
+    if isinstance(value, _FLOATS):
         return value
     try:
         return None if "_" in (text := str(value)) else float(text)
@@ -65,9 +68,10 @@ class LabelIndex:
 
     def find(self, value: object) -> int | None:
         """The position of the label that `value` spells, or else of its bin or value, or None."""
-        found = self.find_label(value)
-        if found is None and self.scale is not None and (number := _number(value)) is not None:
-            state = int(self.scale.find(np.array(number)))
+        found, scale = self.find_label(value), self.scale
+        if found is None and scale is not None and (number := _number(value)) is not None:
+            is_plain = isinstance(number, float) and number == number
+            state = scale.find_one(number) if is_plain else int(scale.find(np.array(number)))
             return state if state >= 0 else None
         return found
 
@@ -83,7 +87,8 @@ class LabelIndex:
             pass
         except TypeError:
             return None
-        fits = self._by_loose.get(_loose(value), [])
+        if not (fits := self._by_loose.get(_loose(value))):
+            return None
         for text in (str(value), str(value).strip()):
             if len(same := [index for index in fits if str(self.labels[index]) == text]) == 1:
                 return same[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -81,6 +82,16 @@ class Scale:
             passes = np.greater if change % 2 else np.greater_equal
             passed += passes(numbers, edges[change // 2]).view(np.uint8)
         return states[np.insert(changes + 1, 0, 0)].take(passed, mode="clip")
+
+    def find_one(self, number: float) -> int:
+        """As `find`, without numpy's cost for each call. The number is not NaN."""
+        edges, states = self._listed_intervals
+        below = bisect_left(edges, number, 0, len(edges) - 1)
+        return states[2 * below + (edges[below] == number)]
+
+    @cached_property
+    def _listed_intervals(self) -> tuple[list[float], list[int]]:
+        return self._intervals[0].tolist(), self._intervals[1].tolist()
 
     @cached_property
     def _intervals(self) -> tuple[np.ndarray, np.ndarray]:

@@ -73,3 +73,9 @@ def test_a_bad_scale_declares_nothing(arguments, message):
     with pytest.raises(jtree.ModelError, match=message):
         net.add_variable("x", **arguments)
     assert net.variables == net.scales == {}
+
+
+@pytest.mark.parametrize("bins", [(0, 1, 1, 2.5), (3, 2, 2, 2, 0), (-np.inf, 0, 0, np.inf)])
+def test_one_number_finds_the_bin_that_it_would_in_an_array(bins):
+    scale, numbers = Scale(bins=bins), [-np.inf, *np.arange(-1, 4, 0.5).tolist(), np.inf]
+    assert list(map(scale.find_one, numbers)) == scale.find(np.array(numbers)).tolist()
