@@ -21,7 +21,6 @@ from jtree.models import BayesNet, Factor
 from jtree.query.base import Interventions
 from jtree.query.entries import GRADIENTS, Entries
 from jtree.query.factors import FactorQueries
-from jtree.query.parameters import NoisyEntries
 from jtree.query.results import FactorTables
 
 
@@ -94,7 +93,7 @@ class Sensitivity(FactorTables):
 
         >>> from jtree.testing import garden
         >>> slopes = garden().sensitivity("rain", "yes", {"wet": "yes"})
-        >>> axes = slopes.plot(3)  # doctest: +SKIP
+        >>> axes = slopes.plot(3)
         """
         from jtree.display.tornado import tornado
 
@@ -125,7 +124,12 @@ class Sensitivity(FactorTables):
         ]
 
     def sheet(self, n: int = 20, spread: float = 0.1) -> Sheet:
-        """`ranked`, laid out for printing."""
+        """`ranked`, with its `n` and `spread`, laid out for printing.
+
+        >>> from jtree.testing import garden
+        >>> len(garden().sensitivity("rain", "yes", {"wet": "yes"}).sheet(3).rows)
+        3
+        """
         rows = [
             [entry, f"{value:.4g}", f"{slope:+.3g}", probability(low), probability(high)]
             for entry, value, slope, low, high in self.ranked(n, spread)
@@ -149,6 +153,8 @@ class SensitivityQueries(FactorQueries):
             isinstance(net.family(v), Factor) for v in net.variables
         ):
             return self._entries
+        from jtree.query.noisy.parameters import NoisyEntries
+
         return NoisyEntries(net, self.solver)
 
     @cached_property

@@ -75,14 +75,17 @@ DEFERRED_ENTRIES = 3 * 10**7
 WIDE_TREE_ENTRIES = 10**6
 """The same, for a single question, and for a model with zeros or noisy families to simplify."""
 
-CHEAP_TREE_ENTRIES = 4 * 10**6
+NOISY_PLAN_ENTRIES = 4 * 10**6
 """Such a tree runs in about the time that planning for one new pattern of noisy families takes."""
+
+JUDGED_CLIQUES = 64
+"""What findings leave of a tree is estimated from so many of its largest cliques."""
 
 NARROW_GROWTH = 3
 """A tree is not wide either if it runs in so many times the time that ordering its graph takes."""
 
 READY_SEARCH_SECONDS = 3.5
-"""So long a search for the whole model's tree is made at the second question."""
+"""The most that a search for the whole tree may take for the sake of plans not yet made."""
 
 WIDEST_PLAN_ENTRIES = 10**13
 """A query's greedy tree is given up at this size."""

@@ -59,6 +59,17 @@ def test_full_tables_match_enumeration(seed):
     check_small_net(seed)
 
 
+def test_a_search_sums_the_one_parent_of_a_family_with_many_states():
+    random, net = np.random.default_rng(0), jtree.BayesNet()
+    for name in "abc":
+        net.add_variable(name, 9)
+    net.add_cpt("a", random.dirichlet([1] * 9))
+    net.add_noisy_max("b", {"a": random.dirichlet([1] * 9, 9)})
+    net.add_noisy_max("c", {name: random.dirichlet([1] * 9, 9) for name in "ab"})
+    given = {"evidence": {"c": 4}}
+    check_maxima(compile_with(net, chains=True, search=True), Oracle(net, **given), given, ["b"])
+
+
 @pytest.mark.parametrize(("priors", "links"), list(product(PRIORS, LINKS)))
 @pytest.mark.parametrize("levels", [2, 3])
 def test_shared_parents_match_enumeration(priors, links, levels):

@@ -1,6 +1,8 @@
 """Under default settings, answers do not depend on the route that a wide model's query takes."""
 
 import pickle
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -8,9 +10,11 @@ import pytest
 
 import jtree
 from benchmarks.diagnosis_models import diagnosis_net
-from jtree.runtime import costs
 from jtree.runtime.reduction import reducing
 from jtree.runtime.solvers.solver import GraphSolver
+from jtree.testing import Oracle
+from tests.query.wide_models import grid
+from tests.strategies import compile_with
 
 EVIDENCE = dict.fromkeys(range(0, 121, 3), 0)
 
@@ -33,13 +37,29 @@ def check_ranking(found, expected):
     assert [one.log_weight for one in found] == pytest.approx([one.log_weight for one in expected])
 
 
-def test_a_ranking_that_fills_the_kept_plans_stays_on_its_own(lattice):
+def test_a_repeated_question_keeps_its_own_plan(lattice):
     model, expected = lattice
     compiled = jtree.compile(model)
-    for variable in range(costs.KEPT_PLANS - 1):
-        compiled.marginals([variable], EVIDENCE)
+    for _ in range(3):
+        check_ranking(compiled.top_k(10, EVIDENCE), expected)
     assert compiled.solver.deferred
-    check_ranking(compiled.top_k(10, EVIDENCE), expected)
+
+
+def test_new_questions_buy_the_tree_and_rankings_stay_right(lattice):
+    model, expected = lattice
+    compiled = jtree.compile(model)
+    for variable in range(8):
+        compiled.marginals([variable], EVIDENCE)
+        check_ranking(compiled.top_k(10, EVIDENCE), expected)
+    assert not compiled.solver.deferred
+
+
+def test_a_small_query_imports_no_routing():
+    code = (
+        "import sys; from jtree.testing import garden; garden().marginals(); garden().mpe();"
+        "print([name for name in sys.modules if '.reduction' in name or 'query.noisy' in name])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
 @pytest.mark.parametrize("backend", ["auto", "dense"])
@@ -52,7 +72,7 @@ def test_a_ranking_survives_another_thread_ordering_the_whole(
 
     def run(*arguments):
         if len(runs) == rounds:
-            assert compiled.solver.router.order_if_cheaper()
+            assert compiled.solver.router.settles(np.inf)
         runs.append(arguments)
         return GraphSolver.run(compiled.solver, *arguments)
 
@@ -136,3 +156,12 @@ def test_samples_on_a_cheap_tree_depend_on_the_seed_alone(cheap):
     assert pickle.loads(pickle.dumps(used)).sample(4000, 0, given).equals(first)
     expected = [table[1] for table in reference.marginals(list(first), given).values()]
     np.testing.assert_allclose((first == 1).mean(), expected, atol=0.04)
+
+
+def test_a_pattern_with_a_chain_is_planned_beside_the_whole_order():
+    """The whole's order has no place for a chain's levels."""
+    model = grid(4, 4)
+    model.add_variable("any", 2)
+    model.add_factor([0, 3, 12, 15, "any"], np.eye(2)[np.indices([2] * 4).max(axis=0)])
+    found = compile_with(model, simplify=True).marginals(5, {"any": 1})[5].values
+    np.testing.assert_allclose(found, Oracle(model, {"any": 1}).posterior([5]))

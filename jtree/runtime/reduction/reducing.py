@@ -58,7 +58,7 @@ class Reducer:
         options: Options,
         cache: RunnerCache,
     ) -> None:
-        self._graph, self._families, self._options = graph, families, options
+        self._graph, self._families, self.options = graph, families, options
         self._modest = replace(options, max_memory=options.max_memory or costs.MODEST_BYTES)
         self._cache = (
             cache if options.max_memory else RunnerCache(options, kept_bytes=costs.MODEST_BYTES)
@@ -66,11 +66,9 @@ class Reducer:
         """Plans for one pattern are seldom used again, so by default few large ones are kept."""
         self._kept: dict[Hashable, Any] = {}
         self.order: Sequence[int] | None = None
-        """The whole graph's order, once it has one. It then takes the place of any search."""
-        self.search_seconds = 0.0
-        """The nominal time of all its searches so far."""
-        self.planning_seconds = 0.0
-        """That of making its plans, and of finding them again."""
+        """The whole graph's order, once it has one. It serves each pattern that has no chain."""
+        self.seconds = 0.0
+        """The estimated time of all its planning and searching so far."""
 
     @cached_property
     def declared(self) -> Network:
@@ -82,49 +80,44 @@ class Reducer:
         is_new = len(families) > len(self._families)
         return Network(self._graph, families) if is_new else self.declared
 
-    @property
-    def is_full(self) -> bool:
-        """Whether it has begun to drop plans, which a repeated question would then make again."""
-        return len(self._kept) >= costs.KEPT_PLANS
-
-    def crowded_groups(
-        self, goal: Goal, cases: Cases, semiring: str | Semiring, most: int
-    ) -> list[list[int]]:
-        """The rows of each pattern; or nothing, while it would hold at `most` so many plans."""
-        rows, room = len(cases.states), max(0, most - len(self._kept))
-        if rows <= room or self._options.forced.simplify:
-            return []
-        if rows == 1:
+    def groups(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> list[list[int]]:
+        """The rows of each pattern."""
+        if len(cases.states) == 1:
             return [[0]]
         asked = _asked(self._graph, goal, cases, semiring)
-        groups = self._network(goal, semiring).groups(cases, asked)
-        return groups if len(groups) > room else []
+        return self._network(goal, semiring).groups(cases, asked)
 
-    def hides_gates(self) -> bool:
-        """Whether much of the graph is trees of two-input gates, which merge into large ones."""
-        many = max(costs.MANY_GATES, len(self._graph.scopes) / 4)
-        if sum([factor.values.shape == (2, 2, 2) for factor in self._graph.factors]) < many:
-            return False
+    def merged_gates(self) -> int:
+        """How many small gates only feed another of their kind, and so merge into large ones."""
         network, nothing = self._for_sums, frozenset[int]()
         leaves = frozenset(np.flatnonzero(network.leaves >= 0).tolist())
-        return len(network.prune(Pattern(nothing, nothing, nothing, leaves)).merged) >= many
+        return len(network.prune(Pattern(nothing, nothing, nothing, leaves)).merged)
 
-    def hides_large_families(self) -> bool:
+    def has_large_family(self) -> bool:
         """Whether a table with many parents is a family."""
         return any(len(scope) > costs.MANY_PARENTS for scope, _ in self._for_sums.families.values())
 
-    def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
+    def choices(self, goal: Goal) -> int:
+        """No plan for any evidence takes more draws."""
+        return SEED_NUMBERS if goal.kind is Kind.SAMPLE else self._most_choices
+
+    @cached_property
+    def _most_choices(self) -> int:
+        """Copies and levels add to the variables."""
+        graph, links = self._graph, sum(len(scope) for scope, _ in self._families.values())
+        return 1 + len(graph.sizes) + sum(map(len, graph.scopes)) + 3 * links
+
+    def run(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
         network = self._network(goal, semiring)
         asked = _asked(self._graph, goal, cases, semiring)
         run: Callable[..., Result] = partial(self._run, network, semiring=semiring)
         if goal.kind is Kind.MARGINALS and semiring == SUM:
-            parts = Piecewise(network, self._options, lambda p: self._reduced(network, p)[1], run)
+            parts = Piecewise(network, self.options, lambda p: self._reduced(network, p)[1], run)
             run = parts.marginals
         elif goal.kind is Kind.SAMPLE:
             run = self._sample
         rows, results = [], []
         for own_rows, pattern, group in network.patterns(cases, asked):
-            self.planning_seconds += costs.SECONDS_PER_REDUCED_RUN
             rows += own_rows
             results.append(run(pattern, goal, group))
         return results[0] if len(results) == 1 else in_order(Result.stacked(results), rows)
@@ -153,7 +146,7 @@ class Reducer:
         # Simplifying seldom shrinks chained families, so only a wide graph of them tries it.
         limit = costs.MODEST_ENTRIES if chained.order else 0
         is_wide = candidate.entries > limit and not candidate.is_cheap()
-        is_wide |= bool(self._options.forced.simplify)
+        is_wide |= bool(self.options.forced.simplify)
 
         def run(goal: Goal, cases: Cases) -> Result:
             rows, may_simplify = len(cases.states), is_simplifiable(goal, semiring)
@@ -171,10 +164,10 @@ class Reducer:
     ) -> tuple[Chained, Candidate]:
         def reduce() -> tuple[Chained, Candidate]:
             pruned = network.prune(pattern, merge)
-            chained = Chained(network, pattern, pruned, self._options)
-            self.planning_seconds += costs.SECONDS_PER_PLANNED_FACTOR * len(chained.graph.scopes)
+            chained = Chained(network, pattern, pruned, self.options)
+            self.seconds += costs.SECONDS_PER_PLANNED_FACTOR * len(chained.graph.scopes)
             order = chained.order
-            if order is None and self.order is not None:
+            if self.order is not None and len(chained.sources) == len(chained.graph.sizes):
                 steps = positions(self.order)
                 turns = [-1 if v in pattern.observed else steps[v] for v in chained.sources]
                 order = sorted(range(len(turns)), key=turns.__getitem__)
@@ -189,6 +182,7 @@ class Reducer:
 
         def reduce() -> tuple[Any, Candidate]:
             simplified = simplify(wide.graph, case, asked)
+            self.seconds += costs.SECONDS_PER_PLANNED_FACTOR * len(wide.graph.scopes)
             return simplified, Candidate(
                 simplified.graph, wide.tree.order if wide.tree else None, wide.is_good
             )
@@ -205,14 +199,18 @@ class Reducer:
 
         Marginal MAP finds a tree of its own.
         """
-        options, entries = self._options, candidate.entries
+        if candidate.engine:
+            return candidate.engine
+        options, entries = self.options, candidate.entries
         if is_chain and options.max_memory is None and 8 * entries > costs.MODEST_BYTES:
             is_ample = options.memory_limit(costs.MODEST_BYTES) > costs.MODEST_BYTES
             options = self._modest if is_ample and entries < costs.MODEST_ENTRIES else options
         search = rows * candidate.entries > costs.SEARCHED_ENTRIES and not candidate.is_cheap(rows)
-        search = search and self.order is None and goal.kind is not Kind.MARGINAL_MAP
-        self.search_seconds += search * candidate.search_seconds * (not candidate.has_engine)
-        return candidate.engine(options, self._cache, search)
+        is_ordered = self.order is not None and candidate.is_good
+        search = search and not is_ordered and goal.kind is not Kind.MARGINAL_MAP
+        self.seconds += candidate.settle(options, self._cache, search)
+        assert candidate.engine is not None
+        return candidate.engine
 
     def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
         if (found := self._kept.get(key)) is None:

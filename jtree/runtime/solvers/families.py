@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from jtree.contract import Result, Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.labels import Label
 from jtree.errors import TooLargeError
-from jtree.factors import BaseBayesNet, Factor, FactorGraph, Gate, Model, NoisyMax
+from jtree.factors import BaseBayesNet, Factor, FactorGraph, FactorList, Gate, Model, NoisyMax
 from jtree.factors.bayes import FULL_TABLE_ENTRIES
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
@@ -20,14 +20,14 @@ from jtree.runtime.cache import RunnerCache
 from jtree.runtime.engine import SUM, Engine
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
-from jtree.runtime.reduction.reducing import SEED_NUMBERS, Reducer
-from jtree.runtime.reduction.sharing import SharedTree
 from jtree.runtime.solvers.revising import RevisedSolver
-from jtree.runtime.solvers.routing import is_reducible, most_choices
-from jtree.runtime.solvers.solver import GraphSolver, Solver
+from jtree.runtime.solvers.solver import GraphSolver, Solver, is_reducible
 from jtree.structure import find_tree
-from jtree.structure.bracketing import Shape, incidence
 from jtree.structure.budget import UNREACHABLE_ENTRIES
+
+if TYPE_CHECKING:
+    from jtree.runtime.reduction.reducing import Reducer
+    from jtree.runtime.solvers.routing import Router
 
 _NO_TABLE = Factor((), np.ones(()))
 
@@ -90,6 +90,9 @@ class FamilySolver(Solver):
     deferred, log_normaliser = True, 0.0
 
     def __init__(self, net: BaseBayesNet, options: Options, like: Solver | None = None) -> None:
+        from jtree.runtime.reduction.reducing import Reducer
+        from jtree.runtime.solvers.routing import NoisyRouter
+
         net.validate()
         self._net, factors, self.families = net.copy(), [], dict[int, Family]()
         super().__init__(net, options, like)
@@ -104,22 +107,27 @@ class FamilySolver(Solver):
                 self.families[index] = twin.families[index]
             else:
                 self.families[index] = Family(tuple(map(number, cpt.variables)), cpt.combination())
-        self._hold(factors)
+        self._hold(FactorList(factors))
         self.numbered = NumberedGraph(self.domain.sizes, self.scopes, factors, 0, self.domain.names)
         runners, net = RunnerCache(options), self._net
         self._reducer = Reducer(self.numbered, self.families, options, runners)
         chains = cache(lambda: GraphSolver(_chains(net, options), options, has_families=True))
-        self._adopt = lambda cases: chains().adopt(cases)
-        self._engine = cache(lambda: Engine(chains().numbered, options, None, runners))
-        """That of the whole net, with its families as chains. A large net never makes it."""
-        self._shared = SharedTree(self._reducer, self._engine, options, self._adopt)
-        self._is_large = _links(self._cpts) > costs.MANY_LINKS
+        self._chains = chains
+        self._router: Router | Reducer = self._reducer
+        if _links(self._cpts) <= costs.MANY_LINKS:  # A large net's chains take too long to write.
+            self._router = NoisyRouter(
+                self._reducer,
+                lambda: Engine(chains().numbered, options, None, runners),
+                lambda *query: _on_chains(chains(), *query),
+            )
 
     def may_be_narrow(self, entries: float = 0) -> bool:
         """False if no chains could make the whole net narrow, or give it a tree of `entries`.
 
         That is far quicker to see than the chains are to write.
         """
+        from jtree.structure.bracketing import Shape, incidence
+
         shapes = [Shape(s[:-1], s[-1], len(c.leak)) for s, c in self.families.values()]
         sizes, scopes = incidence(self.domain.sizes, self.scopes, shapes)
         ceiling = costs.NARROW_GROWTH * costs.ENTRIES_PER_ORDERED_FACTOR * len(scopes)
@@ -128,35 +136,32 @@ class FamilySolver(Solver):
     @cached_property
     def whole(self) -> GraphSolver:
         check_whole(self._net)
-        return GraphSolver(_chains(self._net, self.options), self.options)
+        return self._chains()
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
-        if goal.kind is Kind.SAMPLE:
-            return len(self._engine().graph.sizes) + 1 if self._samples_whole else SEED_NUMBERS
-        return most_choices(self.numbered, sum(len(s) for s, _ in self.families.values()))
+        return self._router.choices(goal)
 
     def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
         if not is_reducible(goal, cases):
             return self.whole.run(goal, self.whole.adopt(cases), semiring)
-        if goal.kind is Kind.SAMPLE and self._samples_whole:
-            result = self._engine().run(goal, self._adopt(cases), semiring)
-            assert result.states is not None
-            return replace(result, states=result.states[..., : len(self.domain.sizes)], gaps=None)
-        is_shared = not self._is_large and semiring == SUM and self._is_same_on_chains(goal, cases)
-        return (self._shared if is_shared else self._reducer).run(goal, cases, semiring)
-
-    def _is_same_on_chains(self, goal: Goal, cases: Cases) -> bool:
-        """Whether the answer mentions neither a chain's levels nor its factors."""
-        if goal.kind is Kind.FACTOR_BELIEFS and cases.wanted is not None:
-            return self.families.keys().isdisjoint(cases.wanted.tolist())
-        return goal.kind in (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
-
-    @cached_property
-    def _samples_whole(self) -> bool:
-        """It depends on the net alone: a seed gives the same samples whatever was asked before."""
-        shared = self._shared
-        is_cheap = not self._is_large and shared.is_reused and shared.is_cheap
-        return is_cheap and shared.is_modest(Goal(Kind.SAMPLE), SUM)
+        # A chain's links take the place of its family's table, so only plain tables have twins.
+        is_by_family = goal.kind in (Kind.FACTOR_BELIEFS, Kind.GRADIENTS) and (
+            cases.wanted is None or not self.families.keys().isdisjoint(cases.wanted.tolist())
+        )
+        return (self._reducer if is_by_family else self._router).run(goal, cases, semiring)
 
     def _with_options(self, options: Options) -> Solver:
         return FamilySolver(self._net, options)
+
+
+def _on_chains(
+    chains: GraphSolver, goal: Goal, cases: Cases, run: Callable[[Goal, Cases], Result]
+) -> Result:
+    """Answer a net's cases with a function that answers those of its graph with chains."""
+    inner, count = chains.adopt(cases), chains.domain.visible
+    if goal.kind is Kind.MARGINALS and cases.wanted is None:
+        inner.wanted = np.arange(count)
+    result = run(goal, inner)
+    if result.states is not None:
+        result.states = result.states[..., :count]
+    return result

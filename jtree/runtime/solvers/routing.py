@@ -1,14 +1,19 @@
-"""Whether a query runs on the whole graph's tree, or on a plan made for its evidence.
+"""Whether a query runs on the whole model's tree, or on a plan made for its evidence.
 
-A narrow graph is ordered at once. A wide one is *deferred*: its first question gets a plan of its
-own, and the whole is ordered only when further questions show that this will pay.
+The rule is rent or buy, in estimated seconds. Planning for a pattern of evidence is *rent*, and the
+search for the whole tree is the *price*. The tree is bought once the rent, paid or about to fall
+due, covers the price. From then on it serves the rows that leave fewer of its entries than a plan
+of their own is worth. No clock is read, so the same questions always take the same route.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cached_property, partial
-from math import prod
+from copy import copy
+from functools import cached_property
+from math import inf, prod
 
 import numpy as np
 
@@ -17,219 +22,217 @@ from jtree.domain.cases import Cases, fingerprint
 from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
-from jtree.runtime.engine import Engine
-from jtree.runtime.graph import NumberedGraph
-from jtree.runtime.reduction.ordering import greedy_entries, narrow_entries
-from jtree.runtime.reduction.reducing import SEED_NUMBERS, Reducer, is_simplifiable
-from jtree.runtime.reduction.sharing import SharedTree
-from jtree.runtime.reduction.simplifying import Simplified, simplify
-from jtree.structure import find_tree
+from jtree.runtime.cache import with_latest
+from jtree.runtime.engine import SUM, Engine
+from jtree.runtime.reduction.reducing import SEED_NUMBERS, Reducer, in_order, is_simplifiable
+from jtree.runtime.reduction.simplifying import simplify
+from jtree.runtime.solvers.whole import Restate, WholeTree
+from jtree.runtime.width import narrow_entries
 from jtree.structure.budget import HOPELESS_ENTRIES, worthwhile_seconds
 
-
-def is_reducible(goal: Goal, cases: Cases) -> bool:
-    """Whether a smaller graph can answer it. Gradients by likelihoods need every variable."""
-    by_likelihoods = goal.kind is Kind.GRADIENTS and goal.variables
-    return len(cases.states) > 0 and goal.kind is not Kind.CALIBRATION and not by_likelihoods
+_SAMPLE = Goal(Kind.SAMPLE)
 
 
-def most_choices(graph: NumberedGraph, links: int = 0) -> int:
-    """No plan for any evidence makes more choices. Copies and levels add to the variables."""
-    return 1 + len(graph.sizes) + sum(map(len, graph.scopes)) + 3 * links
+class Router(ABC):
+    """Divides the rows of one model's queries between a reducer and the whole tree."""
 
+    worth: float
+    """The entries of the whole tree that a plan for the evidence is worth."""
 
-class Router:
-    """Routes the queries of one graph. With `has_families`, the caller has a better way for all
-    but a narrow graph. `like` is the router of a graph with the same scopes."""
-
-    def __init__(self, engine: Engine, has_families: bool, like: Router | None) -> None:
-        self.engine, self._options, graph = engine, engine.options, engine.graph
-        self._reducer = Reducer(graph, {}, engine.options, engine.cache)
-        self._shared = SharedTree(self._reducer, lambda: engine, engine.options)
-        self._simplified: tuple[Simplified, Engine] | None = None
-        self._first: bytes | None = None
-        self._hides_families: bool = False
-        if like is not None:
-            self._reducer.search_seconds = like.spent_seconds
-            if like.deferred and like._hides_families and not self._options.once:
-                self._shared.is_cheap = False  # The same scopes need no second search.
-        self.began_deferred = not (
-            engine.has_tree or graph.sparse or self._orders_at_once(has_families)
-        )
-        self.deferred: bool = self.began_deferred
-        """Whether the whole graph has yet to be ordered."""
-
-    def _orders_at_once(self, has_families: bool) -> bool:
-        engine, options, graph = self.engine, self._options, self.engine.graph
-        if options.forced.simplify is not None:
-            return not (options.once and options.forced.simplify)
-        self._hides_families = not has_families and self._reducer.hides_gates()
-        if self._hides_families:
-            return False
-        if options.once or has_families:
-            return engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES))
-        if options.effort != "auto":
-            return engine.order_within(self._ceiling(HOPELESS_ENTRIES))
-        # Backends prune a Bayes net for each query themselves, so it gains less by waiting.
-        most = costs.SIMPLIFY_ENTRIES if graph.cpts else costs.DEFERRED_ENTRIES
-        has_large_tables = max(map(len, graph.scopes), default=0) > costs.MANY_PARENTS
-        possible = _possible_sizes(graph)
-        if has_large_tables or not graph.cpts or possible != graph.sizes:
-            if engine.order_within(self._ceiling(costs.WIDE_TREE_ENTRIES)):
-                return True
-            self._hides_families = has_large_tables and self._reducer.hides_large_families()
-            if self._hides_families or (not graph.cpts and graph.has_zeros):
-                return False
-            if possible != graph.sizes and find_tree(
-                possible, graph.scopes, 0, (), costs.WIDE_TREE_ENTRIES
-            ):
-                return False
-        return engine.order_within(self._ceiling(most))
-
-    def _ceiling(self, entries: float) -> float:
-        return narrow_entries(self.engine.graph, entries)
-
-    @property
-    def spent_seconds(self) -> float:
-        return self._reducer.search_seconds
-
-    def choices(self, goal: Goal, semiring: str | Semiring) -> int:
-        is_settled = not self.began_deferred or (
-            goal.kind is Kind.SAMPLE and self._samples_whole() and not self._simplified
-        )
-        if is_settled and not self._may_reduce(self.engine, goal, semiring):
-            return self.engine.plan(goal, semiring).program.choices
-        if goal.kind is Kind.SAMPLE:  # Enough draws for the whole graph, or to seed a smaller one.
-            return len(self.engine.graph.sizes) + SEED_NUMBERS
-        return most_choices(self.engine.graph)
+    def __init__(self, reducer: Reducer) -> None:
+        self.reducer = self._sampler = reducer
+        self._options, self._is_bought = reducer.options, False
+        self.deferred = True
+        """Whether the whole tree has yet to become the usual way to answer a single case."""
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
-        if not is_reducible(goal, cases):
-            return self.engine.run(goal, cases, semiring)
-        if self.began_deferred and goal.kind is Kind.SAMPLE:
-            is_whole = self._samples_whole()
-        elif cases.draws is not None and cases.draws.any():
-            is_whole = not self.deferred  # Ranks refer to the plan of the run before.
+        if goal.kind is Kind.SAMPLE:
+            has_tree, reducer = self._samples_whole, self._sampler
         else:
-            is_whole = not self.deferred or (self._is_reused(cases) and self.order_if_cheaper())
-        if is_whole and self._hides_families and (len(cases.states) > 1 or goal.variables):
-            is_whole = self._is_narrow  # Many rows, or a joint, multiply the cost of a cheap tree.
-        engine, run = self.engine, partial(self.engine.run, semiring=semiring)
-        if self._simplified and is_simplifiable(goal, semiring):
-            simplified, engine = self._simplified
-            run = partial(simplified.run, run=partial(engine.run, semiring=semiring))
-        if is_whole and not self._is_costly(engine, goal, cases, semiring):
-            return run(goal, cases)
-        if self.began_deferred and goal.kind is Kind.SAMPLE:
-            return self._sampler.run(goal, cases, semiring)
-        if self._hides_families and not is_whole:
-            return self._shared.run(goal, cases, semiring)
-        if is_whole and engine is self.engine:
-            self._reducer.order = engine.skeleton.tree.order
-        return self._reducer.run(goal, cases, semiring)
+            has_tree = self._is_bought or self._buys(self._rent(goal, cases, semiring))
+            reducer = self.reducer
+        shared: list[int] = []
+        if has_tree and not self._options.forced.simplify:
+            with suppress(TooLargeError):
+                shared = self._shared_rows(goal, cases, semiring)
+        if not shared:
+            return reducer.run(goal, cases, semiring)
+        whole = self._whole_for(goal, semiring)
+        if len(shared) == len(cases.states):
+            return whole.run(goal, cases, semiring)
+        own = np.delete(np.arange(len(cases.states)), shared).tolist()
+        first = whole.run(goal, _rows(cases, shared), semiring)
+        rest = reducer.run(goal, _rows(cases, own), semiring)
+        return in_order(Result.stacked([first, rest]), shared + own)
+
+    def choices(self, goal: Goal) -> int:
+        """Enough for either route. Samples take just what a saved copy's would, where they can."""
+        if goal.kind is not Kind.SAMPLE or not self._samples_whole:
+            return self.reducer.choices(goal)
+        whole = self._whole_for(goal, SUM)
+        plan = None if whole.restate else whole.engine.plan_within(costs.COSTLY_SECONDS, goal)
+        if plan and not self._options.forced.simplify:
+            return plan.program.choices
+        return len(whole.engine.graph.sizes) + SEED_NUMBERS
+
+    def settles(self, seconds: float) -> bool:
+        """Whether a search of so many seconds ends the deferral, whatever was asked before."""
+        return not self._options.once and self._buys(seconds) and not self.deferred
 
     @cached_property
-    def _sampler(self) -> Reducer:
-        """It never takes the whole's order, which earlier questions may or may not have found."""
-        return Reducer(self.engine.graph, {}, self._options, self.engine.cache)
-
     def _samples_whole(self) -> bool:
-        """It ignores the time spent: a seed gives the same samples whatever was asked before."""
-        return not self._options.once and self.order_if_cheaper(0)
+        """It depends on the model alone, so a seed gives the same samples whatever came before."""
+        return self.settles(costs.COSTLY_SECONDS)
 
-    def _is_reused(self, cases: Cases) -> bool:
-        """Whether the model is asked enough to consider a tree for the whole.
+    def _rent(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> float:
+        """The seconds of planning so far, and those that the other patterns of these rows add."""
+        if cases.draws is not None and cases.draws.any():
+            return 0.0  # Ranks refer to the plan of the run before, which must stay.
+        others = len(self.reducer.groups(goal, cases, semiring)) - 1
+        due = min(others * self.worth * costs.SECONDS_PER_ENTRY, costs.READY_SEARCH_SECONDS)
+        return due + (0.0 if self._options.once else self._paid(goal, cases, semiring))
 
-        Rows that observe different variables always are enough. Otherwise a model with noisy
-        families waits until planning has cost as much as the search. Any other waits for evidence
-        that differs from the first question's, or for more plans than can be kept.
-        """
-        observed = cases.states >= 0
-        if (observed != observed[0]).any():
-            return True
-        if self._options.once:
+    def _buys(self, seconds: float) -> bool:
+        """Buy the tree, if so many seconds cover its price."""
+        if not seconds or self._options.forced.simplify:
             return False
-        if self._hides_families:
-            return self._shared.is_repaid()
-        mark = fingerprint(next(cases.blocks(1)))
-        self._first = self._first or mark
-        return mark != self._first or self._reducer.is_full
-
-    @cached_property
-    def _is_narrow(self) -> bool:
-        """Whether even the greedy tree is."""
-        return self._shared.greedy_entries < self._ceiling(costs.WIDE_TREE_ENTRIES)
-
-    def order_if_cheaper(self, spent: float | None = None) -> bool:
-        """Order the whole, if that takes little longer than the searches it would have saved.
-
-        A model with noisy families has quick plans, and gives them up only for a cheap tree.
-        """
-        if self._options.forced.simplify:
+        whole = self._whole_for(_SAMPLE, SUM)
+        entries = whole.greedy_entries / costs.SEARCH_GAIN
+        if entries == inf or worthwhile_seconds(int(entries)) > seconds:
             return False
-        if self._hides_families:
-            self.deferred = not (self._is_narrow or self._shared.is_cheap)
-            return not self.deferred
-        simplified, entries = self._whole
-        allowed = costs.READY_SEARCH_SECONDS + (self.spent_seconds if spent is None else spent)
-        if entries >= HOPELESS_ENTRIES or worthwhile_seconds(int(entries)) > allowed:
-            return False
-        if simplified and not self._simplified:
-            self._simplified = (
-                simplified,
-                Engine(simplified.graph, self._options, None, self.engine.cache),
-            )
-        self.deferred = False
+        self._take(whole)
+        self._is_bought = True
         return True
 
+    def _shared_rows(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> list[int]:
+        """Those that the whole tree serves."""
+        whole, shared = self._whole_for(goal, semiring), list(range(len(cases.states)))
+        if self._passes(goal, 1) > self.worth:
+            return []
+        if self._passes(goal, len(shared)) * whole.entries > self.worth:
+            groups = self.reducer.groups(goal, cases, semiring)
+            left = whole.entries_left(cases.states[[rows[0] for rows in groups]])
+            is_served = left * [self._passes(goal, len(rows)) for rows in groups] <= self.worth
+            shared = sorted(row for group in is_served.nonzero()[0] for row in groups[group])
+        return shared if shared and self._has_plan(whole, goal, semiring) else []
+
+    @abstractmethod
+    def _whole_for(self, goal: Goal, semiring: str | Semiring) -> WholeTree: ...
+
+    @abstractmethod
+    def _paid(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> float:
+        """The rent so far, as it counts when this question is asked."""
+
+    @abstractmethod
+    def _take(self, whole: WholeTree) -> None:
+        """Begin to use the tree that was bought."""
+
+    @abstractmethod
+    def _passes(self, goal: Goal, rows: int) -> float:
+        """How many passes over the tree a plan for the pattern of so many rows would save."""
+
+    @abstractmethod
+    def _has_plan(self, whole: WholeTree, goal: Goal, semiring: str | Semiring) -> bool: ...
+
+
+class PlainRouter(Router):
+    """For a graph of plain tables. A plan for the evidence is slow to make, and runs about as long
+    as the whole tree would. So it serves only where that tree is missing, huge or refused."""
+
+    worth = costs.SIMPLIFY_ENTRIES
+
+    def __init__(self, reducer: Reducer, engine: Engine, is_ordered: bool) -> None:
+        super().__init__(reducer)
+        self._whole = WholeTree(engine, HOPELESS_ENTRIES)
+        self._recent: dict[Hashable, None] = {}
+        if is_ordered:
+            self._take(self._whole)
+            self._is_bought = self._samples_whole = True
+            self._smallest = self._whole
+        self._sampler = copy(reducer)  # It never gets an order that depends on earlier questions.
+
     @cached_property
-    def _whole(self) -> tuple[Simplified | None, float]:
-        """The graph without its impossible states, if that is smaller; and its greedy entries.
+    def _smallest(self) -> WholeTree:
+        """The graph without its impossible states, if that makes its tree smaller.
 
         A Bayes net would lose its CPTs by that, with which backends prune, so it must gain more.
         """
-        graph = self.engine.graph
-        entries = greedy_entries(graph)
-        if graph.has_zeros:
-            unobserved = Cases(np.full((1, len(graph.sizes)), -1, np.int32))
-            simplified = simplify(graph, unobserved, range(len(graph.sizes)))
-            fewer = greedy_entries(simplified.graph)
-            if fewer * (costs.SIMPLIFY_GAIN if graph.cpts else 1) < entries:
-                return simplified, fewer
-        return None, entries
+        whole, graph = self._whole, self._whole.engine.graph
+        if not graph.has_zeros:
+            return whole
+        unobserved = Cases(np.full((1, len(graph.sizes)), -1, np.int32))
+        simplified = simplify(graph, unobserved, range(len(graph.sizes)))
+        engine = Engine(simplified.graph, self._options, None, whole.engine.cache)
+        smaller = WholeTree(engine, HOPELESS_ENTRIES, simplified.run)
+        gain = costs.SIMPLIFY_GAIN if graph.cpts else 1
+        return smaller if gain * smaller.greedy_entries < whole.greedy_entries else whole
 
-    def _may_reduce(self, engine: Engine, goal: Goal, semiring: str | Semiring) -> bool:
-        if engine.graph.sparse or self._options.forced.simplify is not None:
-            return bool(self._options.forced.simplify) and not engine.graph.sparse
-        with suppress(TooLargeError):
-            return engine.plan(goal, semiring).seconds > costs.COSTLY_SECONDS
-        return True
+    def _whole_for(self, goal: Goal, semiring: str | Semiring) -> WholeTree:
+        return self._smallest if is_simplifiable(goal, semiring) else self._whole
 
-    def _is_costly(
-        self, engine: Engine, goal: Goal, cases: Cases, semiring: str | Semiring
-    ) -> bool:
-        """Whether the whole tree is too slow for these cases, which then get their own plan.
+    def _paid(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> float:
+        """A question that is asked again finds its plan, and so gives no reason to buy."""
+        wanted, recent = None if cases.wanted is None else cases.wanted.tobytes(), self._recent
+        question = goal, semiring, wanted, fingerprint(next(cases.blocks(1)))
+        self._recent = with_latest(recent, question, None)
+        return 0.0 if question in recent else self.reducer.seconds
 
-        It is if the goal passes the limits on it, or if the goal's plan is long and the cliques are
-        still large without the variables that every row observes.
-        """
-        if engine is not self.engine:  # Its variables are not the goal's.
-            goal = Goal(Kind.TOTAL)
-        if not self._may_reduce(engine, goal, semiring):
-            return False
-        try:
-            engine.plan(goal, semiring)
-        except TooLargeError:
-            return True
-        extents = np.where((cases.states >= 0).all(axis=0), 1, engine.graph.sizes).tolist()
-        left = sum(prod([extents[v] for v in clique]) for clique in engine.skeleton.tree.cliques)
-        return left >= costs.SIMPLIFY_ENTRIES or bool(self._options.forced.simplify)
+    def _take(self, whole: WholeTree) -> None:
+        if whole is self._whole:
+            self.reducer.order = whole.engine.skeleton.tree.order
+        self.deferred = False
+
+    def _passes(self, goal: Goal, rows: int) -> float:
+        return 1
+
+    def _has_plan(self, whole: WholeTree, goal: Goal, semiring: str | Semiring) -> bool:
+        goal = Goal(Kind.TOTAL) if whole.restate else goal  # Its variables are not the goal's.
+        return whole.engine.plan_within(inf, goal, semiring) is not None
 
 
-def _possible_sizes(graph: NumberedGraph) -> tuple[int, ...]:
-    """The state counts without the states that a plain table over one variable forbids."""
-    sizes = list(graph.sizes)
-    for scope, (_, values, log, _) in zip(graph.scopes, graph.factors, strict=False):
-        if len(scope) == 1 and not log:
-            sizes[scope[0]] = max(1, min(sizes[scope[0]], int(np.count_nonzero(values))))
-    return tuple(sizes)
+class NoisyRouter(Router):
+    """For a model that is wide through noisy families or gates. A plan for the evidence is quick to
+    make, and runs in next to no time. So the whole tree serves only where little of it is left."""
+
+    worth = costs.NOISY_PLAN_ENTRIES
+
+    def __init__(
+        self, reducer: Reducer, engine: Callable[[], Engine], restate: Restate | None = None
+    ) -> None:
+        """`engine` makes that of the whole model, and is not called for a first question."""
+        super().__init__(reducer)
+        self._engine, self._restate = engine, restate
+
+    @cached_property
+    def _whole(self) -> WholeTree:
+        return WholeTree(self._engine(), costs.SIMPLIFY_ENTRIES, self._restate)
+
+    def settles(self, seconds: float) -> bool:
+        """A longer search would not find a tree that is small enough."""
+        return super().settles(min(seconds, worthwhile_seconds(costs.NOISY_PLAN_ENTRIES)))
+
+    def _whole_for(self, goal: Goal, semiring: str | Semiring) -> WholeTree:
+        return self._whole
+
+    def _paid(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> float:
+        """Even a plan that is kept takes longer to find than a small tree to run."""
+        paid = self.reducer.seconds
+        self.reducer.seconds += costs.SECONDS_PER_REDUCED_RUN
+        return paid
+
+    def _take(self, whole: WholeTree) -> None:
+        self.worth = narrow_entries(whole.engine.graph, costs.NOISY_PLAN_ENTRIES)
+        self.deferred = whole.entries > self.worth
+
+    def _passes(self, goal: Goal, rows: int) -> float:
+        """At worst, the variables of a joint or of a marginal MAP join every clique."""
+        return rows * prod([self._whole.engine.graph.sizes[v] for v in goal.variables])
+
+    def _has_plan(self, whole: WholeTree, goal: Goal, semiring: str | Semiring) -> bool:
+        plan = whole.engine.plan_within(costs.COSTLY_SECONDS, goal, semiring)
+        return plan is not None and not plan.program.fixed
+
+
+def _rows(cases: Cases, rows: list[int]) -> Cases:
+    weights = None if cases.log_weights is None else cases.log_weights[rows]
+    return Cases(cases.states[rows], weights, cases.wanted, cases.draws)

@@ -4,38 +4,50 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from math import inf, prod
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jtree.collector import collector_paused
 from jtree.contract import Result, Runner, Semiring
 from jtree.domain.cases import Cases
 from jtree.domain.evidence import Encoder
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
-from jtree.errors import ImpossibleEvidenceError, TooLargeError
-from jtree.factors import Factor, FactorGraph, Model
+from jtree.errors import ImpossibleEvidenceError
+from jtree.factors import Factor, FactorGraph, FactorList, Model
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.engine import MAX, SUM, Engine, as_semiring
 from jtree.runtime.graph import Family, NumberedGraph
 from jtree.runtime.options import Options
+from jtree.runtime.planning import Plan
 from jtree.runtime.precision import HUGE, extremes_of, too_imprecise
-from jtree.runtime.solvers.conflict import diagnose
-from jtree.runtime.solvers.routing import Router
 from jtree.runtime.solvers.trees import tree_for
+from jtree.runtime.width import Width, width_of
+
+if TYPE_CHECKING:
+    from jtree.runtime.reduction.reducing import Reducer
+    from jtree.runtime.solvers.routing import Router
 
 TOTAL, MARGINALS, BEST = Goal(Kind.TOTAL), Goal(Kind.MARGINALS), Goal(Kind.BEST)
 FACTOR_BELIEFS, LOG_MARGINALS = Goal(Kind.FACTOR_BELIEFS), Goal(Kind.MARGINALS, log=True)
 
 _DIVIDED_LATER = (Kind.GRADIENTS, Kind.CALIBRATION)
 """Their outputs are log weights, from which the total is yet to be taken."""
+
+
+def is_reducible(goal: Goal, cases: Cases) -> bool:
+    """Whether a smaller graph can answer it. Gradients by likelihoods need every variable."""
+    by_likelihoods = goal.kind is Kind.GRADIENTS and goal.variables
+    return len(cases.states) > 0 and goal.kind is not Kind.CALIBRATION and not by_likelihoods
+
+
+def _is_single(cases: Cases) -> bool:
+    return cases.draws is None and len(cases.states) == 1
 
 
 class Solver(ABC):
@@ -59,12 +71,10 @@ class Solver(ABC):
         """Whether a model has this one's variables and states, in the same order."""
         return list(self._variables.items()) == list(model.variables.items())
 
-    @collector_paused
-    def _hold(self, factors: Sequence[Factor]) -> None:
-        number = self.domain.numbers.__getitem__
-        self.factors, self._extremes = factors, extremes_of(factors)
-        self.scopes = tuple([tuple(map(number, factor.variables)) for factor in factors])
-        self.is_sparse = any(factor.is_sparse for factor in factors)
+    def _hold(self, factors: FactorList) -> None:
+        self.factors: Sequence[Factor] = factors
+        self._extremes = extremes_of(factors) if any(factors.logs) else None
+        self.scopes, self.is_sparse = factors.numbered(self.domain.numbers), bool(factors.sparse())
 
     @property
     @abstractmethod
@@ -107,8 +117,8 @@ class Solver(ABC):
     @cached_property
     def log_normaliser(self) -> float:
         """The log of the total weight with nothing observed."""
-        children = {factor.child for factor in self.factors} - {None}
-        if len(children) == len(self.factors) == len(self.domain.sizes):
+        cpts = self.numbered.cpts
+        if len(self.factors) == len(cpts) == len(self.domain.sizes) and -1 not in cpts:
             return 0.0
         return self.log_partition(self.encoder.encode(None))
 
@@ -158,12 +168,11 @@ class Solver(ABC):
         return ImpossibleEvidenceError(partial(self._diagnose, case))
 
     def _diagnose(self, case: Cases) -> tuple[str, dict[Any, Any]]:
-        solver, seconds = self, inf
-        with suppress(TooLargeError):
-            seconds = self.whole.engine.plan(TOTAL).seconds if self.has_tree else inf
-        if seconds > costs.COSTLY_SECONDS:
-            quick = replace(self.options, effort=0, once=True, max_seconds=costs.COSTLY_SECONDS)
-            solver = self._with_options(quick)
+        from jtree.runtime.solvers.conflict import diagnose
+
+        plan = self.has_tree and self.whole.engine.plan_within(costs.COSTLY_SECONDS, TOTAL)
+        quick = replace(self.options, effort=0, once=True, max_seconds=costs.COSTLY_SECONDS)
+        solver, seconds = (self, plan.seconds) if plan else (self._with_options(quick), inf)
         return diagnose(self.encoder, case, solver.log_partition, seconds < costs.QUICK_SECONDS)
 
     def check_conditionals(self, case: Cases, given: Sequence[int], logs: np.ndarray) -> None:
@@ -201,7 +210,7 @@ class Solver(ABC):
 
 
 class GraphSolver(Solver):
-    """The solver of a factor graph. See `Router` for `has_families`."""
+    """The solver of a factor graph. See `width_of` for `has_families`."""
 
     def __init__(
         self,
@@ -212,19 +221,39 @@ class GraphSolver(Solver):
         has_families: bool = False,
     ) -> None:
         super().__init__(graph, options, like)
-        self._hold(graph.factors)
+        self._hold(graph.factor_list)
         self.graph, domain = graph, self.domain
         self.numbered = NumberedGraph(domain.sizes, self.scopes, self.factors, names=domain.names)
         tree = None if order is None else tree_for(domain, self.scopes, order, options.effort)
         self.engine: Engine = Engine(self.numbered, options, tree)
-        twin, like = None, like and like.origin
+        like, paid = like and like.origin, 0.0
         if isinstance(like, GraphSolver) and (like.domain, like.scopes) == (domain, self.scopes):
-            twin = like.router
-            if not twin.deferred or (not options.once and twin.order_if_cheaper()):
+            # New numbers promise more questions, each of which would need new plans.
+            paid = like._reducer.seconds if like.deferred else 0.0
+            if not like.deferred or like.router.settles(paid + costs.READY_SEARCH_SECONDS):
                 self.engine = like.engine.like(self.numbered)
-        self.router: Router = Router(self.engine, has_families, twin)
+        self._width = width_of(self.engine, has_families, lambda: self._reducer)
+        self._is_narrow = self._width is Width.NARROW
+        if not self._is_narrow:
+            self._reducer.seconds = paid
         needs_care = self._extremes or options.forced.simplify
         self._direct_seconds = -inf if needs_care else costs.COSTLY_SECONDS
+
+    @cached_property
+    def _reducer(self) -> Reducer:
+        from jtree.runtime.reduction.reducing import Reducer
+
+        return Reducer(self.numbered, {}, self.options, self.engine.cache)
+
+    @cached_property
+    def router(self) -> Router:
+        """A narrow model needs one only for a goal that is costly."""
+        from jtree.runtime.solvers.routing import NoisyRouter, PlainRouter
+
+        engine = self.engine
+        if self._width is Width.NOISY:
+            return NoisyRouter(self._reducer, lambda: engine)
+        return PlainRouter(self._reducer, engine, self._is_narrow)
 
     @property
     def whole(self) -> GraphSolver:
@@ -232,17 +261,14 @@ class GraphSolver(Solver):
 
     @property
     def deferred(self) -> bool:
-        return self.router.deferred
+        return not self._is_narrow and self.router.deferred
 
     def keeps_order(self) -> bool:
-        return not self.deferred or (not self.options.once and self.router.order_if_cheaper(inf))
+        return not self.deferred or self.router.settles(inf)
 
     def choices(self, goal: Goal, semiring: str | Semiring = SUM) -> int:
-        engine = self.engine
-        kept = engine.cache.kept.get((engine.key, goal, semiring))
-        if kept and kept.seconds <= self._direct_seconds and not self.router.began_deferred:
-            return engine.plan(goal, semiring).program.choices
-        return self.router.choices(goal, semiring)
+        plan = self._direct_plan(goal, semiring)
+        return plan.program.choices if plan else self.router.choices(goal)
 
     def settled_runner(self, goal: Goal) -> Runner | None:
         kept = self.engine.cache.kept.get((self.engine.key, goal, SUM))
@@ -252,17 +278,26 @@ class GraphSolver(Solver):
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
         engine = self.engine
         kept = engine.cache.kept.get((engine.key, goal, semiring))
-        if kept is not None and kept.seconds <= self._direct_seconds:
-            router = self.router
-            # Draws made for a model that began deferred may hold more numbers than a runner takes.
-            if not router.began_deferred or (
-                not router.deferred and cases.draws is None and len(cases.states) == 1
-            ):
-                return kept.runner.run(cases)
+        if kept is None or kept.seconds > self._direct_seconds:
+            return super().run(goal, cases, semiring)
+        # A router divides rows, and its draws may hold more numbers than a runner takes.
+        if self._is_narrow or (_is_single(cases) and not self.deferred):
+            return kept.runner.run(cases)
         return super().run(goal, cases, semiring)
 
     def _route(self, goal: Goal, cases: Cases, semiring: str | Semiring) -> Result:
+        if not is_reducible(goal, cases) or self._direct_plan(goal, semiring):
+            return self.engine.run(goal, cases, semiring)
         return self.router.run(goal, cases, semiring)
+
+    def _direct_plan(self, goal: Goal, semiring: str | Semiring) -> Plan | None:
+        """The plan on the whole tree, if the goal needs no router."""
+        simplify = self.options.forced.simplify
+        if self.is_sparse or simplify is False:
+            return self.engine.plan(goal, semiring)
+        if simplify or not self._is_narrow:
+            return None
+        return self.engine.plan_within(costs.COSTLY_SECONDS, goal, semiring)
 
     def _with_options(self, options: Options) -> Solver:
         return GraphSolver(self.graph, options)
