@@ -69,7 +69,7 @@ class FactorQueries(Queries):
         """The tables, and the noisy families outside them, whose logs sum to the log weight."""
         noisy = [f for f in self._untabled.values() if not f.combination.is_deterministic]
         if self._untabled:
-            is_whole = self.solver.is_sparse or self._in_full(costs.WIDE_TREE_ENTRIES)
+            is_whole = self.solver.is_sparse or bool(self._in_full(costs.WIDE_TREE_ENTRIES))
         else:
             is_whole = not self._levels_are_settled
         if not is_whole:

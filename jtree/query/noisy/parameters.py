@@ -90,8 +90,9 @@ class NoisyEntries(Entries):
                     caused.append(Auxiliary(unused(name, net.variables)))
                     net.add_variable(caused[-1], len(cpt.leak))
                 causes, maximum = cpt.unfolded(caused)
-                for family in (*causes, maximum):
-                    net.set_family(family)
+                for cause in causes:
+                    net.set_family(cause)
+                net.set_family(maximum)
         make = FamilySolver if self.solver.families else solver_for
         solver = make(net, self.solver.options) if unfolded else self.solver
         return solver, np.array(wanted, np.int64)

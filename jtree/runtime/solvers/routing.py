@@ -194,7 +194,7 @@ class NoisyRouter(Router):
     """For a model that is wide through noisy families or gates. A plan for the evidence is quick to
     make, and runs in next to no time. So the whole tree serves only where little of it is left."""
 
-    worth = costs.NOISY_PLAN_ENTRIES
+    worth: float = costs.NOISY_PLAN_ENTRIES
 
     def __init__(
         self, reducer: Reducer, engine: Callable[[], Engine], restate: Restate | None = None
