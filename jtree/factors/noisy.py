@@ -128,6 +128,8 @@ Family = Factor | NoisyMax | Gate
 
 def renamed(family: Any, new: Callable[[Label], Label]) -> Any:
     """A factor or a family, with each variable under the name that `new` gives it."""
-    field = "variables" if isinstance(family, Factor) else "parents"
-    child = None if family.child is None else new(family.child)
-    return family._replace(child=child, **{field: tuple(map(new, getattr(family, field)))})
+    if (scope := tuple(map(new, family.variables))) == family.variables:
+        return family
+    if isinstance(family, Factor):
+        return family._replace(variables=scope, child=None if family.child is None else scope[-1])
+    return family._replace(parents=scope[:-1], child=scope[-1])

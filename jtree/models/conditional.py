@@ -32,6 +32,8 @@ class ConditionalModel(Model):
         self._undefined: dict[Label, np.ndarray] = {}
         self._undefined_are_safe = True
         """False until `validate` has found that no undefined row can occur."""
+        self._children: dict[Label, set[Label]] | None = None
+        """Made when first needed. It may list former children too, so copies can share its sets."""
 
     def add_cpt(
         self,
@@ -245,6 +247,8 @@ class ConditionalModel(Model):
             if np.ndim(entry.get("experience", 0)):  # It counted the rows of another table.
                 del entry["experience"]
         self._families[name], self._undefined_are_safe = family, False
+        if self._children is not None:
+            self._note_arcs(family.variables[:-1], name)
         if undefined is not None and undefined.any():
             self._undefined[name] = undefined
         elif self._undefined:
@@ -290,6 +294,11 @@ class ConditionalModel(Model):
         family = self.family(name)
         factor = family if isinstance(family, Factor) else family.full_factor()
         return self._table(factor.variables, factor.weights())
+
+    def _note_arcs(self, parents: Iterable[Label], child: Label) -> None:
+        if self._children is not None:
+            for parent in parents:
+                self._children.setdefault(parent, set()).add(child)
 
     def _present(self, scope: tuple[Label, ...], present: Any, owner: str) -> list[int]:
         self.shape(scope, owner)

@@ -77,7 +77,9 @@ class DirectedModel(ConditionalModel):
         self._check_node(child, "the arc")
         if parent in self._parents_so_far(child):
             raise ModelError(f"there is already an arc from {parent!r} to {child!r}")
-        if child in ancestors([parent], self._parents_so_far):
+        # Either walk would find a cycle, so the shorter one is enough.
+        walks = ancestors([parent], self._parents_so_far), ancestors([child], self._children_of)
+        if any(above == child or below == parent for above, below in zip(*walks, strict=False)):
             import networkx as nx
 
             cycle = [*nx.shortest_path(self.to_networkx(), child, parent), child]
@@ -116,7 +118,7 @@ class DirectedModel(ConditionalModel):
         """
         self._check_node(name, "the request to remove a variable")
         log_prior = cache(lambda: self._log_prior(name))
-        for change in [self._dropping_parent(name, c, log_prior) for c in self.children(name)]:
+        for change in [self._dropping_parent(name, c, log_prior) for c in self._children_of(name)]:
             change()
         self._forget(name)
 
@@ -128,7 +130,8 @@ class DirectedModel(ConditionalModel):
         ('wet',)
         """
         self._check_node(name, "the request for children")
-        return tuple(child for child in self._nodes() if name in self._parents_so_far(child))
+        found = self._children_of(name)
+        return tuple(filter(found.__contains__, self._nodes()) if len(found) > 1 else found)
 
     def validate(self) -> None:
         """Raise `ModelError` for a missing CPT, a cycle, or an undefined row that can occur.
@@ -207,6 +210,15 @@ class DirectedModel(ConditionalModel):
         """As `parents`, but none for a variable that has no CPT yet."""
         return self._families[name].variables[:-1] if name in self._families else ()
 
+    def _children_of(self, name: Label) -> set[Label]:
+        if self._children is None:
+            children: dict[Label, set[Label]] = {}
+            for child in self._nodes():
+                for parent in self._parents_so_far(child):
+                    children.setdefault(parent, set()).add(child)
+            self._children = children
+        return {c for c in [*self._children.get(name, ())] if name in self._parents_so_far(c)}
+
     def _add_parent(self, parent: Label, child: Label) -> None:
         if child not in self._families:
             return self.add_cpt(child, None, [parent])
@@ -265,6 +277,7 @@ class DirectedModel(ConditionalModel):
 
     def _rename(self, new: Callable[[Label], Label]) -> None:
         super()._rename(new)
+        self._children = None
         self._undefined = {new(name): rows for name, rows in self._undefined.items()}
         self._families = {new(name): renamed(f, new) for name, f in self._families.items()}
 

@@ -106,6 +106,7 @@ class InfluenceDiagram(DirectedModel):
         self._families.pop(name, None)
         self._undefined.pop(name, None)
         self._decisions[checked_label(name, "a name")], self._undefined_are_safe = parents, False
+        self._note_arcs(parents, name)
 
     def add_utility(
         self, name: Label, table: Any, parents: Label | Iterable[Label] | None = ()
@@ -137,6 +138,7 @@ class InfluenceDiagram(DirectedModel):
         if not np.isfinite(values).all():
             raise ModelError(f"{owner} holds {values[~np.isfinite(values)][0]}; it must be finite")
         self._utilities[name] = Utility(parents, shaped(in_shape(values, shape, owner), shape))
+        self._note_arcs(parents, name)
 
     def utility(self, name: Label) -> Table:
         """The utility `name` as a table over its parents.
@@ -222,6 +224,7 @@ class InfluenceDiagram(DirectedModel):
 
     def _add_parent(self, parent: Label, child: Label) -> None:
         parents = (*self._parents_so_far(child), parent)
+        self._note_arcs([parent], child)
         if child in self._decisions:
             self._decisions[child] = parents
         elif child in self._utilities:

@@ -2,6 +2,7 @@
 
 import pickle
 
+import networkx as nx
 import numpy as np
 import pytest
 import sparse
@@ -223,6 +224,7 @@ def test_a_failed_edit_names_the_cause_and_changes_nothing(edit, message):
     net.add_function("last", lambda d, late: d + late, ["d", "late"])
     bad = "last" if "'last'" in message else "c"
     net.metadata[bad]["experience"] = [1] * 7
+    net.children("c")  # It makes an index, which a pickle shows.
     before = pickle.dumps(net)
     with pytest.raises(jtree.Error, match=message):
         edit(net)
@@ -234,3 +236,29 @@ def test_an_intervention_is_the_truncated_product():
     expected = joint(net, d=(np.eye(3)[2], ["d"]), e=(np.eye(2)[0], ["e"]))
     np.testing.assert_allclose(joint(net.do({"d": 2, "e": 0})), expected)
     assert net.parents("d") == ("c", "b")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_children_and_cycles_follow_every_edit(seed):
+    rng, diagram = np.random.default_rng(seed), jtree.InfluenceDiagram()
+    for name in range(7):
+        diagram.add_variable(name, 2)
+        diagram.add_cpt(name)
+    diagram.add_decision(6)
+    for _ in range(60):
+        (a, b), arcs = rng.permutation(7)[:2].tolist(), diagram.to_networkx()
+        if rng.random() < 0.2:
+            diagram.rename({a: b, b: a})
+        elif arcs.has_edge(a, b):
+            diagram.remove_arc(a, b)
+        elif nx.has_path(arcs, b, a):
+            with pytest.raises(jtree.ModelError, match="cycle"):
+                diagram.add_arc(a, b)
+        else:
+            diagram.copy().add_arc(a, b)
+            assert b not in diagram.children(a)
+            diagram.add_arc(a, b)
+            diagram.add_utility("gain", [0, 1], [a])
+        arcs = diagram.to_networkx()
+        for name in arcs:
+            assert diagram.children(name) == tuple(c for c in arcs if arcs.has_edge(name, c))
