@@ -20,9 +20,6 @@ MADE_BY_JTREE = [
 ]
 """Users receive these, and never call their constructors."""
 
-INTERNAL = {"sheet"}
-"""Methods that one of jtree's packages offers to another, and the manual does not show."""
-
 PREMISES = {"evidence", "likelihood", "do"}
 """Every query takes these, so `CompiledModel` describes them once."""
 
@@ -36,7 +33,7 @@ def public_calls():
         yield owner.__name__, owner, [owner]
         for name, method in inspect.getmembers(owner, inspect.isroutine):
             is_ours = (getattr(method, "__module__", None) or "").startswith("jtree")
-            if is_ours and not name.startswith("_") and name not in INTERNAL:
+            if is_ours and not name.startswith("_"):
                 versions = [getattr(base, name) for base in owner.__mro__ if name in vars(base)]
                 yield f"{owner.__name__}.{name}", method, versions
 

@@ -145,7 +145,7 @@ class Queries:
         """Levels must be summed before the visible variables are maximised."""
         if not self._untabled and self._levels_are_settled:
             return Maxima(self.solver)
-        from jtree.query.noisy import NoisyMaxima
+        from jtree.query.noisy.maxima import NoisyMaxima
 
         return NoisyMaxima(self._model, self.solver, self._levels_are_settled, self._in_full)
 

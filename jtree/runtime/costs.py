@@ -26,12 +26,6 @@ SECONDS_PER_FRESH_BYTE = 4e-10
 SECONDS_PER_ENTRY = 2e-9
 """One entry of a clique tree, in a query for marginals."""
 
-SECONDS_PER_PLANNED_FACTOR = 5e-5
-"""Pruning, ordering, lowering and preparing, for one factor of a query's own graph."""
-
-SECONDS_PER_REDUCED_RUN = 3e-4
-"""Finding a question's pattern and restating it for the pattern's graph, even if that is kept."""
-
 ENTRIES_PER_ORDERED_FACTOR, ENTRIES_PER_SIMPLIFIED_ENTRY = 3000, 30
 """The entries that run in the time of a greedy pass over a factor, or of simplifying an entry."""
 
@@ -55,6 +49,53 @@ SINGLE_RUNS, REPEATS = 2, 100
 RETRY_SECONDS = 0.25
 """The pause before a backend that was not ready is asked again."""
 
+# When a model is wide.
+
+WIDE_TREE_ENTRIES, WIDE_MARKOV_ENTRIES, WIDE_BAYES_ENTRIES = 10**6, 3 * 10**7, 10**9
+"""The largest greedy tree that `compile` orders: for one question or a model with zeros or noisy
+families to simplify; for another Markov net; and for another Bayes net."""
+
+NARROW_GROWTH = 3
+"""A tree is not wide either if it runs in so many times the time that ordering its graph takes."""
+
+MANY_GATES = 32
+"""With so many tables that could be two-input gates, a model is searched for those first."""
+
+MANY_PARENTS = 6
+"""A table that is a noisy family of so many parents gains much by becoming a chain."""
+
+MANY_LINKS = 2000
+"""With more parents in all its noisy families, a net is sized up before chains are written."""
+
+# Renting plans for the evidence, or buying the whole tree.
+
+SECONDS_PER_PLANNED_FACTOR = 5e-5
+"""Pruning, ordering, lowering and preparing, for one factor of a query's own graph."""
+
+SECONDS_PER_REDUCED_RUN = 3e-4
+"""Finding a question's pattern and restating it for the pattern's graph, even if that is kept."""
+
+SEARCH_GAIN = 10
+"""How many times smaller than the greedy tree a search may be hoped to find one."""
+
+READY_SEARCH_SECONDS = 3.5
+"""The most that a search for the whole tree may take for the sake of plans not yet made."""
+
+PLAIN_PLAN_ENTRIES = 10**9
+"""A case that leaves less of the whole tree runs on it, in a model of plain tables."""
+
+NOISY_PLAN_ENTRIES = 4 * 10**6
+"""Such a tree runs in about the time that planning for one new pattern of noisy families takes."""
+
+JUDGED_CLIQUES = 64
+"""What findings leave of a tree is estimated from so many of its largest cliques."""
+
+SIMPLIFY_GAIN = 10
+"""A whole Bayes net is simplified if that makes its tree this many times smaller."""
+
+COSTLY_SECONDS = 1.0
+"""A longer plan is compared with one for the simplified model."""
+
 # When another way is worth looking for.
 
 HUGE_TREE_ENTRIES = 10**10
@@ -69,68 +110,31 @@ MODEST_BYTES, MODEST_ENTRIES = 14 * 10**8, 4 * 10**10
 SPREAD_SECONDS = 2.0
 """A longer plan is sliced so that the workers of a cluster can share it."""
 
-DEFERRED_ENTRIES = 3 * 10**7
-"""With a larger greedy tree, a Markov net's first question is planned for its own evidence."""
-
-WIDE_TREE_ENTRIES = 10**6
-"""The same, for a single question, and for a model with zeros or noisy families to simplify."""
-
-NOISY_PLAN_ENTRIES = 4 * 10**6
-"""Such a tree runs in about the time that planning for one new pattern of noisy families takes."""
-
-JUDGED_CLIQUES = 64
-"""What findings leave of a tree is estimated from so many of its largest cliques."""
-
-NARROW_GROWTH = 3
-"""A tree is not wide either if it runs in so many times the time that ordering its graph takes."""
-
-READY_SEARCH_SECONDS = 3.5
-"""The most that a search for the whole tree may take for the sake of plans not yet made."""
-
 WIDEST_PLAN_ENTRIES = 10**13
 """A query's greedy tree is given up at this size."""
 
 SEARCHED_ENTRIES = 3 * 10**7
 """A query's own greedy tree runs as it is, up to this size."""
 
-SEARCH_GAIN = 10
-"""How many times smaller than the greedy tree a search may be hoped to find one."""
-
 SMALL_FAMILY_ENTRIES = 64
 """A noisy family of up to three parents is one table in a query's own plan, up to this size."""
-
-MANY_GATES = 32
-"""With so many tables that could be two-input gates, a model is searched for those first."""
-
-MANY_PARENTS = 6
-"""A table that is a noisy family of so many parents gains much by becoming a chain."""
-
-MANY_LINKS = 2000
-"""With more parents in all its noisy families, a net is sized up before chains are written."""
 
 MANY_LEAVES = 16
 """So many unobserved findings get their marginals from one row each."""
 
-COSTLY_SECONDS = 1.0
-"""A longer plan is compared with one for the simplified model."""
-
 QUICK_SECONDS = 1e-3
 """A shorter plan may run thousands of times, to find the fewest findings that clash."""
 
-SIMPLIFY_ENTRIES = 10**9
-"""A case that leaves less of the compiled tree runs on that tree. A Bayes net with a smaller greedy
-tree is ordered at once."""
-
 FED_LOOP_ENTRIES = 2**16
 """With fewer steps times transitions, EM reads every step's beliefs, and prepares only one loop."""
-
-SIMPLIFY_GAIN = 10
-"""A whole Bayes net is simplified if that makes its tree this many times smaller."""
 
 DISTINCT_ROWS_ENTRIES = 500
 """With more table entries for each variable, sorting out equal rows costs less than it saves."""
 
 # The search for maxima over noisy families.
+
+LARGEST_TREE_ENTRIES = 10**9
+"""A larger tree is never a way round noisy families, neither for maxima nor for shared rows."""
 
 SEARCH_TREE_ENTRIES, SEARCH_TREE_GROWTH = 2**22, 4
 """A tree is used in place of a search if it has this size, or this many times the model's own."""

@@ -57,7 +57,7 @@ def width_of(engine: Engine, has_families: bool, recogniser: Callable[[], Recogn
             return Width.NOISY
         if options.once or (options.effort == "auto" and _shrinks_by_zeros(graph, is_bayes)):
             return Width.WIDE
-    most = costs.SIMPLIFY_ENTRIES if is_bayes else costs.DEFERRED_ENTRIES
+    most = costs.WIDE_BAYES_ENTRIES if is_bayes else costs.WIDE_MARKOV_ENTRIES
     most = most if options.effort == "auto" else HOPELESS_ENTRIES
     return Width.NARROW if engine.order_within(narrow_entries(graph, most)) else Width.WIDE
 

@@ -139,7 +139,7 @@ class PlainRouter(Router):
     """For a graph of plain tables. A plan for the evidence is slow to make, and runs about as long
     as the whole tree would. So it serves only where that tree is missing, huge or refused."""
 
-    worth = costs.SIMPLIFY_ENTRIES
+    worth = costs.PLAIN_PLAN_ENTRIES
 
     def __init__(self, reducer: Reducer, engine: Engine, is_ordered: bool) -> None:
         super().__init__(reducer)
@@ -205,7 +205,7 @@ class NoisyRouter(Router):
 
     @cached_property
     def _whole(self) -> WholeTree:
-        return WholeTree(self._engine(), costs.SIMPLIFY_ENTRIES, self._restate)
+        return WholeTree(self._engine(), costs.LARGEST_TREE_ENTRIES, self._restate)
 
     def settles(self, seconds: float) -> bool:
         """A longer search would not find a tree that is small enough."""

@@ -100,7 +100,7 @@ class NoisyMaxima(Maxima):
             return None
         if chosen is None and self._levels_are_settled:
             return solver
-        most = costs.SIMPLIFY_ENTRIES
+        most = costs.LARGEST_TREE_ENTRIES
         if solver.has_tree:
             own = solver.whole.engine.skeleton.tree.table_entries
             most = max(costs.SEARCH_TREE_ENTRIES, costs.SEARCH_TREE_GROWTH * own)
