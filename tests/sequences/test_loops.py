@@ -213,6 +213,17 @@ def test_tiny_beliefs_keep_their_digits_out_of_range(states, form):
         np.testing.assert_allclose(mine, other, rtol=1e-9, atol=1e-300)
 
 
+@pytest.mark.parametrize("states", [13, 34])
+def test_a_full_triangle_keeps_its_digits_out_of_range(states):
+    rng = np.random.default_rng(states)
+    logs = log_of(np.triu(rng.uniform(0.1, 1, (states, states))))
+    feed = Feed(np.arange(states) + 150 * rng.normal(size=(30, states)), np.arange(30))
+    given = [jtree.Factor((), logs, True)], Sequences(np.array([0, 30]), [feed])
+    ours, theirs = (run(name, chain(states), KINDS[2], *given) for name in ("native", "log"))
+    for mine, other in zip(ours.watches + ours.counts, theirs.watches + theirs.counts, strict=True):
+        np.testing.assert_allclose(mine, other, rtol=1e-9, atol=1e-300)
+
+
 @pytest.mark.parametrize(("states", "band"), [(3, 3), (7, 7), (13, 13), (70, 70), (70, 3)])
 def test_the_first_of_paths_that_differ_by_rounding_is_taken(states, band):
     rng = np.random.default_rng(states)

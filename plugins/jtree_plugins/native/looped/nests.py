@@ -14,6 +14,9 @@ from jtree_plugins.native.writing import Cursor, Variable, Wide, constant
 _BLOCK = 8
 """Vectors that are added up side by side, to hide the latency of an addition."""
 
+_MOST_SUMS = 16 if LANES == 8 else 12
+"""Vectors of sums that the registers hold, beside the operands."""
+
 _UNROLLED = 64
 """Products that are written out one by one, and not as a loop."""
 
@@ -28,6 +31,8 @@ class View(NamedTuple):
 
     pointer: Value
     strides: Mapping[int, int]
+    leap: int = 0
+    """From one panel to the next, if the variable along the lanes is cut into panels."""
 
 
 ONE = View(None, {})
@@ -66,7 +71,7 @@ class NestWriter(Arithmetic):
             axes.append(Axis(extent, strides))
         return axes
 
-    def _shifted(self, pieces: list[Piece], index: int | Value, axis: Axis) -> list[Piece]:
+    def shifted(self, pieces: list[Piece], index: int | Value, axis: Axis) -> list[Piece]:
         return [
             Piece([self.moved(c, index, s) for c, s in zip(cursors, axis.strides, strict=True)], w)
             for cursors, w in pieces
@@ -80,35 +85,46 @@ class NestWriter(Arithmetic):
             yield pieces
             return
         for index in (range if unrolled else self.loop)(axes[0].extent):
-            yield from self.turns(axes[1:], self._shifted(pieces, index, axes[0]), unrolled)
+            yield from self.turns(axes[1:], self.shifted(pieces, index, axes[0]), unrolled)
+
+    def panel_width(self, extent: int) -> int:
+        """How many of so many results are summed side by side. Equal shares hide most latency."""
+        vectors = -(-extent // LANES)
+        panels = -(-vectors // (_BLOCK if self.is_wide else _MOST_SUMS))
+        return LANES * -(-vectors // panels)
+
+    def panels(self, views: Sequence[View], run: Axis, width: int) -> tuple[list[Piece], Axis]:
+        """Where a run starts, and the loop from each panel of it to the next."""
+        each = list(zip(views, run.strides, strict=True))
+        origin = Piece([Cursor(view.pointer, 0, stride) for view, stride in each], 1)
+        leaps = tuple(view.leap or width * stride for view, stride in each)
+        return [origin], Axis(run.extent // width, leaps)
 
     def blocks(
-        self, scope: Scope, views: Sequence[View], is_dear: bool = False
+        self, scope: Scope, views: Sequence[View], is_dear: bool = False, in_panels: bool = False
     ) -> Iterator[list[Piece]]:
         """Loop over the entries of `scope`, a few vectors at a time. Wide arithmetic is dear."""
         is_dear |= self.is_wide
         *outer, run = self.axes(scope, views) or [Axis(1, (0,) * len(views))]
-        cursors = [Cursor(v.pointer, 0, s) for v, s in zip(views, run.strides, strict=True)]
-        full, rest = divmod(run.extent, _BLOCK * LANES)
-        for start in self.turns(outer, [Piece(cursors, 1)]):
+        width = self.panel_width(run.extent) if in_panels else _BLOCK * LANES
+        full, rest = divmod(run.extent, width)
+        origin, across = self.panels(views, run, width)
+        for start in self.turns(outer, origin):
             for block in self.loop(full):
-                leap = Axis(full, tuple(_BLOCK * LANES * stride for stride in run.strides))
-                yield self._cut(self._shifted(start, block, leap), run, 0, _BLOCK * LANES, is_dear)
+                yield self._cut(self.shifted(start, block, across), run, width, is_dear)
             if rest:
-                yield self._cut(start, run, run.extent - rest, run.extent, is_dear)
+                yield self._cut(self.shifted(start, full, across), run, rest, is_dear)
 
-    def _cut(
-        self, origin: list[Piece], run: Axis, start: int, stop: int, is_dear: bool
-    ) -> list[Piece]:
+    def _cut(self, origin: list[Piece], run: Axis, stop: int, is_dear: bool) -> list[Piece]:
         """Cover part of a run exactly, by vectors whose widths are powers of two.
 
         Dear arithmetic takes the rest as one vector instead, which LLVM pads.
         """
-        pieces = []
+        pieces, start = [], 0
         while start < stop:
             width = min(LANES, stop - start)
             width = width if is_dear else 1 << width.bit_length() - 1
-            pieces.append(self._shifted(origin, start, run)[0]._replace(width=width))
+            pieces.append(self.shifted(origin, start, run)[0]._replace(width=width))
             start += width
         return pieces
 
@@ -129,7 +145,7 @@ class NestWriter(Arithmetic):
                 total.set(combine(term, total.get()))
         return [total.get() for total in sums]
 
-    def _summed(self, reduced: Callable[[Term, float, Combine], list[Value]]) -> list[Value]:
+    def summed(self, reduced: Callable[[Term, float, Combine], list[Value]]) -> list[Value]:
         """The sums of the products that `reduced(term, start, combine)` visits.
 
         Wide ones take two visits, so that each is aligned only once, to the largest exponent.
@@ -158,7 +174,7 @@ class NestWriter(Arithmetic):
         return self.accumulate(turns, [constant(start)], combine)
 
     def total(self, scope: Scope, *views: View) -> Value:
-        return self._summed(partial(self._fold, scope, views))[0]
+        return self.summed(partial(self._fold, scope, views))[0]
 
     def peak(self, scope: Scope, *logs: View) -> Value:
         return self._fold(scope, logs, lambda _, log: log, -math.inf, self.larger)[0]
@@ -191,9 +207,9 @@ class NestWriter(Arithmetic):
             self.store(Cursor(out.pointer), self.total(reduced, left, right))
             return
         terms = self.axes(reduced, [out, left, right])
-        for pieces in self.blocks(kept, [out, left, right]):
+        for pieces in self.blocks(kept, [out, left, right], in_panels=bool(terms)):
             if terms:
-                sums = self._summed(partial(self._sums, terms, pieces))
+                sums = self.summed(partial(self._sums, terms, pieces))
             else:
                 sums = [self.product(cursors[1:], width) for cursors, width in pieces]
             for piece, value in zip(pieces, sums, strict=True):

@@ -13,16 +13,16 @@ from functools import reduce
 
 from jtree.plugin import Output, Slice
 from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, ir
+from jtree_plugins.native.looped.aligning import AligningWriter
 from jtree_plugins.native.looped.nests import Piece, View
 from jtree_plugins.native.looped.slots import Role, Slot
-from jtree_plugins.native.looped.steps import StepWriter
 from jtree_plugins.native.looped.tables import Shared
 from jtree_plugins.native.writing import Cursor, constant, width_of
 
 _TABLE = FLOAT.as_pointer()
 
 
-class Pass(StepWriter):
+class Pass(AligningWriter):
     def __init__(self, shared: Shared, time_slice: Slice, result: ir.Type, *more: ir.Type) -> None:
         arguments = [INTEGER.as_pointer(), _TABLE, INTEGER, _TABLE, *more]
         name = shared.module.get_unique_name(type(self).__name__)

@@ -21,9 +21,12 @@ from jtree_plugins.native.weights import widen
 FAINT_EXPONENT = -250
 """A product of two weights above this power of four is far from underflow."""
 
+BUNDLE = 4
+"""Rows of a matrix whose terms are combined with each other first, so that few wait for the sum."""
+
 
 class Role(Enum):
-    """What an array holds. The last five are made from a factor."""
+    """What an array holds. The last six are made from a factor."""
 
     LOG_WEIGHTS = auto()
     WEIGHTS = auto()
@@ -35,6 +38,9 @@ class Role(Enum):
     """All the entries, laid out by `strides`."""
     LEADING = auto()
     """The same as plain weights, with zero for those below `FAINT_EXPONENT`."""
+    BANDS = auto()
+    """Of a matrix: a row that alone has weight in some column, or -1. Then, for each vector of
+    columns, where the bundles with any weight start and stop."""
     VALUES = auto()
     """The listed entries, in groups. An entry's position under `groups` numbers its group."""
     STARTS = auto()
@@ -53,6 +59,8 @@ class Slot(NamedTuple):
     group_count: int = 1
     lanes: int = 1
     """So many groups are interleaved and count as one. Zeros make them as long as the longest."""
+    panel: int = 0
+    """If a table's fastest axis is cut into panels, their width."""
     exponents: bool = False
     """Whether it holds the exponents of wide weights, and not their mantissas."""
 
@@ -102,13 +110,15 @@ class Constant:
     def array(self, slot: Slot) -> np.ndarray:
         if slot.role is Role.LEADING:
             logs = np.where(self.logs > FAINT_EXPONENT * LN4, self.logs, -np.inf)
-            return self._table(np.exp(logs), slot.strides, 0.0)
+            return self._table(np.exp(logs), slot, 0.0)
+        if slot.role is Role.BANDS:
+            return self._bands(slot)
         values, zero = (self.logs, -np.inf) if self._algebra & LOG else (self.weights, 0.0)
         if self._algebra & WIDE:
             values, zero = self._wide[slot.exponents], zero if slot.exponents else 1.0
         assert values is not None
         if slot.role is Role.TABLE:
-            return self._table(values, slot.strides, zero)
+            return self._table(values, slot, zero)
         if slot.role is Role.POSITIONS:
             return self._grouped(slot, self._positions(slot.strides), 0)
         return self._grouped(slot, values, zero)
@@ -127,14 +137,29 @@ class Constant:
         listing[places] = items[groups.argsort(kind="stable")]
         return listing
 
-    def _table(self, values: np.ndarray, strides: tuple[int, ...], zero: float) -> np.ndarray:
-        table = aligned(self._room(strides))
+    def _table(self, values: np.ndarray, slot: Slot, zero: float) -> np.ndarray:
+        table = aligned(self._room(slot.strides))
         if self.listed is None:
-            self._view(table, strides)[...] = values.reshape(self._shape)
+            self._view(table, slot.strides)[...] = values.reshape(self._shape)
         else:
             table[:] = zero
-            table[self._positions(strides)] = values
-        return table
+            table[self._positions(slot.strides)] = values
+        if not slot.panel:
+            return table
+        rows = table.reshape(-1, padded(self._shape[slot.strides.index(1)]))
+        rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % slot.panel)])
+        panels = aligned(rows.size)
+        panels[:] = rows.reshape(len(rows), -1, slot.panel).swapaxes(0, 1).ravel()
+        return panels
+
+    def _bands(self, slot: Slot) -> np.ndarray:
+        weighs = self._view(self._table(self.logs, slot, -np.inf), slot.strides) > -np.inf
+        weighs = weighs.T if slot.strides[0] == 1 else weighs
+        vectors = np.logical_or.reduceat(weighs, range(0, weighs.shape[1], LANES), axis=1)
+        first, stop = vectors.argmax(axis=0), len(vectors) - vectors[::-1].argmax(axis=0)
+        ends = np.column_stack([first, stop + BUNDLE - 1]).clip(max=len(weighs)) // BUNDLE
+        lone = weighs.argmax(axis=0)[weighs.sum(axis=0) == 1]
+        return np.append(lone[0] if len(lone) else -1, ends)
 
     def _room(self, strides: tuple[int, ...]) -> int:
         return max(map(mul, self._shape, strides), default=1)

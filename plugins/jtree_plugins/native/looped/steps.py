@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from jtree.plugin import Step
-from jtree_plugins.native import costs
-from jtree_plugins.native.llvm import FLOAT, INTEGER, LANES, Value
+from jtree_plugins.native.llvm import INTEGER, LANES, Value
 from jtree_plugins.native.looped.nests import ONE, Scope, View
-from jtree_plugins.native.looped.slots import FAINT_EXPONENT, Role, Slot
+from jtree_plugins.native.looped.slots import Role, Slot
 from jtree_plugins.native.looped.tables import TableWriter
-from jtree_plugins.native.writing import Cursor, Wide, constant, width_of
-
-_SOUND = 4.0 ** (FAINT_EXPONENT + 50)
-"""A sum of at least this is right to rounding without its faint terms, however many there are."""
+from jtree_plugins.native.writing import Cursor
 
 
 class StepWriter(TableWriter):
@@ -31,11 +26,11 @@ class StepWriter(TableWriter):
             if table in self.makers:
                 self.views[table] = self._result(self.makers[table])
                 if self.is_wide and self.makers[table].rescale:
-                    self._normalise(table)
+                    self.normalise(table)
             elif table >= first_feed:
                 self.views[table] = self._feed(self.template.feeds[table - first_feed][0], table)
 
-    def _normalise(self, table: int) -> None:
+    def normalise(self, table: int) -> None:
         view = self.views[table]
         self.map(self.program.scopes[table], view, view, self.normalised)
 
@@ -50,10 +45,8 @@ class StepWriter(TableWriter):
         out = self.allocate(kept)
         if pair := self.listed_operand(step):
             self._contract_listed(kept, out, *pair)
-        elif self.is_wide and self._is_worth_aligning(step):
-            self._contract_aligned(step, out)
         else:
-            self._contract(step, out)
+            self.write_step(step, out)
         return out
 
     def order(self, step: Step) -> Scope:
@@ -61,77 +54,28 @@ class StepWriter(TableWriter):
         kept = self.program.scopes[step.out]
         return (*kept[:-1], *self.program.reduced(step), *kept[-1:])
 
-    def _contract(self, step: Step, out: View) -> None:
-        left, right = (self._along(table, self.order(step)) for table in self.operands(step))
+    def write_step(self, step: Step, out: View) -> None:
+        left, right = (self._along(table, step) for table in self.operands(step))
         self.contract(self.program.scopes[step.out], self.program.reduced(step), out, left, right)
 
-    def _along(self, table: int, order: Scope) -> View:
-        """A view to vectorise along the last of `order`. If that pays, it is a transposed copy."""
-        view = self.view(table, order)
+    def panel_of(self, step: Step) -> int:
+        """The width of the panels in which a step reads a factor; 0 if it reads it in order."""
+        kept = self.program.scopes[step.out]
+        return (
+            self.panel_width(self.sizes[kept[0]])
+            if len(kept) == 1 and self.program.reduced(step)
+            else 0
+        )
+
+    def _along(self, table: int, step: Step) -> View:
+        """A view to vectorise a step's last loop along. If that pays, it is a transposed copy."""
+        view = self.view(table, order := self.order(step), self.panel_of(step))
         scope = [variable for variable in order if variable in view.strides]
         if len(scope) == len(order) or view.strides.get(order[-1], 0) <= 1:
             return view
         copy = self.allocate(scope)
         self.map(scope, copy, view)
         return copy
-
-    def _is_worth_aligning(self, step: Step) -> bool:
-        program, factors = self.program, len(self.template.factors)
-        if program.one in self.operands(step):
-            return False
-        moved = [table for table in (*self.operands(step), step.out) if table >= factors]
-        entries = sum(program.size(program.scopes[table]) for table in moved)
-        return program.size(self.order(step)) >= costs.ALIGNING_PRODUCTS * entries
-
-    def _contract_aligned(self, step: Step, out: View) -> None:
-        """Give each operand one exponent, and multiply plain weights, leaving out faint ones.
-
-        The step is done again on wide weights if a sum is so small that those could matter.
-        """
-        kept, order = self.program.scopes[step.out], self.order(step)
-        (left, left_top), (right, right_top) = (
-            self._aligned(t, order) for t in self.operands(step)
-        )
-        with self._on_plain_weights():
-            sums = self.allocate(kept)
-            self.contract(kept, self.program.reduced(step), sums, left, right)
-        top, least = self.add(left_top, right_top), self.scalar(self.least(kept, sums))
-
-        def widened(total: Value) -> Value:
-            return self.normalised(Wide(total, self.spread(top, width_of(total))))
-
-        with self.code.if_else(self.code.fcmp_ordered(">", least, FLOAT(_SOUND))) as (sound, lossy):
-            with sound:
-                self.map(kept, out, sums, widened)
-            with lossy:
-                self._contract(step, out)
-
-    def _aligned(self, table: int, order: Scope) -> tuple[View, Value]:
-        """The plain weights of a table, with zero for faint ones, and the exponent taken out."""
-        if table < len(self.template.factors):
-            with self._on_plain_weights():
-                return self.of_factor(Role.LEADING, table, order), constant(0.0)
-        if table in self.makers:
-            self._normalise(table)
-        view = self.views[table]
-        scope = [variable for variable in order if variable in view.strides]
-        top = self.peak(scope, view._replace(pointer=view.pointer.exponent))
-
-        def leading(weight: Value) -> Value:
-            weight, width = self.lowered(weight, top), width_of(weight)
-            counts = self.code.fcmp_ordered(">", weight.exponent, constant(FAINT_EXPONENT, width))
-            return self.code.select(counts, self.plain(weight), constant(0.0, width))
-
-        with self._on_plain_weights():
-            copy = self.allocate(scope)
-        self.map(scope, copy, view, leading)
-        return copy, top
-
-    @contextmanager
-    def _on_plain_weights(self) -> Iterator[None]:
-        self.is_plain, self.is_wide = True, False
-        yield
-        self.is_plain, self.is_wide = False, True
 
     def _contract_listed(self, kept: Scope, out: View, factor: int, other: View) -> None:
         """Wide sums are long to write, so several run side by side, each in a lane."""

@@ -85,20 +85,27 @@ class TableWriter(NestWriter):
         self.scratch_entries += plane * (2 if self.is_wide else 1)
         return self.laid_out(self.weights_at(self.further(self._scratch, start), plane), scope)
 
-    def view(self, table: int, order: Scope) -> View:
+    def view(self, table: int, order: Scope, panel: int = 0) -> View:
         """A computed table; or a factor, of which a copy is laid out to suit loops in `order`."""
         table = self.resolve(table)
         if table in self.views:
             return self.views[table]
-        return self.of_factor(Role.TABLE, table, order)
+        return self.of_factor(Role.TABLE, table, order, panel)
 
-    def of_factor(self, role: Role, factor: int, order: Scope) -> View:
-        """An array over a factor's variables, whose axes follow `order`."""
+    def of_factor(self, role: Role, factor: int, order: Scope, panel: int = 0) -> View:
+        """An array over a factor's variables, whose axes follow `order`.
+
+        With the width of a `panel`, each panel of the last variable lies by itself. Read in one
+        sweep, a table comes from the outer caches twice as fast.
+        """
         scope, sizes = tuple(v for v in order if v in self.program.scopes[factor]), list(self.sizes)
         for variable in scope[-1:]:
             sizes[variable] = padded(sizes[variable])
-        layout = strides(scope, sizes)
-        return View(self.factor_array(self.slot(role, factor, layout)), layout)
+        slot = self.slot(role, factor, layout := strides(scope, sizes))
+        if not (panel and order[-1] in scope and panel < sizes[order[-1]]):
+            return View(self.factor_array(slot), layout)
+        sizes[order[-1]], leap = panel, panel * self.program.size(scope[:-1])
+        return View(self.factor_array(slot._replace(panel=panel)), strides(scope, sizes), leap)
 
     def is_listed(self, table: int) -> bool:
         factors = self.template.factors

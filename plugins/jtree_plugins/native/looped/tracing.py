@@ -75,7 +75,7 @@ class Trace(Pass):
             return self.item(choices, self._ravel(strides(given, self.sizes)))
         left, right = (
             View(pointer and self.code.gep(pointer, [self._ravel(layout)]), layout)
-            for pointer, layout in (self.view(t, given + reduced) for t in self.operands(step))
+            for pointer, layout, _ in (self.view(t, given + reduced) for t in self.operands(step))
         )
         return self._best(lambda: self._options(reduced, left, right))
 
