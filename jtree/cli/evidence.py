@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import sys
+from functools import wraps
 from typing import Any, NamedTuple
 
 import click
 
-from jtree.cli.options import bundled
+from jtree.cli.options import Command, ModelSource, bundled, json_option, model_options
 from jtree.domain.labels import Label
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 from jtree.formats.evidence import Modelled, WrittenFindings, domain_of
+
+Case = tuple[dict[Label, Any], dict[Label, list[float]]]
+"""The `evidence` and `likelihood` of a query, in the model's own labels."""
 
 
 class TypedEvidence(NamedTuple):
@@ -21,8 +25,7 @@ class TypedEvidence(NamedTuple):
     likelihoods: tuple[str, ...]
     evidence_files: tuple[str, ...]
 
-    def read(self, model: Modelled) -> tuple[dict[Label, Any], dict[Label, list[float]]]:
-        """The `evidence` and `likelihood` of a query, in the model's own labels."""
+    def read(self, model: Modelled) -> Case:
         findings = WrittenFindings(domain_of(model))
         for path in self.evidence_files:
             findings.add_file(path)
@@ -66,6 +69,20 @@ evidence_options = bundled(
     ),
 )
 """Adds the evidence options. The command receives `findings`, a `TypedEvidence`."""
+
+
+def one_case(function: Command) -> Command:
+    """Adds MODEL, evidence and `--json`. The command receives the compiled model, and the case."""
+
+    @model_options
+    @evidence_options
+    @json_option
+    @wraps(function)
+    def command(source: ModelSource, findings: TypedEvidence, **others: Any) -> None:
+        compiled = source.compile(once=True)
+        function(compiled, findings.read(compiled), **others)
+
+    return command
 
 
 target_argument = click.argument("target", metavar="VARIABLE=STATE", nargs=-1, required=True)

@@ -4,34 +4,25 @@ from __future__ import annotations
 
 import click
 
-from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import ModelSource, json_option, model_options
+from jtree.cli.evidence import Case, one_case
 from jtree.cli.printing import exponential, print_json, print_text
 from jtree.display import Sheet
 from jtree.domain.legend import Legend
-from jtree.query import Explanation
+from jtree.query import CompiledModel, Explanation
 
 
 @click.command("mpe")
-@model_options
+@one_case
 @click.argument("variables", metavar="[VARIABLE]...", nargs=-1)
-@evidence_options
 @click.option("-k", "--top", type=click.IntRange(1), metavar="K", help="Print the K best.")
-@json_option
 def command(
-    source: ModelSource,
-    variables: tuple[str, ...],
-    findings: TypedEvidence,
-    top: int | None,
-    as_json: bool,
+    compiled: CompiledModel, case: Case, variables: tuple[str, ...], top: int | None, as_json: bool
 ) -> None:
     """Print the most probable assignment.
 
     With VARIABLEs, it is their most probable joint value, the rest summed out (marginal MAP).
     """
-    compiled = source.compile(once=True)
-    given = findings.read(compiled)
-    best = compiled.top_k(top or 1, *given, variables=variables or None)
+    best = compiled.top_k(top or 1, *case, variables=variables or None)
     if as_json:
         print_json(_as_json(best[0]) if top is None else list(map(_as_json, best)))
     else:

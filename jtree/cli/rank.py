@@ -4,41 +4,37 @@ from __future__ import annotations
 
 import click
 
-from jtree.cli.evidence import TypedEvidence, evidence_options
-from jtree.cli.options import ModelSource, json_option, model_options
+from jtree.cli.evidence import Case, one_case
 from jtree.cli.printing import print_json, print_text
 from jtree.display import Sheet, probability
 from jtree.domain.cells import with_decimal_point
 from jtree.errors import EvidenceError
 from jtree.formats.evidence import WrittenFindings
+from jtree.query import CompiledModel
 
 
 @click.command("rank")
-@model_options
+@one_case
 @click.argument("targets", metavar="TARGET...", nargs=-1, required=True)
 @click.option("--test", "tests", multiple=True, metavar="VARIABLE", help="Rank only these.")
 @click.option("--cost", "costs", multiple=True, metavar="NAME=COST", help="Rank by nats per cost.")
-@evidence_options
-@json_option
 def command(
-    source: ModelSource,
+    compiled: CompiledModel,
+    case: Case,
     targets: tuple[str, ...],
     tests: tuple[str, ...],
     costs: tuple[str, ...],
-    findings: TypedEvidence,
     as_json: bool,
 ) -> None:
     """Rank the unobserved variables by what they would tell about the TARGETs, in nats."""
-    compiled, prices = source.compile(once=True), {}
-    domain = compiled.domain
+    domain, prices = compiled.domain, {}
     for text in costs:
         variable, cost = WrittenFindings(domain).split(text, "NAME=COST")
         try:
             prices[domain.names[variable]] = float(with_decimal_point(cost.strip()))
         except ValueError:
             raise EvidenceError(f"the cost in {text!r} is not a number") from None
-    given = findings.read(compiled)
-    ranking = compiled.rank_tests(targets, tests or None, *given, costs=prices or None)
+    ranking = compiled.rank_tests(targets, tests or None, *case, costs=prices or None)
     if as_json:
         return print_json(ranking)
     rows = [[domain.legend.name(name), probability(nats)] for name, nats in ranking.items()]

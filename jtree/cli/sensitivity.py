@@ -6,36 +6,33 @@ import math
 
 import click
 
-from jtree.cli.evidence import TypedEvidence, evidence_options, read_target, target_argument
-from jtree.cli.options import ModelSource, json_option, model_options
+from jtree.cli.evidence import Case, one_case, read_target, target_argument
 from jtree.cli.printing import print_json, print_text
 from jtree.models import BayesNet
+from jtree.query import CompiledModel
 
 
 @click.command("sensitivity")
-@model_options
+@one_case
 @target_argument
 @click.option("-k", "--top", type=click.IntRange(1), default=20, show_default=True, metavar="K")
 @click.option(
     "--spread", default=0.1, show_default=True, help="How far an entry moves, as a share."
 )
 @click.option("--no-covary", is_flag=True, help="Leave the rest of a CPT's row as it is.")
-@evidence_options
-@json_option
 def command(
-    source: ModelSource,
+    compiled: CompiledModel,
+    case: Case,
     target: tuple[str, ...],
     top: int,
     spread: float,
     no_covary: bool,
-    findings: TypedEvidence,
     as_json: bool,
 ) -> None:
     """Print the K table entries with the steepest effect on P(VARIABLE=STATE)."""
-    compiled = source.compile(once=True)
     covary = not no_covary and isinstance(compiled.model, BayesNet)
     asked = read_target(target, compiled.domain)
-    slopes = compiled.sensitivity(*asked, *findings.read(compiled), covary=covary)
+    slopes = compiled.sensitivity(*asked, *case, covary=covary)
     if not as_json:
         return print_text(slopes.sheet(top, spread).text())
     entries = [entry._asdict() for entry in slopes.ranked(top, spread)]

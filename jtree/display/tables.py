@@ -59,9 +59,7 @@ def bars(marginals: Mapping[Any, Any], observed: Container[Any] = ()) -> str:
             title, entries = str(name), list(table.items())
         else:
             (title,), (states,), values = Titled.of(table)
-            entries = list(zip(states, values, strict=True))
-            if len(entries) > MAX_SHOWN_STATES:
-                entries = _leading(states, values, len(entries))
+            entries = _leading(states, values, len(states))
         for row, (_, value) in zip(_state_rows(title, entries, True), entries, strict=True):
             rows.append([*row, "observed" if name in observed and value > 0 else ""])
     return Sheet([], rows, numeric=[2]).text()

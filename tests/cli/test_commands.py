@@ -272,11 +272,13 @@ def test_help_lists_every_command():
 @pytest.mark.parametrize("line", ["query m.jtree -e lawn=wet", "mpe c.jtree", "info m.jtree"])
 def test_a_small_question_loads_nothing_slow(line):
     run("convert m.jtree c.jtree --compile")
-    command = [sys.executable, "-X", "importtime", "-m", "jtree", *line.split()]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    modules = {entry.split()[-1] for entry in report.splitlines()}
+    code = "import sys, jtree.cli; jtree.cli.main(standalone_mode=False); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code, *line.split()])
+    modules = set(output.decode(errors="replace").split())
     assert "numpy" in modules
     assert not modules & {"numba", "pandas", "pyarrow", "scipy", "networkx", "sparse", "narwhals"}
+    unused = "data.files decisions display.graphs interop learn models.inference sequences testing"
+    assert not modules & {f"jtree.{name}" for name in unused.split()}
 
 
 def test_a_likelihood_too_small_for_float64_is_not_called_impossible():
@@ -315,15 +317,3 @@ def test_a_label_that_is_not_valid_text(folder, output):
     jtree.save(model, "odd.jtree")
     assert r"cannot write 'x\ud800'" in run(f"sample odd.jtree -o {output}", 1).stderr
     assert not (folder / output).exists()
-
-
-def test_a_small_query_imports_nothing_heavy():
-    code = (
-        "import sys; from jtree.cli import main; "
-        "main(['query', 'm.jtree', '-e', 'lawn=wet'], standalone_mode=False); print(*sys.modules)"
-    )
-    output = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
-    libraries = "narwhals networkx numba llvmlite pandas pyarrow scipy sparse tqdm"
-    own = "data.files decisions display.graphs interop learn models.inference sequences testing"
-    heavy = {*libraries.split(), *(f"jtree.{name}" for name in own.split())}
-    assert not heavy & set(output.decode(errors="replace").split())
