@@ -33,8 +33,19 @@ def test_loading_bif_imports_no_other_format():
     output = subprocess.check_output(
         [sys.executable, "-c", code, SAMPLES / "garden.bif"], text=True
     )
-    unwanted = {"jtree.formats.xdsl", "jtree.formats.document", "pyexpat", "numba", "sparse"}
-    assert not unwanted & set(output.split())
+    modules = set(output.split())
+    assert not {"pyexpat", "numba", "sparse"} & modules
+    formats = {name.split(".")[2] for name in modules if name.startswith("jtree.formats.")}
+    assert formats <= {
+        "bif",
+        "builder",
+        "content",
+        "numbers",
+        "properties",
+        "rows",
+        "source",
+        "tokens",
+    }
 
 
 def test_a_compiled_model_keeps_its_tree_or_converts_as_its_model(tmp_path):

@@ -18,6 +18,8 @@ from jtree.limits import MAX_AXES, MAX_TABLE_ENTRIES
 ROW_TOLERANCE = 0.02
 """How far from one a distribution may sum and still be taken as rounded, and normalised."""
 
+_ROW_ERROR = ROW_TOLERANCE + 1e-12
+
 ROUNDING = 1.15e-15
 """How far from one rounding alone can take the sum of a short row."""
 
@@ -99,23 +101,38 @@ def checked_distributions(
             f"{owner} has {rows.shape[0]:,} rows and only {rows.nnz:,} entries; "
             "probabilities must sum to 1 over the last axis"
         )
-    # Rows that are right to rounding keep their bits, so that saving and loading changes nothing.
-    rounding = ROUNDING * (4 + shape[-1] ** 0.5) / 5
     with standard_arithmetic():
         sums = dense((np.exp(rows) if log else rows).sum(axis=1))
     error = np.abs(sums - 1)
     worst = error.argmax()
-    if error[worst] > ROW_TOLERANCE + 1e-12:
+    if error[worst] > _ROW_ERROR:
         axes: Sequence[Sequence[Label]] = labels or [range(size) for size in shape]
         row = f" in row {tuple(states_at(int(worst), axes[:-1]))}"
         raise ModelError(
             f"{owner} sums to {sums[worst]:.6g}{row if len(sums) > 1 else ''}; "
             "probabilities must sum to 1 over the last axis"
         )
-    if error[worst] <= rounding:
+    return _normalised(values, sums, error, shape[-1], log)
+
+
+def distributions(numbers: np.ndarray, width: int) -> np.ndarray | None:
+    """As `checked_distributions`, for the caller's own flat rows; or None in place of an error."""
+    sums = np.add.reduce(numbers.reshape(-1, width), 1)
+    error = abs(sums - 1.0)
+    # On short arrays, finding a place is several times as quick as a reduction.
+    if error[error.argmax()] <= _ROW_ERROR and numbers[numbers.argmin()] >= 0:
+        return _normalised(read_only(numbers), sums, error, width, False)
+    return None
+
+
+def _normalised(values: Any, sums: np.ndarray, error: np.ndarray, width: int, log: bool) -> Any:
+    # Rows that are right to rounding keep their bits, so that saving and loading changes nothing.
+    rounding = ROUNDING * (4 + width**0.5) / 5
+    if error[error.argmax()] <= rounding:
         return values
     sums[error <= rounding] = 1
     with standard_arithmetic():
+        rows = values.reshape((-1, width))
         rows = rows - np.log(sums)[:, None] if log else rows / sums[:, None]
     return read_only(rows.reshape(values.shape))
 

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from math import isfinite, prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from jtree.domain.labels import Label, nearest
 from jtree.domain.scales import Scale
 from jtree.errors import ModelError, TooLargeError
+from jtree.factors.checks import distributions
+from jtree.factors.factor import Factor, new_factor
 from jtree.formats.content import FileContent
-from jtree.formats.numbers import amount, as_weights, optional_numbers, to_shape
+from jtree.formats.numbers import amount, as_weights, may_pass_range, optional_numbers, to_shape
 from jtree.formats.source import ENCODING_HINT
-from jtree.limits import MAX_IMPLIED_ENTRIES, MAX_STATES, MAX_TOTAL_STATES
+from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES, MAX_STATES, MAX_TOTAL_STATES
 from jtree.models import BayesNet, InfluenceDiagram
 
 _UNDECODED = re.compile(r"[\udc80-\udcff\ufffd]")
+
+_WAITING_WORDS = 2**16
+"""CPTs wait until they have this many numbers together, which still fit in the cache."""
 
 _ADVICE = {
     "continuous": "give it intervals in the tool that made the file, and save it with its table",
@@ -33,7 +38,10 @@ _ADVICE = {
 
 
 class NetBuilder:
-    """A Bayes net under construction. A decision or a utility makes it an influence diagram."""
+    """A Bayes net under construction. A decision or a utility makes it an influence diagram.
+
+    Tables are added within a `with` block, at whose end those that still wait are checked.
+    """
 
     def __init__(self, name: str = "") -> None:
         self.net: Any = BayesNet(name)
@@ -47,6 +55,15 @@ class NetBuilder:
         """The nodes whose parents have been given, in that order."""
         self._metadata: dict[str | None, dict[str, Any]] = {}
         self._implied = 0
+        self._waiting: list[tuple[tuple[str, ...], tuple[int, ...], int, Callable[[], None]]] = []
+        self._words: dict[int, list[str]] = {}
+        """The numbers of the CPTs that wait, end to end, by the length of their rows."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._add_waiting()  # If the block failed, a fault in one of these came earlier.
 
     def add_node(
         self,
@@ -119,6 +136,35 @@ class NetBuilder:
             table = table if log else without_nan_rows(table)
             self.net.add_cpt(name, table, parents, log, allow_undefined=True)
 
+    def add_words(
+        self,
+        scope: tuple[str, ...],
+        shape: tuple[int, ...],
+        words: list[str],
+        add: Callable[[], None],
+    ) -> None:
+        """Add a table from the words for its numbers. `scope` has the parents and then the child.
+
+        It waits for others, since converting and checking many CPTs takes little longer than one.
+        If they are not all plain probabilities, `add` is called to add it alone, or word the error.
+        """
+        if len(words) != prod(shape) or len(shape) > MAX_AXES or scope[-1] in self.kinds:
+            return add()
+        batch = self._words.setdefault(shape[-1], [])
+        self._waiting.append((scope, shape, len(batch), add))
+        batch += words
+        return self._add_waiting() if len(batch) > _WAITING_WORDS else None
+
+    def _add_waiting(self) -> None:
+        batches = {width: _probabilities(words, width) for width, words in self._words.items()}
+        waiting, self._waiting, self._words = self._waiting, [], {}
+        for scope, shape, start, add in waiting:
+            if (numbers := batches[shape[-1]]) is None:
+                add()
+            else:
+                values = numbers[start : start + prod(shape)].reshape(shape)
+                self.net.set_family(new_factor(Factor, (scope, values, False, scope[-1])))
+
     def add_no_table(
         self, name: str, parents: Sequence[str], shape: Sequence[int], uniform: bool = False
     ) -> None:
@@ -159,14 +205,14 @@ class NetBuilder:
     def finish(self) -> FileContent:
         if not self.states:
             raise ModelError("the file declares no variables")
-        for name in [*self.states, *self.kinds]:
-            if self.kinds.get(str(name)) == "decision" and name not in self.given:
-                self.net.add_decision(name)
-            elif name not in self.given:
+        for name in filterfalse(self.given.__contains__, [*self.states, *self.kinds]):
+            if self.kinds.get(name) != "decision":
                 raise ModelError(f"variable {name!r} has no CPT; is the file cut off?")
+            self.net.add_decision(name)
         self.net.check_arcs()
         self.details["unfinished"] = self.unfinished
-        self._add_metadata()
+        if self._metadata:
+            self._add_metadata()
         return FileContent(self.net, None, self.details)
 
     def _add_metadata(self) -> None:
@@ -198,14 +244,15 @@ class NetBuilder:
             logging.getLogger("jtree").info(notice, ENCODING_HINT)
 
 
-def check_defined(network: FileContent) -> None:
-    """Refuse an undefined row that can occur, unless the file says that it is yet to be filled."""
-    if getattr(network.model, "undefined_rows", None) and not network.details.get("unfinished"):
-        try:
-            network.model.validate()
-        except ModelError as error:
-            advice = "in the file or with `jtree fit`, or load it with allow_undefined=True"
-            raise ModelError(str(error).replace("with set_row", advice)) from None
+def _probabilities(words: list[str], width: int) -> np.ndarray | None:
+    """The numbers, if each row of `width` is a distribution that float64 can hold."""
+    try:
+        numbers = np.fromiter(map(float, words), float, len(words))
+    except ValueError:
+        return None
+    if numbers[numbers.argmin()] < 1e-300 and may_pass_range(" ".join(words)):
+        return None
+    return distributions(numbers, width)
 
 
 def without_nan_rows(table: np.ndarray) -> np.ndarray:

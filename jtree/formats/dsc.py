@@ -13,7 +13,7 @@ SYNTAX = Syntax("{}()[];|", ",:=", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
 
 def read(text: str) -> FileContent:
     builder = NetBuilder()
-    with Tokens(text, SYNTAX) as tokens:
+    with builder, Tokens(text, SYNTAX) as tokens:
         cpts = []
         while tokens.peek():
             if tokens.accept("node"):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from jtree.domain.scales import Scale, number_text
 from jtree.formats.builder import scale_of
 from jtree.formats.numbers import optional_numbers
-from jtree.formats.output.draft import Notes
+
+if TYPE_CHECKING:
+    from jtree.formats.output.draft import Notes
 
 _SYNONYMS = {"label": "title", "description": "title", "bins": "scale", "values": "scale"}
 _ASSIGNMENT = re.compile(r'"?\s*(\w+)\s*=\s*(.*)', re.DOTALL)
@@ -30,9 +32,12 @@ def assignment(text: str) -> tuple[str, str]:
 
 
 def read_properties(
-    properties: Mapping[str, str], states: Sequence[str] = ()
+    assignments: list[str], states: Sequence[str] = ()
 ) -> tuple[Scale | None, dict[str, Any]]:
-    """The scale and the metadata in properties by key. Other tools may mean anything by them."""
+    """The scale and the metadata in properties. Other tools may mean anything by them."""
+    properties: dict[str, str] = {}
+    for text in assignments:
+        properties.setdefault(*assignment(text))
     metadata: dict[str, Any] = {}
     for key, value in properties.items():
         if key in ("title", "comment"):

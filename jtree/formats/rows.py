@@ -22,7 +22,7 @@ def read_states(tokens: Tokens, name: str) -> list[str]:
     size = tokens.count("the number of states")
     tokens.expect("]")
     tokens.expect("{")
-    states = [unquoted(word) for word in tokens.until("}")]
+    states = tokens.names_until("}")
     if len(states) != size:
         raise tokens.error(f"variable {name!r} declares {size} states but lists {len(states)}")
     tokens.accept(";")
@@ -37,35 +37,41 @@ def read_cpt(tokens: Tokens, builder: NetBuilder, labels: Mapping[Label, Sequenc
     shape = builder.start_table(name, parents)
     tokens.expect("{")
     start = tokens.at
-    cases = [labels[parent] for parent in parents]
-    rows = _every_row(tokens, cases, shape) if parents else None
-    if rows is None:
-        rows = _entries(tokens, builder, name, dict(zip(parents, cases, strict=True)), shape)
-    tokens.at = start
-    builder.add_table(name, parents, shape, rows)
+    words = _usual_block(tokens, [labels[parent] for parent in parents], shape)
+
+    def add() -> None:
+        tokens.at = start
+        with tokens:
+            if words:
+                rows = tokens.as_numbers(words, start)
+            else:
+                rows = _entries(tokens, builder, name, {p: labels[p] for p in parents}, shape)
+            tokens.at = start
+            builder.add_table(name, parents, shape, rows)
+
+    builder.add_words((*parents, name), shape, words, add)
 
 
-def _every_row(
+def _usual_block(
     tokens: Tokens, parents: list[Sequence[Label]], shape: tuple[int, ...]
-) -> np.ndarray | None:
-    """The usual block, one labelled row per case, read column by column. None for any other."""
-    words = tokens.words[tokens.at : tokens.find("}")]
-    height, width = prod(shape[:-1]), len(parents) + shape[-1] + 3
-    if len(words) != height * width:
-        return None
-    for column, mark in (0, "("), (len(parents) + 1, ")"), (width - 1, ";"):
-        if words[column::width].count(mark) != height:
-            return None
-    labels = zip(*[words[column::width] for column in range(1, len(parents) + 1)], strict=True)
-    row_of = dict(zip(labels, count()))
-    try:
-        order = [row_of[case] for case in product(*parents)]
-    except KeyError:
-        return None
+) -> list[str]:
+    """The numbers, in order, of a block with just one row for each case. Any other has none."""
+    words, size = tokens.until("}"), shape[-1]
+    label = len(parents) + 2 if parents else 1
+    width, height = label + size + 1, prod(shape) // size
+    if len(words) != height * width or words[width - 1 :: width].count(";") != height:
+        return []
+    if not parents:
+        return words[1:-1] if words[0] == "table" else []
+    for column in range(1, label - 1) if tokens.has_quotes else ():
+        words[column::width] = map(unquoted, words[column::width])
+    starts = {tuple(words[at : at + label]): at + label for at in range(0, len(words), width)}
     numbers: list[str] = []
-    for column in range(len(parents) + 2, width - 1):
-        numbers += words[column::width]
-    return tokens.as_numbers(numbers, tokens.at).reshape(-1, height).T.take(order, axis=0)
+    for case in product("(", *parents, ")"):
+        if not (start := starts.get(case)):
+            return []
+        numbers += words[start : start + size]
+    return numbers
 
 
 def _entries(
@@ -118,7 +124,7 @@ def _entries(
 
 
 def _row_number(tokens: Tokens, positions: dict[str, dict[Label, int]]) -> int:
-    labels = [unquoted(word) for word in tokens.until(")")]
+    labels = tokens.names_until(")")
     if len(labels) != len(positions):
         raise tokens.error(f"this row needs one state for each of {list(positions)}")
     row = 0

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -63,7 +64,7 @@ class Tokens:
 
     def __init__(self, text: str, syntax: Syntax) -> None:
         self.text = text
-        self.wide = may_pass_range(text)
+        self.has_quotes = '"' in text
         self.syntax = syntax
         self.at = 0
         self.words: list[str] = []
@@ -79,6 +80,10 @@ class Tokens:
         if not self.words:
             raise FormatError("the file is empty")
 
+    @cached_property
+    def wide(self) -> bool:
+        return may_pass_range(self.text)
+
     def __enter__(self) -> Self:
         return self
 
@@ -92,8 +97,10 @@ class Tokens:
 
     def take(self, what: str = "more") -> str:
         """The next word. `what` describes it for the error at the end of the file."""
-        if not (word := self.peek()):
-            raise self.unexpected(what)
+        try:
+            word = self.words[self.at]
+        except IndexError:
+            raise self.unexpected(what) from None
         self.at += 1
         return word
 
@@ -143,6 +150,11 @@ class Tokens:
         start, end = self.at, self.find(closer)
         self.at = end + 1
         return self.words[start:end]
+
+    def names_until(self, closer: str) -> list[str]:
+        """As `until`, less the words' quotes."""
+        words = self.until(closer)
+        return list(map(unquoted, words)) if self.has_quotes else words
 
     def skip_block(self) -> None:
         """Skip to the end of the next block in braces, and of those nested in it."""
@@ -201,7 +213,7 @@ class Tokens:
     def _pieces(self) -> Iterator[tuple[str, bool]]:
         """The text in order, cut into comments and strings (special) and what lies between."""
         start = 0
-        if any(opener in self.text for opener in self.syntax.openers):
+        if any(map(self.text.__contains__, self.syntax.openers)):
             for match in re.finditer(self.syntax.special, self.text):
                 yield self.text[start : match.start()], False
                 yield match.group(), True

@@ -5,10 +5,11 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from jtree.errors import Error, FormatError
-from jtree.formats import Document, format_of, read_network
+from jtree.errors import Error, FormatError, ModelError
+from jtree.floats import standard_arithmetic
+from jtree.formats import WRITABLE, Document, format_of, module_of
 from jtree.formats.content import FileContent
-from jtree.formats.source import FilePath, naming
+from jtree.formats.source import FilePath, SourceFile, as_text, naming, read_bytes
 from jtree.models import Model
 
 _CLASSES = {
@@ -47,11 +48,17 @@ def load(
         format = format_of(path, format)
         if format == "jtree":
             return _restored(path)
-        network, source = read_network(path, format, encoding, allow_undefined)
-        model, plate, _ = network
+        data = read_bytes(path)
+        if format in ("xdsl", "xmlbif"):
+            encoding = encoding or import_module("jtree.formats.elements").declared_encoding(data)
+        with standard_arithmetic():
+            model, plate, details = module_of(format).read(as_text(data, encoding))
+        if not (allow_undefined or details.get("unfinished")):
+            _check_defined(model)
         if plate:
             model = _plates().as_dynamic_net(model, plate)
-        model.source = source and source._replace(model=model.copy())
+        if format in WRITABLE and format != "uai":
+            model.source = SourceFile(format, data, encoding, details, model.copy(), {})
         return model
 
 
@@ -97,6 +104,16 @@ def save(model: Any, path: FilePath, format: str | None = None) -> None:
         else:
             raise FormatError(f"only a .jtree file can hold a {type(model).__name__}")
         warn_of_extras(getattr(model, "source", None), format)
+
+
+def _check_defined(model: Any) -> None:
+    """Refuse an undefined row that can occur."""
+    if getattr(model, "undefined_rows", None):
+        try:
+            model.validate()
+        except ModelError as error:
+            advice = "in the file or with `jtree fit`, or load it with allow_undefined=True"
+            raise ModelError(str(error).replace("with set_row", advice)) from None
 
 
 def _restored(path: FilePath) -> Any:

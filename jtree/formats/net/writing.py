@@ -8,7 +8,7 @@ from functools import partial
 from math import prod
 
 from jtree.domain.scales import number_text
-from jtree.formats.net.reading import COMMENT, KINDS, OTHER_NODES, SYNTAX
+from jtree.formats.net import COMMENT, KINDS, OTHER_NODES, SYNTAX
 from jtree.formats.output.draft import Draft, Node, Notes
 from jtree.formats.output.parts import Part, Span
 from jtree.formats.output.rows import NameRule, TableRows, nested_field

@@ -46,7 +46,7 @@ def write_network(
 def _blocks(
     content: FileContent, format: str, original: FileContent | None, lost: dict[str, None]
 ) -> Iterator[bytes]:
-    writer, source = module_of(format, "writing"), content.model.source
+    writer, source = module_of(format, ".writing"), content.model.source
     arranged = getattr(writer, "arranged", lambda content: content)
     if original is not None:
         old = Draft(original._replace(details=source.details), format, arranged, {})

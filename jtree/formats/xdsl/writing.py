@@ -25,8 +25,8 @@ from jtree.formats.output.markup import (
 from jtree.formats.output.parts import Part, Span
 from jtree.formats.output.rows import NameRule, TableRows, rows_text
 from jtree.formats.properties import joined_texts, numeric_properties
+from jtree.formats.xdsl import NODE_TAGS, PREFIX, SCALE_TAGS, identifiers
 from jtree.formats.xdsl.layout import extensions, references
-from jtree.formats.xdsl.reading import NODE_TAGS, PREFIX, SCALE_TAGS, identifiers
 from jtree.formats.xdsl.reordering import reordered
 from jtree.models import Gate, NoisyMax
 

@@ -1,4 +1,4 @@
-"""BIF, the Bayesian Interchange Format, as bnlearn, JavaBayes, aGrUM and pgmpy write it."""
+"""Writing BIF."""
 
 from __future__ import annotations
 
@@ -9,18 +9,14 @@ from itertools import count, product
 
 from jtree.domain.scales import Scale
 from jtree.errors import FormatError
-from jtree.formats.builder import NetBuilder
-from jtree.formats.content import FileContent
+from jtree.formats.bif import SYNTAX
+from jtree.formats.bif.quoting import with_quoted_rows
 from jtree.formats.output.draft import Draft, Node, Notes
 from jtree.formats.output.parts import Part, Span
 from jtree.formats.output.rows import NameRule, TableRows
 from jtree.formats.output.statements import statement_spans
-from jtree.formats.properties import assignment, key_of, properties_of, read_properties
-from jtree.formats.quoting import with_quoted_rows, with_quoted_states
-from jtree.formats.rows import read_cpt, read_states
-from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens, unquoted
-
-SYNTAX = Syntax("{}()[];|", ",", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
+from jtree.formats.properties import assignment, key_of, properties_of
+from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, unquoted
 
 _NAME = NameRule("BIF", r'[^"]*', "a name cannot hold a double quote")
 _RESERVED = "network|variable|probability|property|type|discrete|default|table"
@@ -35,69 +31,6 @@ _ROW = re.compile(
 IGNORED = SYNTAX.special
 TABLES = r"probability\s*\([^{}]*\{([^}]*)\}"
 EXPERIENCE = r"property experience =([^;]*);"
-
-
-def read(text: str) -> FileContent:
-    try:
-        return _read(text)
-    except FormatError:
-        if (quoted := with_quoted_states(text)) == text:
-            raise
-    return _read(quoted)
-
-
-def _read(text: str) -> FileContent:
-    builder, own = NetBuilder(), dict[str, str]()
-    with Tokens(text, SYNTAX) as tokens:
-        cpts, in_network = [], False
-        while tokens.peek() or in_network:
-            keyword = tokens.take("'}'").lower()
-            if keyword == "variable":
-                _read_variable(tokens, builder)
-                builder.details["nested"] = in_network
-            elif keyword == "probability":
-                cpts.append(tokens.at)
-                tokens.at = tokens.find("}") + 1
-            elif keyword == "network" and not in_network:
-                builder.net.name, in_network = " ".join(map(unquoted, tokens.until("{"))), True
-            elif keyword == "property" and in_network:
-                _read_property(tokens, own)
-            elif keyword == "}" and in_network:
-                in_network = False
-            elif keyword != ";":
-                tokens.at -= 1
-                raise tokens.unexpected("the BIF word 'network', 'variable' or 'probability'")
-        # A CPT may come before the variables that it names.
-        for tokens.at in cpts:
-            read_cpt(tokens, builder, builder.states)
-    builder.details["tables"] = list(builder.given)
-    builder.describe(None, **read_properties(own)[1])
-    return builder.finish()
-
-
-def _read_property(tokens: Tokens, properties: dict[str, str]) -> None:
-    properties.setdefault(*assignment(" ".join(tokens.until(";"))))
-
-
-def _read_variable(tokens: Tokens, builder: NetBuilder) -> None:
-    name, states, properties = tokens.name("a variable's name"), None, dict[str, str]()
-    tokens.expect("{")
-    while not tokens.accept("}"):
-        keyword = tokens.take("'}'").lower()
-        if keyword == "type" and states is None:
-            states, declared = read_states(tokens, name), tokens.at
-        elif keyword == "property":
-            _read_property(tokens, properties)
-        else:
-            tokens.at -= 1
-            raise tokens.unexpected("one 'type', 'property' or '}'")
-    if states is None:
-        raise tokens.error(f"variable {name!r} has no 'type discrete' line")
-    scale, metadata = read_properties(properties, states) if properties else (None, {})
-    end, tokens.at = tokens.at, declared
-    builder.add_node(name, states, scale=scale)
-    builder.describe(name, **metadata)
-    tokens.at = end
 
 
 def spans(text: str) -> Span:
