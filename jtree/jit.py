@@ -1,4 +1,4 @@
-"""The decorator for every numba kernel. Importing this module imports numba, which is slow."""
+"""The decorator for every numba kernel. numba is slow to import, so the first to run imports it."""
 
 from __future__ import annotations
 
@@ -6,12 +6,33 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
+from time import perf_counter
+from types import FunctionType
 from typing import Any
 
-try:
-    import numba
-except Exception as error:  # A missing library is an `OSError`, and a wrong numpy can be anything.
-    raise ImportError(f"numba cannot be imported: {error}") from error
+import numpy as np
+
+_INTERPRETED_SECONDS, _INTERPRETED_STEPS = 0.4, 50_000
+"""How long a process runs kernels as Python, which is about the time that numba takes to start and
+load them; and the largest call that it runs so."""
+
+
+class Interpreter:
+    """Runs small calls as Python until one is large or all have taken too long, and then none."""
+
+    seconds_left = _INTERPRETED_SECONDS
+
+    def stop(self) -> None:
+        self.seconds_left = 0.0
+
+    @np.errstate(all="ignore")
+    def run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        began, result = perf_counter(), function(*arguments)
+        self.seconds_left -= perf_counter() - began
+        return result
+
+
+interpreter = Interpreter()
 
 
 class Kernel:
@@ -20,9 +41,10 @@ class Kernel:
     The cache only saves time. A damaged one is emptied, and one that cannot be written is not used.
     """
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        self._jit = partial(numba.njit, function, **{"nogil": True, **options})
-        self._uncached = self._jit()
+    def __init__(
+        self, function: Callable[..., Any], steps: Callable[..., int] | None, options: Any
+    ) -> None:
+        self._function, self._steps, self._options = function, steps, {"nogil": True, **options}
         self.__doc__ = function.__doc__
 
     def __getattr__(self, name: str) -> Any:
@@ -30,13 +52,28 @@ class Kernel:
         return getattr(self._uncached, name)
 
     @cached_property
+    def _source(self) -> Callable[..., Any]:
+        """The Python function, calling the Python functions of other kernels."""
+        code, known = self._function.__code__, self._function.__globals__
+        called = {n: k._source for n in code.co_names if isinstance(k := known.get(n), Kernel)}
+        return FunctionType(code, known | called)
+
+    @cached_property
+    def _uncached(self) -> Any:
+        return load_numba().njit(self._function, **self._options)
+
+    @cached_property
     def _cached(self) -> Any:
         try:
-            return self._jit(cache=True)
+            return load_numba().njit(self._function, cache=True, **self._options)
         except RuntimeError:  # How numba reports that it has nowhere to write.
             return self._uncached
 
     def __call__(self, *arguments: Any) -> Any:
+        if self._steps and interpreter.seconds_left > 0:
+            if self._steps(*arguments) <= _INTERPRETED_STEPS:
+                return interpreter.run(self._source, arguments)
+            interpreter.stop()
         try:
             return self._cached(*arguments)
         except Exception as error:
@@ -57,22 +94,39 @@ class Kernel:
         return self._uncached.compile(types)
 
 
+def load_numba() -> Any:
+    try:
+        import numba
+    except Exception as error:  # A missing library is an `OSError`; a wrong numpy can be anything.
+        raise ImportError(f"numba cannot be imported: {error}") from error
+    return numba
+
+
 def _types(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(numba.typeof, arguments))
+    return tuple(map(load_numba().typeof, arguments))
 
 
 def cache_folder() -> Path | None:
     """A folder of the cache, or None if there is nowhere to write."""
     try:
-        return Path(numba.njit(_types, cache=True).stats.cache_path)
+        return Path(load_numba().njit(_types, cache=True).stats.cache_path)
     except RuntimeError:
         return None
 
 
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+def kernel(
+    function: Callable[..., Any] | None = None,
+    steps: Callable[..., int] | None = None,
+    **options: Any,
+) -> Any:
     """Make `function` a `Kernel`, which runs without the GIL and takes its arguments by position.
 
     Write `@kernel` or `@kernel(inline="always")`; the options are those of `numba.njit`. The cache
     follows changes to the defining file only, so keep there all that the function calls.
+
+    `steps` takes the kernel's arguments, and estimates the rounds of its innermost loops. With it,
+    a small first job runs as Python and waits for no compiler, so the source must be right as such.
     """
-    return partial(kernel, **options) if function is None else Kernel(function, options)
+    if function is None:
+        return partial(kernel, steps=steps, **options)
+    return Kernel(function, steps, options)

@@ -3,12 +3,13 @@
 import errno
 import os
 import runpy
+import subprocess
 import sys
 from types import ModuleType
 
 import pytest
 
-from jtree.jit import kernel
+from jtree.jit import interpreter, kernel
 
 SOURCE = """
 from jtree.jit import kernel
@@ -59,3 +60,36 @@ def test_a_full_disk_leaves_a_kernel_uncached(fresh, tmp_path, monkeypatch):
     assert not list(tmp_path.rglob("*.nb?"))
     with pytest.raises(OverflowError, match="its own"):
         double(-1)
+
+
+def test_small_first_jobs_run_as_python_and_agree_with_machine_code():
+    code = """if True:
+        import sys, jtree, pandas as pd
+        from jtree.jit import interpreter
+
+        interpreter.seconds_left = 100.0  # However busy the machine is.
+        X = [[{"word": w, "size": len(w) / 3} for w in s.split()] for s in ("a bb a", "bb ccc")]
+        df = pd.DataFrame({"a": [0, 0, 1, 1] * 9, "b": [0, None, 1, 1] * 9, "c": [0, 1, 2] * 12})
+
+        def answers():
+            crf = jtree.CRF(max_iter=3, backend="dense").fit(X, [["x", "y", "y"], ["y", "x"]])
+            alone, together = crf.predict_proba([[{"word": "new"}, *X[0]]]), crf.predict_proba(X)
+            found = *crf.history, *alone[0].flat, *together[1].flat
+            found += (jtree.learn_structure(df, 2).bic,)
+            print("numba" in sys.modules, *found)
+
+        answers()
+        interpreter.stop()
+        answers()
+    """
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    first, second = map(str.split, printed.splitlines())
+    assert (first[0], second[0]) == ("False", "True")
+    assert list(map(float, first[1:])) == pytest.approx(list(map(float, second[1:])))
+
+
+def test_a_large_call_ends_the_interpreting(monkeypatch):
+    monkeypatch.setattr(interpreter, "seconds_left", 100.0)
+    scaled = kernel(steps=lambda x: x)(lambda x: 2**62 * x)
+    assert scaled(4) == 2**64
+    assert scaled(2**20) == scaled(4) == 0  # Machine integers wrap round.

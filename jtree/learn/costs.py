@@ -22,10 +22,22 @@ KEPT_GRAPH_BYTES, BYTES_PER_STEP = 2**30, 2000
 BLOCK_ENTRIES = 2**21
 """The beliefs that are held at once, unless eight rows have more."""
 
+STARTING_ENUMERATION_ENTRIES = 10**8
+"""Rows are enumerated once their work on the tree would add up to this, which repays a kernel."""
+
+ENTRIES_PER_TERM, ENTRIES_PER_LINK = 4, 2
+"""The entries of a tree that take as long as a term of an enumeration, and as reading a state."""
+
+MOST_ENUMERATED_TERMS = 2**18
+"""Past this, a plan for the row's own evidence is quicker than a tree or an enumeration."""
+
 # Structure. A search is steered by these nominal times and not by the clock, so that a seed always
 # gives the same net. One core of a recent processor is faster.
 
 KEPT_SCORES = 2**23
+
+COPIED_CELLS = 2**23
+"""The most that heavy rows with gaps are copied to, to give each of their cases its own draw."""
 
 EM_ENTRIES, LEAST_CLIQUE_ENTRIES, MOST_CLIQUE_ENTRIES = 2**25, 2**10, 2**22
 """EM may visit every clique for each row with a gap. So the entries of a clique times those rows

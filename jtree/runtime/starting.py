@@ -20,6 +20,7 @@ from jtree.contract import BaseBackend, Semiring, Sequences
 from jtree.contract.registry import backends
 from jtree.domain.cases import Cases
 from jtree.factors import Factor
+from jtree.jit import interpreter
 from jtree.program import Program
 from jtree.program.looping import Loop
 from jtree.runtime import costs
@@ -61,7 +62,8 @@ _accounts: dict[str, _Account] = defaultdict(_Account)
 
 
 def without_stand_ins() -> None:
-    """From now on, `auto` waits for each registered backend that it chooses."""
+    """From now on, `auto` waits for each registered backend that it chooses, and for numba."""
+    interpreter.stop()
     for name in backends():
         account = _accounts[name] = _Account()
         account.lost = account.expected = inf

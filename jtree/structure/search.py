@@ -9,11 +9,14 @@ from math import isclose
 
 import numpy as np
 
+from jtree.jit import load_numba
 from jtree.structure.budget import PYTHON_PASS, SHORTEST_ROUND, Budget
 from jtree.structure.jointree import elimination_order, join_tree
 from jtree.structure.pool import Pool
 from jtree.structure.rotations import anneal
 from jtree.structure.tree import Tree, build_tree
+
+load_numba()
 
 TEMPERATURES = (0.3, 0.45, 0.2, 0.6)
 """Where the rounds start, in turn. At t, a move that doubles the cost has odds of 2 ** (-1 / t)."""

@@ -132,3 +132,11 @@ def test_a_key_in_bytes_from_version_1_keeps_its_weights():
     meta["features"][0] = [name.replace("word", "b'word'") for name in meta["features"][0]]
     old = jtree.CRF.from_document(Document("crf", meta, arrays, version=1))
     assert (old.state_features_, old.converged) == (crf.state_features_, True)
+
+
+def test_features_far_from_zero_need_no_centring():
+    random = np.random.default_rng(0)
+    y = random.integers(3, size=(40, 10))
+    X = random.normal(size=(3, 30))[y] * 0.3 + random.normal(size=(40, 10, 30)) + 5
+    brief, long = (jtree.CRF(max_iter=n).fit(list(X), y.tolist()) for n in (25, 300))
+    assert brief.history[-1] < 1.02 * long.history[-1]

@@ -213,3 +213,10 @@ def test_tables_with_nothing_to_learn():
 def test_bad_options(options, message):
     with pytest.raises(jtree.ModelError, match=message):
         jtree.learn_structure(sampled(0, 3, rows=20), **options)
+
+
+def test_counted_rows_with_gaps_show_no_arcs_between_independent_columns():
+    random = np.random.default_rng(0)
+    df = pd.DataFrame(random.integers(2, size=(20_000, 4))).mask(random.random((20_000, 4)) < 0.2)
+    counted = df.value_counts(dropna=False).rename("NumCases").reset_index()
+    assert not arcs_of(jtree.learn_structure(counted))

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.jit import kernel
+from jtree.jit import interpreter, kernel
 from jtree.learn.crf.rows import SparseRows
 from jtree.limits import MAX_COUNT
 
@@ -41,7 +41,8 @@ def to_rows(codes: bytes, numbers: bytes, tokens: int, width: int) -> SparseRows
 def to_scores(codes: bytes, numbers: bytes, tokens: int, weights: SparseRows) -> np.ndarray | None:
     """That matrix times the weights. On one sentence, this saves a tenth of the time."""
     scores = np.zeros((tokens, weights.width))
-    return scores if _scorer()(codes, numbers, weights, scores) else None
+    add_scores = _add_scores if interpreter.seconds_left > 0 else _scorer()
+    return scores if add_scores(codes, numbers, weights, scores) else None
 
 
 @cache
@@ -53,35 +54,36 @@ def _scorer() -> Callable[..., bool]:
 @kernel(inline="always")
 def _value(code: Any, numbers: np.ndarray, taken: int) -> tuple[float, int]:
     """A code's value, and how many numbers are taken after it."""
-    return (numbers[taken], taken + 1) if code.value == NEXT_NUMBER else (1.0 * code.value, taken)
+    kind = code["value"]
+    return (numbers[taken], taken + 1) if kind == NEXT_NUMBER else (1.0 * kind, taken)
 
 
-@kernel
+@kernel(steps=lambda codes, *_: len(codes) // 2)
 def _fill_rows(
     codes: bytes, numbers: bytes, starts: np.ndarray, columns: np.ndarray, values: np.ndarray
 ) -> int:
     given, row, taken, filled = np.frombuffer(numbers, np.float64), 0, 0, 0
     for code in np.frombuffer(codes, CODE):
-        value, taken = _value(code, given, taken)
+        column, (value, taken) = code["column"], _value(code, given, taken)
         if not abs(value) <= MAX_COUNT:
             return -1
-        columns[filled], values[filled] = code.column, value
-        filled += code.column >= 0
-        if code.column == NO_FEATURE:
+        columns[filled], values[filled] = np.uint32(column), value
+        filled += column >= 0
+        if column == NO_FEATURE:
             row += 1
             starts[row] = filled
     return filled
 
 
-@kernel
+@kernel(steps=lambda codes, *_: len(codes))
 def _add_scores(codes: bytes, numbers: bytes, weights: SparseRows, scores: np.ndarray) -> bool:
     given, row, taken = np.frombuffer(numbers, np.float64), 0, 0
     for code in np.frombuffer(codes, CODE):
-        value, taken = _value(code, given, taken)
+        column, (value, taken) = code["column"], _value(code, given, taken)
         if not abs(value) <= MAX_COUNT:
             return False
-        row += code.column == NO_FEATURE
-        if code.column >= 0 and value:
-            for entry in range(weights.starts[code.column], weights.starts[code.column + 1]):
+        row += column == NO_FEATURE
+        if column >= 0 and value:
+            for entry in range(weights.starts[column], weights.starts[column + 1]):
                 scores[row, weights.columns[entry]] += value * weights.values[entry]
     return True

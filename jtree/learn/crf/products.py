@@ -5,7 +5,7 @@ A common feature has weights for many labels. It is quickest as a dense row, pad
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,12 @@ def _dense_rows(features: Split, weights: SparseRows) -> np.ndarray:
     return weights.values[: features.common.width * weights.width].reshape(-1, weights.width)
 
 
-@kernel(_nrt=False, fastmath={"contract"})
+def _products(features: SparseRows, *tables: Any) -> int:
+    """The most that a kernel here takes. One of the `tables` is dense, with a column a label."""
+    return len(features.values) * next(t for t in tables if isinstance(t, np.ndarray)).shape[1]
+
+
+@kernel(steps=_products, _nrt=False, fastmath={"contract"})
 def _add_dense_scores(features: SparseRows, weights: np.ndarray, out: np.ndarray) -> None:
     """Four features at a time, which spares three of four passes over a row of `out`."""
     for row in range(len(out)):
@@ -87,7 +92,7 @@ def _add_dense_scores(features: SparseRows, weights: np.ndarray, out: np.ndarray
             _add_multiple(sums, values[at], weights[columns[at]])
 
 
-@kernel(_nrt=False, fastmath={"contract"})
+@kernel(steps=_products, _nrt=False, fastmath={"contract"})
 def _add_dense_counts(features: SparseRows, beliefs: np.ndarray, counts: np.ndarray) -> None:
     for row in range(len(beliefs)):
         for at in range(features.starts[row], features.starts[row + 1]):
@@ -100,7 +105,7 @@ def _add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None
         target[index] += factor * source[index]
 
 
-@kernel(_nrt=False)
+@kernel(steps=_products, _nrt=False)
 def _add_sparse_scores(features: SparseRows, weights: SparseRows, out: np.ndarray) -> None:
     for row in range(len(out)):
         sums = out[row]
@@ -114,7 +119,7 @@ def _add_sparse_scores(features: SparseRows, weights: SparseRows, out: np.ndarra
                     sums[weights.columns[entry]] += value * weights.values[entry]
 
 
-@kernel(_nrt=False)
+@kernel(steps=_products, _nrt=False)
 def _add_sparse_counts(features: SparseRows, beliefs: np.ndarray, counts: SparseRows) -> None:
     for row in range(len(beliefs)):
         for at in range(features.starts[row], features.starts[row + 1]):

@@ -62,7 +62,7 @@ class SparseRows(NamedTuple):
         return SparseRows._make((*_only(self, kept), self.width))
 
 
-@kernel
+@kernel(steps=lambda _, kept: len(kept))
 def _only(rows: SparseRows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every entry is copied, and one that is not kept is overwritten: there is no branch."""
     starts, room = np.zeros_like(rows.starts), np.count_nonzero(kept) + 1

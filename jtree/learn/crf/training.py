@@ -14,13 +14,13 @@ from jtree.domain.labels import Label
 from jtree.errors import ImpossibleEvidenceError
 from jtree.learn.crf.corpus import Corpus, Reader
 from jtree.learn.crf.field import Field
+from jtree.learn.crf.hessian import Preconditioner
 from jtree.learn.crf.inference import Inference
 from jtree.learn.crf.parameters import Hyperparameters
 from jtree.learn.crf.products import Padded, Split, add_counts
 from jtree.learn.crf.rows import SparseRows
 from jtree.learn.crf.weights import Weights
-from jtree.learn.fitting.lbfgs import Point, minimise
-from jtree.limits import MAX_COUNT
+from jtree.learn.lbfgs import Point, minimise
 from jtree.program import Kind
 from jtree.runtime.options import Options
 
@@ -41,9 +41,9 @@ def fit_field(
     def is_converged(point: Point, gain: float) -> bool:
         return gain <= parameters.tol * max(point.value, 1)
 
-    start, curvatures = np.zeros(loss.size), _curvatures(blank, corpus) + l2
+    start, precondition = np.zeros(loss.size), Preconditioner(blank, corpus, l2)
     vector, history, converged = minimise(
-        loss, start, curvatures, parameters.max_iter, is_converged, parameters.l1
+        loss, start, precondition, parameters.max_iter, is_converged, parameters.l1
     )
     weights = blank.over(vector).pruned()
     reader.tokens, tokens = reader.tokens.pruned(weights.tokens)
@@ -162,22 +162,3 @@ class Loss:
 
 def _is_partial(shard: Corpus) -> bool:
     return shard.allowed is not None and bool((shard.allowed.sum(axis=1) != 1).any())
-
-
-def _curvatures(blank: Weights, corpus: Corpus) -> np.ndarray:
-    """An estimate of the objective's second derivative by each weight.
-
-    It grows as the square of a feature's values, so features need no scaling. It grows only as the
-    root of its count, since most tokens soon have a label that is almost certain.
-    """
-    vector = np.full(len(blank.vector()), np.sqrt(1 + corpus.starts[-1] / blank.tokens.width))
-    tokens, edges, *_ = blank.over(vector)
-    for weights, features in (tokens, corpus.tokens), (edges, corpus.edge_features):
-        if isinstance(features, SparseRows):
-            columns, values = features.columns.astype(int), features.values
-            counts, squares = (
-                np.bincount(columns, v, features.width) for v in (values != 0, values**2)
-            )
-            each = np.where(counts, squares / counts, 1).clip(1 / MAX_COUNT) * np.sqrt(1 + counts)
-            weights.values[:] = each[weights.row_of_each()]
-    return vector

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.data.encoding import Findings
-from jtree.domain.cases import Cases
-from jtree.learn import costs
 from jtree.learn.fitting.cases import TrainingCases
-from jtree.learn.fitting.layout import Solvers, TableLayout
+from jtree.learn.fitting.gaps import RowsWithGaps
+from jtree.learn.fitting.layout import TableLayout
 from jtree.runtime.options import Options
-from jtree.runtime.solvers.solver import FACTOR_BELIEFS
 from jtree.runtime.workers import capacity, spread
 
 
@@ -25,14 +23,6 @@ class Counts(NamedTuple):
     entries: np.ndarray
     posteriors: Any = None
     """Of an HMM's states at each step, to which an emission that is no table is fitted."""
-
-
-class _Inference(NamedTuple):
-    """The distinct rows that need inference, and the tables that they need it for."""
-
-    solvers: Solvers
-    findings: Findings
-    weights: np.ndarray
 
 
 class CaseCounter:
@@ -85,28 +75,28 @@ class CaseCounter:
         codes = np.array([columns[originals[number]][self._has_gap] for number in observed])
         findings = Findings(observed, codes.reshape(-1, self._has_gap.sum()), len(originals))
         findings, self._positions = findings.distinct()
-        self._inference = _Inference(
-            Solvers(TableLayout([layout.sizes[v] for v in originals], scopes), options),
-            findings,
-            np.bincount(self._positions, self._cases.weights[self._has_gap]),
-        )
+        self._weights = np.bincount(self._positions, self._cases.weights[self._has_gap])
+        tables = TableLayout([layout.sizes[v] for v in originals], scopes)
+        self._gaps = RowsWithGaps(tables, findings, self._weights, options)
 
     def count(self, logs: np.ndarray) -> Counts:
         log_weight = float(self._observed[self._seen] @ logs[self._seen])
         entries = self._observed.copy()
         if self._open:
             totals, inferred = self._infer(logs)
-            log_weight += float(totals @ self._inference.weights)
+            log_weight += float(totals @ self._weights)
             entries[self._open_entries] += inferred
         return Counts(log_weight, entries)
 
     def _infer(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = len(self._inference.weights)
+        rows = len(self._weights)
         threads = 1 if self._executor is None else capacity(self._executor)[0]
         cuts = np.linspace(0, rows, min(rows, threads) + 1).astype(int).tolist()
         logs = logs[self._open_entries]
         parts = [(logs, start, stop) for start, stop in pairwise(cuts)]
-        totals, entries = zip(*spread(self._executor, _infer, self._inference, parts), strict=True)
+        totals, entries = zip(
+            *spread(self._executor, RowsWithGaps.infer, self._gaps, parts), strict=True
+        )
         return np.concatenate(totals), np.sum(entries, axis=0)
 
     def first_impossible(self, logs: np.ndarray) -> int:
@@ -117,21 +107,3 @@ class CaseCounter:
         if self._open:
             totals[self._has_gap] += self._infer(logs)[0][self._positions]
         return int(totals.argmin())
-
-
-def _infer(
-    inference: _Inference, part: tuple[np.ndarray, int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The log weight of each row in a range, and the weighted sum of their factor beliefs."""
-    logs, first, stop = part
-    solver = inference.solvers.at(logs)
-    fitting = max(8, costs.BLOCK_ENTRIES // (len(logs) + inference.findings.width))
-    block = solver.options.forced.block_rows or fitting
-    totals, entries = [], np.zeros(len(logs))
-    for start in range(first, stop, block):
-        rows = slice(start, min(start + block, stop))
-        result = solver.run(FACTOR_BELIEFS, Cases(inference.findings[rows].states()))
-        totals.append(result.totals)
-        with np.errstate(all="ignore"):
-            entries += np.einsum("r,re->e", inference.weights[rows], result.values)
-    return np.concatenate(totals), entries

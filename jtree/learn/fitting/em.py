@@ -19,9 +19,10 @@ import numpy as np
 from jtree.errors import Error
 from jtree.learn.fitting.counts import Counts
 from jtree.learn.fitting.cpts import Cpts
-from jtree.learn.fitting.history import Fit, recording
+from jtree.learn.fitting.history import Fit
 from jtree.learn.fitting.settings import Settings
 from jtree.learn.fitting.symmetry import Latent, have_parted
+from jtree.learn.recording import recording
 
 _LOG_ALMOST_ZERO = -1e6
 """Stands in for a zero. An explanation that uses more of these than it must keeps no weight."""

@@ -1,13 +1,9 @@
-"""The course of a fit, and its result."""
+"""The result of a fit."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, TypeVar
-
-from jtree.progress import progress_bar
 
 ModelType = TypeVar("ModelType")
 
@@ -38,16 +34,3 @@ class Fit(Generic[ModelType]):
             f"<Fit: log likelihood {self.log_likelihood:.8g}, "
             f"{'' if self.converged else 'not '}converged at iteration {len(self.history)}>"
         )
-
-
-@contextmanager
-def recording(history: list[float], max_iter: int) -> Iterator[Callable[[float], None]]:
-    """A function that adds an iteration's objective to `history`, and shows it on a bar."""
-
-    def record(objective: float) -> None:
-        history.append(float(objective))
-        bar.set_postfix_str(f"objective {objective:.8g}", refresh=False)
-        bar.update()
-
-    with progress_bar("fitting", total=max_iter, initial=len(history)) as bar:
-        yield record

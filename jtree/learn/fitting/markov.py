@@ -20,11 +20,11 @@ from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.counts import CaseCounter
 from jtree.learn.fitting.history import Fit
 from jtree.learn.fitting.layout import Solvers, TableLayout
-from jtree.learn.fitting.lbfgs import Point, minimise
 from jtree.learn.fitting.parameters import Barren, ParameterMap, owners_of
 from jtree.learn.fitting.settings import Settings
 from jtree.learn.fitting.symmetry import have_parted, latents_in_field
 from jtree.learn.fitting.ties import Ties
+from jtree.learn.lbfgs import Point, minimise
 from jtree.models import FactorGraph
 from jtree.query.editing import FactorIndex
 from jtree.runtime.options import Options
@@ -151,7 +151,9 @@ def _maximise(
     def is_converged(point: Point, gain: float) -> bool:
         return bool(np.abs(point.slope).max(initial=0) <= settings.tol)
 
-    values, losses, converged = minimise(loss, start, curvatures, settings.max_iter, is_converged)
+    values, losses, converged = minimise(
+        loss, start, lambda slope: slope / curvatures, settings.max_iter, is_converged
+    )
     return parameters.added(centre, values), [-value * total for value in losses], converged
 
 

@@ -6,11 +6,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jtree.learn import costs
 from jtree.learn.structure.graph import Parents
+from jtree.learn.structure.scores import Scores
+
+_MOST_ROUNDS, _SWEEPS = 5, 3
+"""Gaps are drawn again under up to so many nets in turn, so many times under each."""
+
+_ERROR = 0.002
+"""A round shrinks the error of the first draws by about the share of a column that is empty. There
+are enough rounds to leave this much of it."""
 
 
 class Filling:
-    """`codes` is (variables, rows). Its gaps, -1 at first, are drawn in place."""
+    """`codes` is (variables, rows), with -1 in the gaps."""
 
     def __init__(
         self,
@@ -19,14 +28,31 @@ class Filling:
         weights: np.ndarray,
         generator: np.random.Generator,
     ) -> None:
+        has_gap = codes.min(axis=0) < 0
+        self.rows_with_gaps, self.rounds = int(has_gap.sum()), 0
+        # One draw for all the cases that a heavy row stands for would show arcs that are not there.
+        cases_per_draw = max(1, weights[has_gap].sum() * len(sizes) / costs.COPIED_CELLS)
+        if (copies := np.ceil(weights * has_gap / cases_per_draw).clip(1).astype(int)).max() > 1:
+            codes, weights = codes.repeat(copies, axis=1), (weights / copies).repeat(copies)
         self._codes, self._sizes, self._weights, self._generator = codes, sizes, weights, generator
         self._gaps = {v: np.flatnonzero(c < 0) for v, c in enumerate(codes) if c.min() < 0}
         for variable, rows in self._gaps.items():
-            counts = np.bincount(codes[variable].astype(int) + 1, weights, sizes[variable] + 1)[1:]
-            shares = counts / counts.sum() if counts.any() else None
-            codes[variable, rows] = generator.choice(len(counts), len(rows), p=shares)
+            counts = np.bincount(codes[variable].astype(int) + 1, weights, sizes[variable] + 1)
+            empty, seen = counts[0] / counts.sum(), counts[1:]
+            shares = seen / seen.sum() if seen.any() else None
+            codes[variable, rows] = generator.choice(len(seen), len(rows), p=shares)
+            rounds = 1 + sum(empty**done > _ERROR for done in range(1, _MOST_ROUNDS))
+            self.rounds = max(self.rounds, int(rounds))
+
+    def scores(self) -> Scores:
+        """Of the rows as they are filled now."""
+        return Scores(self._codes, self._sizes, self._weights)
 
     def redraw(self, parents: Parents) -> None:
+        for _ in range(_SWEEPS):
+            self._sweep(parents)
+
+    def _sweep(self, parents: Parents) -> None:
         """Fit the net to the cells as they are, and then make one sweep of Gibbs sampling."""
         blankets: dict[int, list[tuple[list[int], np.ndarray]]] = {v: [] for v in self._gaps}
         for child, its_parents in enumerate(parents):

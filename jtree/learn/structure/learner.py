@@ -14,13 +14,14 @@ import numpy as np
 from jtree.domain.arcs import parents_first
 from jtree.domain.arguments import check_count
 from jtree.errors import ModelError
+from jtree.jit import interpreter
 from jtree.learn import costs
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.layout import TableLayout
 from jtree.learn.structure.forest import spanning_forest
 from jtree.learn.structure.gaps import Filling
 from jtree.learn.structure.graph import Constraints, Parents, clique_tree
-from jtree.learn.structure.scores import Scores, joined, without
+from jtree.learn.structure.scores import joined, without
 from jtree.learn.structure.search import Search
 from jtree.models import BayesNet
 from jtree.models.columns import checked_arcs
@@ -28,25 +29,22 @@ from jtree.progress import progress_bar
 from jtree.runtime.options import seeded
 from jtree.structure import Effort
 
-_ROUNDS, _SWEEPS = 5, 3
-"""Gaps are drawn again under so many greedy nets in turn, so many times under each."""
-
 
 class Learner:
     """`net` has the variables, and no arc."""
 
     def __init__(self, net: BayesNet, table: Any, weights: Any, seed: Any) -> None:
-        self._net, self._generator = net, seeded(seed)
+        self._net, generator = net, seeded(seed)
         self.cases = cases = TrainingCases(net.domain(), table, weights)
         self._names, self._sizes = cases.domain.names, cases.domain.sizes
-        self._random = Random(int(self._generator.integers(2**63)))
+        self._random = Random(int(generator.integers(2**63)))
         kind = np.min_scalar_type(-max(self._sizes) - 1)
-        self._codes = np.empty((len(self._sizes), len(cases.weights)), kind)
-        for variable, column in enumerate(self._codes):
+        codes = np.empty((len(self._sizes), len(cases.weights)), kind)
+        for variable, column in enumerate(codes):
             column[:] = cases.columns.get(variable, -1)
-        self.rows_with_gaps = int(np.count_nonzero(self._codes.min(axis=0) < 0))
-        self._filling = Filling(self._codes, self._sizes, cases.weights, self._generator)
-        self.scores = Scores(self._codes, self._sizes, cases.weights)
+        self._filling = Filling(codes, self._sizes, cases.weights, generator)
+        self.rows_with_gaps = self._filling.rows_with_gaps
+        self.scores = self._filling.scores()
 
     def limits(self, max_width: int | None, required: Any = (), forbidden: Any = ()) -> Constraints:
         """The user's constraints, checked."""
@@ -84,9 +82,11 @@ class Learner:
             yield limits.required, self.scores.total(limits.required)
             return
         seconds, best = inf if effort == "auto" else float(effort), limits.required
+        if 0 < seconds < inf:  # The wait for the compiler must come before the clock starts.
+            interpreter.stop()
         layout = "Learning arcs {percentage:3.0f}%|{bar}| {desc}"
         with progress_bar("", total=1, miniters=0, bar_format=layout) as bar:
-            for rounds_left in range(_ROUNDS if self.rows_with_gaps else 0, -1, -1):
+            for rounds_left in range(self._filling.rounds, -1, -1):
                 search = Search(self.scores, limits, self._random, seconds, bar)
                 # Each round starts afresh, and may be cut short before it matches the last.
                 began, least = perf_counter(), self.scores.total(best) - self.scores.rounding
@@ -100,14 +100,13 @@ class Learner:
                     seconds = max(0.0, seconds - (perf_counter() - began))
 
     def _refill(self, parents: Parents) -> None:
-        for _ in range(_SWEEPS):
-            self._filling.redraw(parents)
-        self.scores = Scores(self._codes, self._sizes, self.cases.weights)
+        self._filling.redraw(parents)
+        self.scores = self._filling.scores()
 
     def augmented_tree(self, label: int) -> Parents:
         """The `label` as a parent of all the others, and those in the tree that is likeliest given
         it (Friedman, Geiger and Goldszmidt 1997)."""
-        for _ in range(_ROUNDS if self.rows_with_gaps else 0):
+        for _ in range(self._filling.rounds):
             self._refill(self._augmented_tree(label))
         return self._augmented_tree(label)
 

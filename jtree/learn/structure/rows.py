@@ -106,7 +106,7 @@ def _distinct(
     return rows, np.bincount(keys, weights)
 
 
-@kernel
+@kernel(steps=lambda _, codes, *__: 4 * codes.size)
 def _list_cells(
     cells: _Cells, codes: np.ndarray, commonest: np.ndarray, weights: np.ndarray
 ) -> None:
@@ -121,7 +121,7 @@ def _list_cells(
             end += is_rare
 
 
-@kernel
+@kernel(steps=lambda codes, *_: codes.size)
 def _count(
     codes: np.ndarray,
     sizes: np.ndarray,
@@ -140,13 +140,12 @@ def _count(
 
 @kernel
 def _n_log_n(count: float) -> float:
-    whole = np.int64(count)
-    if 0 <= whole < _TABULATED and whole == count:
-        return _N_LOG_N[whole]
+    if 0 <= count < _TABULATED and np.int64(count) == count:
+        return _N_LOG_N[np.int64(count)]
     return count * log(count) if count > 0 else 0.0
 
 
-@kernel
+@kernel(steps=len)
 def _sum(counts: np.ndarray) -> float:
     total = 0.0
     for count in counts:
@@ -169,7 +168,7 @@ def _sorted(settings: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return order, starts
 
 
-@kernel
+@kernel(steps=lambda cells, _, __, counts, ___: len(counts) * len(cells.totals))
 def _add_sums(
     cells: _Cells, weights: np.ndarray, settings: np.ndarray, counts: np.ndarray, sums: np.ndarray
 ) -> float:

@@ -20,7 +20,7 @@ _NEVER = 2**62
 _ONE = np.uint64(1)
 
 
-@kernel
+@kernel(steps=lambda families, *_: 100 * len(families))
 def is_narrow(families: np.ndarray, sizes: np.ndarray, width: int, entries: float) -> bool:
     """Whether no clique has more than `width` + 1 variables, or a table of more than `entries`.
 

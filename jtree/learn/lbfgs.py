@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jtree.learn.fitting.history import recording
+from jtree.learn.recording import recording
 
 _CORRECTIONS = 10
 """How many steps are remembered. Each takes two vectors of memory."""
@@ -31,6 +31,9 @@ _TRIALS = 40
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From weights to a value and its gradient."""
 
+Product = Callable[[np.ndarray], np.ndarray]
+"""Multiplies a vector by a positive definite matrix."""
+
 
 class Point(NamedTuple):
     weights: np.ndarray
@@ -44,7 +47,7 @@ class Point(NamedTuple):
 def minimise(
     objective: Objective,
     start: np.ndarray,
-    curvatures: np.ndarray,
+    precondition: Product,
     max_iter: int,
     is_converged: Callable[[Point, float], bool],
     l1: float = 0.0,
@@ -52,8 +55,8 @@ def minimise(
     """The best weights found, the value after each iteration, and whether they converged.
 
     The value is that of the objective, plus `l1` times the sum of the absolute weights.
-    `curvatures` estimates the Hessian's diagonal. After each iteration, `is_converged` gets the
-    point and how far the value fell.
+    `precondition` is a first estimate of the inverse Hessian. After each iteration, `is_converged`
+    gets the point and how far the value fell.
     """
     values: list[float] = []
     # Idle BLAS threads would spin on the cores that inference needs.
@@ -63,7 +66,7 @@ def minimise(
         recording(values, max_iter) as add,
     ):
         point = _evaluate(objective, start, l1)
-        hessian = _InverseHessian(curvatures, point.slope)
+        hessian = _InverseHessian(precondition, point.slope)
         for _ in range(max_iter):
             earlier, point = point, _search(objective, point, -hessian.times(point.slope), l1)
             add(point.value)
@@ -78,17 +81,17 @@ def minimise(
 
 
 class _InverseHessian:
-    """A diagonal estimate, corrected by the latest steps and the changes in gradient along them."""
+    """A first estimate, corrected by the latest steps and the changes in gradient along them."""
 
-    def __init__(self, curvatures: np.ndarray, gradient: np.ndarray) -> None:
-        self._diagonal = 1 / curvatures
-        self._scale = _FIRST_STEP / np.abs(self._diagonal * gradient).max(initial=_FIRST_STEP)
+    def __init__(self, first: Product, gradient: np.ndarray) -> None:
+        self._first = first
+        self._scale = _FIRST_STEP / np.abs(first(gradient)).max(initial=_FIRST_STEP)
         self._corrections = deque[tuple[np.ndarray, np.ndarray, float]](maxlen=_CORRECTIONS)
 
     def update(self, step: np.ndarray, change: np.ndarray) -> None:
         if (curvature := step @ change) > 0:  # Any other would make the estimate indefinite.
             self._corrections.append((step, change, curvature))
-            self._scale = curvature / (change @ (self._diagonal * change))
+            self._scale = curvature / (change @ self._first(change))
 
     def times(self, gradient: np.ndarray) -> np.ndarray:
         """The two-loop recursion."""
@@ -96,7 +99,8 @@ class _InverseHessian:
         for step, change, curvature in reversed(self._corrections):
             shares.append(step @ vector / curvature)
             vector -= shares[-1] * change
-        vector *= self._scale * self._diagonal
+        vector = self._first(vector)
+        vector *= self._scale
         for step, change, curvature in self._corrections:
             vector += (shares.pop() - change @ vector / curvature) * step
         return vector
