@@ -18,6 +18,7 @@ from jtree.learn import costs
 from jtree.learn.crf.features import Vocabulary, length_of
 from jtree.learn.crf.products import Split
 from jtree.learn.crf.rows import SparseRows
+from jtree.runtime.options import Options
 
 
 class Edges(NamedTuple):
@@ -47,17 +48,18 @@ class Corpus(NamedTuple):
     def edges(self) -> Edges:
         return self.listed_edges or _chains(self.starts)
 
-    def shards(self, labels: int, tokens: int | None) -> list[Corpus]:
-        """Runs of whole sequences, of about so many `tokens`; by default, of a few MB of scores."""
+    def shards(self, labels: int, options: Options) -> list[Corpus]:
+        """Runs of whole sequences, each with a few MB of scores, that threads can share evenly."""
         if len(self.starts) == 2:
             return [self]
-        if tokens:
-            loads = self.starts // tokens
-        elif self.listed_edges:
-            entries = self.starts * labels + self.edges.starts * labels**2
-            loads = entries // costs.SHARD_EDGE_ENTRIES
-        else:
-            loads = self.starts * labels // costs.SHARD_TOKEN_ENTRIES
+        entries, most = self.starts * labels, costs.SHARD_TOKEN_ENTRIES
+        if self.listed_edges:
+            entries, most = entries + self.edges.starts * labels**2, costs.SHARD_EDGE_ENTRIES
+        if tokens := options.forced.block_rows:
+            entries, most = self.starts, tokens
+        if (count := entries[-1] // most + 1) > 1:
+            count += -count % min(options.thread_count, count)
+        loads = entries * count // (entries[-1] + 1)
         cuts = np.flatnonzero(np.diff(loads[:-1], prepend=-1)).tolist()
         return [self._between(*ends) for ends in pairwise([*cuts, len(self.starts) - 1])]
 

@@ -49,7 +49,7 @@ class Inference:
         return Inference(weights, self._forbidden, self._graphs, self.options)
 
     def shards(self, corpus: Corpus) -> list[Corpus]:
-        return corpus.shards(self._labels, self.options.forced.block_rows)
+        return corpus.shards(self._labels, self.options)
 
     def of_tokens(self, kind: Kind, corpus: Corpus) -> np.ndarray:
         """The best label of every token, or its beliefs."""

@@ -5,7 +5,7 @@ A common feature has weights for many labels. It is quickest as a dense row, pad
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,78 +51,68 @@ class Padded:
 
 def scores(features: SparseRows | Split, weights: SparseRows) -> np.ndarray:
     """`features @ weights`, dense. Padded weights need split features."""
-    rare = features.rare if isinstance(features, Split) else features
-    out = np.zeros((len(rare.starts) - 1, weights.width))
-    if isinstance(features, Split):
-        _add_dense_scores(features.common, _dense_rows(features, weights), out)
-    _add_sparse_scores(rare, weights, out)
+    if not isinstance(features, Split):
+        features = Split(SparseRows.of(np.zeros_like(features.starts), [], [], 0), features)
+    out = np.empty((features.rare.height, weights.width))
+    _write_scores(*features, _dense_rows(features, weights), weights, out)
     return out
 
 
 def add_counts(features: Split, beliefs: np.ndarray, counts: SparseRows) -> None:
     """Add `features.T @ beliefs` to the entries that `counts` has."""
-    _add_dense_counts(features.common, beliefs, _dense_rows(features, counts))
-    _add_sparse_counts(features.rare, beliefs, counts)
+    _add_counts(*features, _dense_rows(features, counts), counts, beliefs)
 
 
 def _dense_rows(features: Split, weights: SparseRows) -> np.ndarray:
     return weights.values[: features.common.width * weights.width].reshape(-1, weights.width)
 
 
-def _products(features: SparseRows, *tables: Any) -> int:
-    """The most that a kernel here takes. One of the `tables` is dense, with a column a label."""
-    return len(features.values) * next(t for t in tables if isinstance(t, np.ndarray)).shape[1]
+def _products(common: SparseRows, rare: SparseRows, dense: np.ndarray, *_: object) -> int:
+    return (len(common.values) + len(rare.values)) * int(dense.shape[1])
 
 
 @kernel(steps=_products, _nrt=False, fastmath={"contract"})
-def _add_dense_scores(features: SparseRows, weights: np.ndarray, out: np.ndarray) -> None:
-    """Four features at a time, which spares three of four passes over a row of `out`."""
+def _write_scores(
+    common: SparseRows, rare: SparseRows, dense: np.ndarray, weights: SparseRows, out: np.ndarray
+) -> None:
+    """Common features go four at a time, which spares three of four passes over a row of `out`."""
     for row in range(len(out)):
-        sums = out[row]
-        entries = slice(features.starts[row], features.starts[row + 1])
-        columns, values = features.columns[entries], features.values[entries]
+        sums, entries = out[row], slice(common.starts[row], common.starts[row + 1])
+        columns, values = common.columns[entries], common.values[entries]
         fours = len(columns) - len(columns) % 4
+        sums[:] = 0.0
         for at in range(0, fours, 4):
-            first, second = weights[columns[at]], weights[columns[at + 1]]
-            third, fourth = weights[columns[at + 2]], weights[columns[at + 3]]
+            first, second = dense[columns[at]], dense[columns[at + 1]]
+            third, fourth = dense[columns[at + 2]], dense[columns[at + 3]]
             a, b, c, d = values[at], values[at + 1], values[at + 2], values[at + 3]
             for k in range(len(sums)):
                 sums[k] += a * first[k] + b * second[k] + c * third[k] + d * fourth[k]
         for at in range(fours, len(columns)):
-            _add_multiple(sums, values[at], weights[columns[at]])
+            _add_multiple(sums, values[at], dense[columns[at]])
+        for place in range(rare.starts[row], rare.starts[row + 1]):
+            feature, value = rare.columns[place], rare.values[place]
+            start, stop = weights.starts[feature], weights.starts[feature + 1]
+            if stop - start == len(sums):  # The columns of a row are distinct, and in order.
+                _add_multiple(sums, value, weights.values[start:stop])
+            elif value:
+                for entry in range(start, stop):
+                    sums[weights.columns[entry]] += value * weights.values[entry]
 
 
 @kernel(steps=_products, _nrt=False, fastmath={"contract"})
-def _add_dense_counts(features: SparseRows, beliefs: np.ndarray, counts: np.ndarray) -> None:
+def _add_counts(
+    common: SparseRows, rare: SparseRows, dense: np.ndarray, counts: SparseRows, beliefs: np.ndarray
+) -> None:
     for row in range(len(beliefs)):
-        for at in range(features.starts[row], features.starts[row + 1]):
-            _add_multiple(counts[features.columns[at]], features.values[at], beliefs[row])
+        for at in range(common.starts[row], common.starts[row + 1]):
+            _add_multiple(dense[common.columns[at]], common.values[at], beliefs[row])
+        for at in range(rare.starts[row], rare.starts[row + 1]):
+            feature, value = rare.columns[at], rare.values[at]
+            for entry in range(counts.starts[feature], counts.starts[feature + 1]):
+                counts.values[entry] += value * beliefs[row, counts.columns[entry]]
 
 
 @kernel(inline="always")
 def _add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None:
     for index in range(len(target)):
         target[index] += factor * source[index]
-
-
-@kernel(steps=_products, _nrt=False)
-def _add_sparse_scores(features: SparseRows, weights: SparseRows, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        sums = out[row]
-        for at in range(features.starts[row], features.starts[row + 1]):
-            feature, value = features.columns[at], features.values[at]
-            first, stop = weights.starts[feature], weights.starts[feature + 1]
-            if stop - first == len(sums):  # The columns of a row are distinct, and in order.
-                _add_multiple(sums, value, weights.values[first:stop])
-            elif value:
-                for entry in range(first, stop):
-                    sums[weights.columns[entry]] += value * weights.values[entry]
-
-
-@kernel(steps=_products, _nrt=False)
-def _add_sparse_counts(features: SparseRows, beliefs: np.ndarray, counts: SparseRows) -> None:
-    for row in range(len(beliefs)):
-        for at in range(features.starts[row], features.starts[row + 1]):
-            feature, value = features.columns[at], features.values[at]
-            for entry in range(counts.starts[feature], counts.starts[feature + 1]):
-                counts.values[entry] += value * beliefs[row, counts.columns[entry]]
