@@ -25,7 +25,7 @@ from jtree.models import BayesNet, InfluenceDiagram
 
 _UNDECODED = re.compile(r"[\udc80-\udcff\ufffd]")
 
-_WAITING_WORDS = 2**16
+_WAITING_WORDS = 2**14
 """CPTs wait until they have this many numbers together, which still fit in the cache."""
 
 _ADVICE = {

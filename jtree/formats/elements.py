@@ -43,12 +43,15 @@ class Element(ElementTree.Element):
     @property
     def content(self) -> str:
         """Its text, less that of its children and the blanks around it."""
-        tails = "".join([child.tail or "" for child in self]) if len(self) else ""
-        return ((self.text or "") + tails).strip()
+        if len(self):
+            return "".join([self.text or "", *[child.tail or "" for child in self]]).strip()
+        return (self.text or "").strip()
 
     def all(self, *tags: str) -> list[Any]:
         """The children with one of these tags, or with no tags every child."""
-        return [child for child in self if child.tag in tags] if tags else self[:]
+        if len(tags) == 1:
+            return self.findall(tags[0])
+        return [child for child in self[:] if child.tag in tags] if tags else self[:]
 
     def one(self, tag: str) -> Element:
         """The only child with this tag."""
@@ -112,13 +115,14 @@ def parse(text: str) -> Element:
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     _feed(parser, text)
     top: Any = tree.close()
+    # The parser has listed the names of all tags and attributes.
+    for element in () if "".join(filter(None, parser.intern)).islower() else top.iter():
+        element.tag = element.tag.lower()
+        if element.keys():
+            element.attrib = {name.lower(): value for name, value in element.items()}
     level = [top]
     for _ in range(MAX_XML_DEPTH):
-        for element in level:
-            element.tag = element.tag.lower()
-            if (names := element.keys()) and not "".join(names).islower():
-                element.attrib = {name.lower(): value for name, value in element.items()}
-        if not (level := [child for element in level for child in element[:]]):
+        if not (level := [child for element in filter(len, level) for child in element[:]]):
             return top
     raise TooLargeError(f"the XML is nested deeper than the limit of {MAX_XML_DEPTH}")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
+from jtree.collector import collector_paused
 from jtree.errors import Error, FormatError, ModelError
 from jtree.floats import standard_arithmetic
 from jtree.formats import WRITABLE, Document, format_of, module_of
@@ -21,6 +22,7 @@ _CLASSES = {
 """The class whose `from_document` restores each kind of document. A file can name no other."""
 
 
+@collector_paused
 def load(
     path: FilePath,
     format: str | None = None,

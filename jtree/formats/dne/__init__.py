@@ -27,6 +27,7 @@ def read(text: str) -> FileContent:
         builder = NetBuilder(net.name)
         builder.describe(None, title=net.text("title"), comment=net.text("comment"))
         builder.details.update(visual=net.visual, undiscretised=set())
+        builder.details["beliefs"] = any("belief" in node.fields for node in nodes)
         parents = {parent for node in nodes for parent in node.words("parents")}
         nodes = [n for n in nodes if n.keyword("kind") != "constant" or n.name in parents]
         builder.details["constants"] = {n.name for n in nodes if n.keyword("kind") == "constant"}

@@ -44,7 +44,8 @@ def parts(draft: Draft) -> Iterator[Part]:
         settings = [Part(key, f"\t{key} = {value};") for key, value in style.items()]
         body.append(Part("visual", visual, settings, "\t};"))
     # What Netica worked out from the tables is out of date as soon as one of them changes.
-    stale = draft.original is not None and _tables(draft) != _tables(draft.original)
+    before = draft.original if draft.details.get("beliefs") else None
+    stale = before is not None and _tables(draft) != _tables(before)
     for node in draft.nodes_downward():
         fields = _fields(draft, node, visual, stale)
         basis = node, stale, draft.renames

@@ -35,7 +35,7 @@ class Notes(NamedTuple):
     deterministic: bool = False
 
 
-_NO_NOTES = Notes()
+_NO_NOTES, _KEYS = Notes(), frozenset(Notes._fields)
 
 
 class Node(NamedTuple):
@@ -56,9 +56,15 @@ class Node(NamedTuple):
     def sizes(self) -> list[int]:
         return list(map(len, self.parent_states))
 
-    def outline(self) -> tuple[Any, ...]:
-        *texts, experience, deterministic = self.notes
-        return self[:-2], texts, len(experience), deterministic
+    def resembles(self, other: Node) -> bool:
+        """Whether nothing differs but the numbers in the table and of its experience."""
+        mine, theirs = self.notes, other.notes
+        return (
+            self[:-2] == other[:-2]
+            and mine[:4] == theirs[:4]
+            and len(mine.experience) == len(theirs.experience)
+            and mine.deterministic == theirs.deterministic
+        )
 
 
 class Draft:
@@ -141,11 +147,9 @@ class Draft:
 
     def has_the_outline_of(self, other: Draft) -> bool:
         """Whether nothing differs but the numbers in the tables and of their experience."""
-        mine, theirs = (
-            (d.model.name, d.notes, d.details, [node.outline() for node in d.nodes])
-            for d in (self, other)
-        )
-        return not self.plate and mine == theirs
+        mine, theirs = ((d.model.name, d.notes, d.details, len(d.nodes)) for d in (self, other))
+        is_alike = not self.plate and mine == theirs
+        return is_alike and all(map(Node.resembles, self.nodes, other.nodes))
 
     def nodes_of(self, model: Any, names: Sequence[Label]) -> list[Node]:
         states = {name: tuple(map(str, labels)) for name, labels in model.variables.items()}
@@ -154,7 +158,7 @@ class Draft:
         taken, nodes = set(self.origins.values()), []
         for name in names:
             parents, own = model.parents(name), states.get(name, ())
-            given = tuple([states[parent] for parent in parents])
+            given = tuple(map(states.__getitem__, parents))
             if name in utilities:
                 kind, rows = "utility", TableRows(utilities[name].values, 1)
             elif name in decisions:
@@ -215,16 +219,17 @@ class Draft:
     def _notes(
         self, entry: Mapping[str, Any], owner: str, states: Sequence[Label], rows: int
     ) -> Notes:
-        for key in entry.keys() - Notes._fields:
+        for key in () if _KEYS.issuperset(entry) else entry.keys() - _KEYS:
             self.lose(f"metadata {key!r}")
-        titles = state_titles(entry, states)
+        title, comment, position, titles, experience, deterministic = map(entry.get, Notes._fields)
+        titles = () if titles is None else state_titles(entry, states)
         return Notes(
-            _text(entry.get("title")),
-            _text(entry.get("comment")),
-            _numbers(entry, "position", owner, [2]),
+            "" if title is None else _text(title),
+            "" if comment is None else _text(comment),
+            () if position is None else _numbers(position, "position", owner, 2),
             tuple(map(_text, titles)) if any(titles) else (),
-            _numbers(entry, "experience", owner, [1, rows]),
-            bool(entry.get("deterministic")),
+            () if experience is None else _numbers(experience, "experience", owner, 1, rows),
+            bool(deterministic),
         )
 
 
@@ -233,17 +238,16 @@ def _utilities(model: Any) -> Mapping[Label, Any]:
 
 
 def _text(value: object) -> str:
-    text = "" if value is None else str(value)
+    text = str(value)
     return text if text.isprintable() else _NOT_TEXT.sub("\ufffd", re.sub(r"\r\n?", "\n", text))
 
 
-def _numbers(
-    entry: Mapping[str, Any], key: str, owner: str, counts: list[int]
-) -> tuple[float, ...]:
-    if (value := entry.get(key)) is None:
-        return ()
-    with suppress(TypeError, ValueError):
-        numbers = tuple(map(float, value if type(value) is tuple else np.ravel(value).tolist()))
+def _numbers(value: Any, key: str, owner: str, *counts: int) -> tuple[float, ...]:
+    try:
+        listed = value if type(value) is tuple else np.asarray(value).ravel().tolist()
+        numbers = tuple(map(float, listed))
         if len(numbers) in counts and isfinite(sum(numbers)):
             return numbers
+    except (TypeError, ValueError):
+        pass
     raise FormatError(f"the {key} of {owner} must be {counts[-1]} finite numbers")

@@ -15,9 +15,11 @@ DECLARATION = Part("declaration", '<?xml version="1.0" encoding="UTF-8"?>')
 COMMENT = r"<!--[\s\S]*?-->"
 
 _NO_ELEMENT = rf"{COMMENT}|<!\[CDATA\[[\s\S]*?\]\]>|<\?[\s\S]*?\?>"
-_ATTRIBUTES = r"""(?:[^>"'/]++|"[^"]*+"|'[^']*+')*+"""
+_QUOTED = r"""'[^']*+'|"[^"]*+\""""
+_ATTRIBUTES = rf"""(?:[^>"'/]++|{_QUOTED})*+"""
 _START_TAG = re.compile(rf"<([^\s/>!]++)({_ATTRIBUTES})(/?)>")
-_ATTRIBUTE = re.compile(r"""\s+([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
+_ATTRIBUTE = re.compile(rf"\s+([^\s=]+)\s*=\s*({_QUOTED})")
+_IDENTIFIER = re.compile(rf"<(?:[^>\"']|{_QUOTED})*?\s(?i:id)\s*=\s*({_QUOTED})")
 _SPECIAL = re.compile(r"""[^ !#-%(-;=?-~]""")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"}
 
@@ -75,8 +77,8 @@ def element_spans(text: str, key: Callable[[str, str, int], Hashable], grouping:
 
 def identifier(element: str) -> str | None:
     """The attribute "id" in the text of an element."""
-    pairs = _ATTRIBUTE.findall(_START_TAG.match(element)[2])  # type: ignore[index]
-    return next((unescape(value[1:-1]) for name, value in pairs if name.lower() == "id"), None)
+    found = _IDENTIFIER.match(element)
+    return found and unescape(found[1][1:-1])
 
 
 def _name(head: str) -> str:
@@ -98,6 +100,8 @@ def _tags_named(tag: str) -> re.Pattern[str]:
 
 def _revised_tag(head: str, text: str, old: Part) -> str:
     """`text` with the name of the tag `head`, and the attributes in which that differs from old."""
+    if head == old.head and text.startswith(head.lstrip()):
+        return text
     name, found = _name(head), _START_TAG.match(text)
     assert found
     own, attributes = found[1], found[2].rstrip()

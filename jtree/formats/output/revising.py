@@ -6,13 +6,17 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from jtree.collector import collector_paused
 from jtree.domain.scales import number_text
 from jtree.formats.output.draft import Draft, Node
 from jtree.formats.output.parts import Part, blanked, merged
 from jtree.formats.source import SourceFile
 from jtree.models import Factor
 
+_BETWEEN_NUMBERS = re.compile(r'([\s()"]+)')
 
+
+@collector_paused
 def revised(source: SourceFile, writer: Any, old: Draft, new: Draft) -> bytes:
     """The content of `source`, which says `old`, changed to say `new`."""
     text = None
@@ -41,7 +45,7 @@ def _with_new_numbers(
     places = _places(plain, writer.EXPERIENCE, draft.details["experienced"]) if counted else {}
     for node in counted:
         start, end = places.get(node.key, (0, 0))
-        pieces = re.split(r'([\s()"]+)', f" {text[start:end]} ")
+        pieces = _BETWEEN_NUMBERS.split(f" {text[start:end]} ")
         if len(pieces) != 2 * len(node.notes.experience) + 3:
             return None
         pieces[2:-1:2] = map(number_text, node.notes.experience)

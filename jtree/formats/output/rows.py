@@ -67,7 +67,10 @@ class TableRows:
         self._mark = _UNFINISHED if may_occur else _IMPOSSIBLE
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TableRows) and _same(self._content(), other._content())
+        if not isinstance(other, TableRows):
+            return False
+        is_shared = self.table is other.table and self.undefined is None is other.undefined
+        return is_shared or _same(self._content(), other._content())
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -98,8 +101,11 @@ class TableRows:
         before = old.values.tolist()
         for row, after in enumerate(self.values.tolist()):
             if after != before[row]:
+                words = list(map(repr, after))
+                if "e-3" in "".join(words):
+                    words = list(map(_all_digits, after))
                 is_undefined = self.undefined is not None and self.undefined[row]
-                yield row, [filler] * self.width if is_undefined else _words(after)
+                yield row, [filler] * self.width if is_undefined else words
 
     def renumbered(
         self, text: str, old: TableRows | None, filler: str, comment: str, transposed: bool = False
@@ -141,13 +147,13 @@ def dense_weights(table: Family) -> np.ndarray:
             f"{table.variables[-1]!r} is too large to write out in full; save as .jtree"
         )
     factor = table if isinstance(table, Factor) else table.full_factor()
-    factor = factor._replace(values=dense(factor.values))
-    if factor.log and (np.abs(factor.values[factor.values > -np.inf]) > LOG_RANGE).any():
+    values = dense(factor.values)
+    if factor.log and (np.abs(values[values > -np.inf]) > LOG_RANGE).any():
         raise FormatError(
             f"the table over {list(factor.variables)} has log weights beyond the range of "
             "float64, which other tools would read as zero or infinite; save as .jtree"
         )
-    return np.asarray(factor.weights())
+    return np.asarray(np.exp(values)) if factor.log else values
 
 
 def rows_text(rows: np.ndarray, separator: str) -> Iterator[str]:
@@ -173,11 +179,6 @@ def nested_field(
     for item, before, after in zip(items, opened, reversed(opened), strict=True):
         yield starts[before] + item + ends[after]
     yield ";"
-
-
-def _words(numbers: list[float]) -> list[str]:
-    words = list(map(repr, numbers))
-    return list(map(_all_digits, numbers)) if "e-3" in "".join(words) else words
 
 
 def _all_digits(weight: float) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -72,9 +73,9 @@ def _key(tag: str, text: str, number: int) -> Hashable:
 def parts(draft: Draft) -> Iterator[Part]:
     draft.check_names(_NAME, _NAME, numeric=False)
     sums, name = _sums(draft), draft.model.name
-    nodes = [_node(draft, node) for node in draft.nodes_downward()]
-    nodes += [_sum(key, terms) for key, terms in sums.items()]
-    body = [element("nodes", "  <nodes>", nodes, order=draft.arcs)]
+    contents = [(node[:-1], node.notes[3:]) for node in draft.nodes]
+    basis = None if draft.plate else (contents, sums, draft.details["declared"])
+    body = [element("nodes", "  <nodes>", _nodes(draft, sums), basis, draft.arcs)]
     if plate := draft.plate:
         later = [
             _later_node(draft, node, plate.previous)
@@ -88,14 +89,18 @@ def parts(draft: Draft) -> Iterator[Part]:
     yield element("smile", head, [*body, extensions(draft, sums)])
 
 
+def _nodes(draft: Draft, sums: dict[str, dict[str, float]]) -> Iterator[Part]:
+    yield from (_node(draft, node) for node in draft.nodes_downward())
+    yield from starmap(_sum, sums.items())
+
+
 def _node(draft: Draft, node: Node) -> Part:
     role, tag = "", _tag(node)
     if plate := draft.plate:
         name = draft.labels[node.name]
         role = "plate" if name in plate.variables else "anchor" * (name in plate.anchors)
     head = f'    <{tag} id="{escaped(node.name)}"' + (f' dynamic="{role}">' if role else ">")
-    notes = node.notes._replace(title="", comment="", position=())
-    basis = head, node._replace(notes=notes), draft.details["declared"].get(node.name)
+    basis = head, node[:-1], node.notes[3:], draft.details["declared"].get(node.name)
     keys = _state_keys(draft, node)
     return element(("node", node.key), head, _fields(draft, node, tag, keys), basis, keys)
 
@@ -137,7 +142,7 @@ def _identifiers(node: Node) -> Sequence[str]:
 
 def _fields(draft: Draft, node: Node, tag: str, keys: Sequence[Hashable]) -> Iterator[Part]:
     names, titles = _identifiers(node), node.notes.state_titles
-    basis = node.states, node.scale, titles
+    basis = hash(repr((node.states, node.scale, titles)))  # It is compared once for each state.
     for key, name, title in zip(keys, names, titles or [""] * len(names), strict=True):
         label = f' label="{escaped(title)}"' if title else ""
         yield element(("state", key), f'      <state id="{escaped(name)}"{label} />', None, basis)

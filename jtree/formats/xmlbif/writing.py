@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator
 from functools import partial
 
@@ -22,6 +23,8 @@ from jtree.formats.properties import assignment, key_of, properties_of
 
 _NAME = NameRule("XMLBIF", r"\S(?:.*\S)?", "a name cannot be empty, or start or end with a space")
 
+_FIRST_CHILD = re.compile(r"<[^>]*>\s*<(\w+)>([^<&]*)</")
+
 IGNORED = COMMENT
 TABLES = r"(<(?i:table)>[^<]*<[^>]*>)"
 EXPERIENCE = r"<PROPERTY>experience =([^<]*)<"
@@ -33,12 +36,18 @@ def spans(text: str) -> Span:
 
 def _key(tag: str, text: str, number: int) -> Hashable:
     if tag == "variable":
-        return tag, parse(text).one("name").content
+        return tag, _name(text, "name")
     if tag in ("definition", "probability"):
-        return "definition", parse(text).one("for").content
+        return "definition", _name(text, "for")
     if tag == "property":
         return tag, assignment(parse(text).content)[0]
     return "outcome" if tag == "value" else tag
+
+
+def _name(text: str, tag: str) -> str:
+    """The content of a child of an element, which as a rule is its first and is plain text."""
+    found = _FIRST_CHILD.match(text)
+    return found[2].strip() if found and found[1].lower() == tag else parse(text).one(tag).content
 
 
 def parts(draft: Draft) -> Iterator[Part]:
