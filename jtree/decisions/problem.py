@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
 
+from jtree.domain.arcs import parents_first
 from jtree.domain.evidence import Encoder, Evidence
 from jtree.errors import EvidenceError, ModelError
 from jtree.models import Factor, InfluenceDiagram
@@ -49,7 +49,9 @@ class NumberedDiagram:
             for parents, values in diagram.utilities.values()
         ] or [((), np.zeros(()))]
         self.least_utilities = [float(values.min()) for _, values in self.utilities]
-        self.order = list(TopologicalSorter(self.parents | self.known).static_order())
+        self.order = list(
+            parents_first(range(len(self.sizes)), (self.parents | self.known).__getitem__)
+        )
         self.decisions = [v for v in self.order if v in self.known and self.states[v] < 0]
         """Those not yet taken, none before its ancestors."""
         self._latest = self._latest_decisions()
@@ -104,17 +106,17 @@ class NumberedDiagram:
         needed = {*wanted, *self.weighed, *(v for scope, _ in self.utilities for v in scope)}
         needed.update(v for v, state in enumerate(self.states) if state >= 0)
         factors = [Factor(*self._restricted((v,), logs), True) for v, logs in self.weighed.items()]
-        absent = set()
+        left_out = set(self.known)  # The CPT of a decision is uniform.
         for variable in (pending := list(needed)):
             parents = self.parents[variable]
             if split := self._split(variable):
-                absent.add(variable)
+                left_out.add(variable)
                 parents = tuple(parent for scope, _ in split for parent in scope)
                 factors += (Factor(*self._restricted(*table)) for table in split)
             pending += set(parents) - needed
             needed.update(parents)
         for factor, scope in zip(self._graph.factors, self._scopes, strict=True):
-            if scope[-1] in needed and scope[-1] not in absent:
+            if scope[-1] in needed and scope[-1] not in left_out:
                 factors.append(Factor(*self._restricted(scope, factor.values), factor.log))
         scopes: Any = (*(factor.variables for factor in factors), *policies)
         return NumberedGraph(tuple(self.sizes), scopes, factors, len(policies), self.domain.names)

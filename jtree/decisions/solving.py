@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from jtree.collector import collector_paused
 from jtree.contract import BaseBackend
 from jtree.decisions.evaluation import Evaluator
 from jtree.decisions.problem import NumberedDiagram
@@ -25,6 +26,7 @@ _MOST_SWEEPS = 1000
 """Each sweep gains something, so this only guards against rounding going round in a circle."""
 
 
+@collector_paused
 def solve(
     diagram: InfluenceDiagram,
     evidence: Evidence = None,

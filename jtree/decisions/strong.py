@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
-from math import exp, prod
+from itertools import accumulate, chain, islice, pairwise
+from math import exp
 
 import numpy as np
 
@@ -51,15 +51,24 @@ def solve_in_order(problem: NumberedDiagram, needs: Needs) -> tuple[float, Choic
     result = engine.runner(goal).run(Cases(np.full((1, len(graph.sizes)), -1, np.int32)))
     problem.check_possible(result.totals.item())
     program, values = engine.plan(goal).program, dense(result.values[0])
-    layouts = [output.scope for output in program.outputs]
-    ends = [0, *accumulate(map(program.size, layouts))]
+    ends = [0, *accumulate(program.size(output.scope) for output in program.outputs)]
     *tables, whole = [values[start:stop] for start, stop in pairwise(ends)]
 
+    alike = defaultdict[tuple[Scope, ...], dict[int, np.ndarray]](dict)
     choices = {}
-    for (decision, needed), scope, table in zip(needs.items(), layouts, tables, strict=False):
-        worths = _worths(table.reshape(program.shape(scope)), scope, (*needed, decision), first)
-        choices[decision] = np.empty(prod(shape := program.shape(needed)), np.intp)
-        choices[decision].reshape(shape)[...] = _first_best(worths)
+    for (decision, needed), output, table in zip(
+        needs.items(), program.outputs, tables, strict=False
+    ):
+        scope, kept = output.scope, (*needed, decision)
+        if scope and scope[-1] >= first:
+            axes = tuple([scope.index(v) if v in scope else -1 for v in kept])
+            alike[program.shape(scope), axes, program.shape(needed)][decision] = table
+        else:  # No utility depends on the decision.
+            choices[decision] = np.zeros(program.size(needed), np.intp)
+    for (shape, axes, settings), group in alike.items():
+        logs = np.stack([table.reshape(shape)[..., 1] for table in group.values()])
+        best = np.broadcast_to(_first_best(_worths(logs, axes)), (len(group), *settings))
+        choices.update(zip(group, best.reshape(len(group), -1), strict=True))
     return exp(whole[1] - whole[0]) + sum(problem.least_utilities), choices
 
 
@@ -69,15 +78,11 @@ def _first_best(logs: np.ndarray) -> np.ndarray:
     return (options >= options.max(axis=0) - TIE).argmax(axis=0).T
 
 
-def _worths(logs: np.ndarray, scope: Scope, kept: Scope, first_selector: int) -> np.ndarray:
-    """The log of p times the expected utility, summed down to axes that broadcast over `kept`."""
-    if not scope or scope[-1] < first_selector:  # No utility depends on the decision.
-        return np.zeros(1)
-    logs, scope = logs[..., 1], scope[:-1]
-    others = [axis for axis, variable in enumerate(scope) if variable not in kept]
-    shape = [logs.shape[scope.index(v)] if v in scope else 1 for v in kept]
-    logs = logs.transpose([*(scope.index(v) for v in kept if v in scope), *others])
-    logs = logs.reshape(*shape, -1)
+def _worths(logs: np.ndarray, axes: Scope) -> np.ndarray:
+    """Stacked log tables, each summed down to these axes of its own. -1 makes an axis of one."""
+    kept = [0, *(axis + 1 for axis in axes if axis >= 0)]
+    shape = [logs.shape[axis + 1] if axis >= 0 else 1 for axis in axes]
+    logs = np.moveaxis(logs, kept, range(len(kept))).reshape(len(logs), *shape, -1)
     if logs.shape[-1] == 1:
         return logs[..., 0]
     peak = logs.max(axis=(-2, -1), keepdims=True, initial=np.finfo(float).min)
@@ -112,14 +117,17 @@ def _staged_order(
         place(scope)
     order: list[int] = []
     for stage, bucket in zip(stages, buckets, strict=True):
-        variables = list(dict.fromkeys([*stage, *(v for scope in bucket for v in scope)]))
-        local, count = {variable: i for i, variable in enumerate(variables)}, len(stage)
+        variables, count = list(dict.fromkeys(chain(stage, *bucket))), len(stage)
+        if count < 2:
+            order += stage
+            place(variables[count:])
+            continue
+        local = {variable: i for i, variable in enumerate(variables)}
         tables = [tuple([local[variable] for variable in scope]) for scope in bucket]
-        found: Sequence[int] = range(len(variables))
-        if count > 1:
-            found = find_order([sizes[v] for v in variables], tables, effort, last=found[count:])
+        later = range(count, len(variables))
+        found = find_order([sizes[v] for v in variables], tables, effort, last=later)
         order += (variables[index] for index in found[:count])
-        for _, (members, _) in zip(stage, eliminations(tables, found), strict=False):
+        for members, _ in islice(eliminations(tables, found), count):
             if len(members) > 1 and members[1] >= count:
                 place([variables[found[step]] for step in members[1:]])
     return order

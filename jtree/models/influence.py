@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from math import prod
 from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn
@@ -186,8 +187,9 @@ class InfluenceDiagram(DirectedModel):
         net = BayesNet.over(self)
         for name, family in self._families.items():
             net.set_family(family, self._undefined.get(name))
+        uniform = cache(lambda options: np.full(options, 1 / options))  # Quicker than the default.
         for name in self._decisions:
-            net.add_cpt(name)
+            net.add_cpt(name, uniform(len(self._states[name])))
         for name, table in (policies or {}).items():
             if name not in self._decisions:
                 raise ModelError(f"{name!r} is not a decision, so it has no policy")
