@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from math import inf, log
+from math import inf, log, prod
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
 from jtree.program import Goal, Kind
+from jtree.runtime import costs
 from jtree.runtime.engine import MAX, SUM
-from jtree.runtime.solvers.solver import BEST, LOG_MARGINALS, GraphSolver, Solver
+from jtree.runtime.solvers.solver import BEST, LOG_MARGINALS, TOTAL, GraphSolver, Solver
 
 MAX_RANKED_CELLS = 2**26
 
@@ -34,6 +35,8 @@ class Maxima:
     def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
         """Each row's best states. None stands for all variables. An impossible row weighs -inf."""
         goal, semiring = self._goal(variables, cases)
+        if goal.variables and (found := self._if_wide(goal, 1, cases)):
+            return found
         ranks = np.zeros((1, self.solver.choices(goal, semiring)))
         ranked = Cases(cases.states, cases.log_weights, None, ranks)
         result = self.solver.run(goal, ranked, semiring)
@@ -59,6 +62,8 @@ class Maxima:
         now differs.
         """
         solver, (goal, semiring) = self.solver, self._goal(variables, case)
+        if goal.variables and (found := self._if_wide(goal, k, case)):
+            return found
         choices = solver.choices(goal, semiring)
         most = MAX_RANKED_CELLS // max(1, len(solver.domain.names) + choices)
         if k > most and self._log_count(variables, case) > log(most):
@@ -92,6 +97,28 @@ class Maxima:
             ranks[np.arange(len(new)), departures] += 1
         losses = np.maximum.accumulate(all_losses[leaders])
         return result.totals.item() - losses, np.concatenate(all_states)[leaders]
+
+    def _if_wide(self, goal: Goal, k: int, cases: Cases) -> Ranked | None:
+        """`_by_prefixes`, where a tree that sums the rest first would be slower."""
+        solver, sizes = self.solver, [self.solver.domain.sizes[v] for v in goal.variables]
+        if prod(sizes) < costs.BOUND_ENTRIES or len(cases.states) != 1 or not solver.has_tree:
+            return None
+        engine = solver.origin.whole.engine
+        total = engine.plan_within(inf, TOTAL)
+        if not total or engine.plan_within(k * sum(sizes) * total.seconds, goal):
+            return None
+        return self._by_prefixes(goal.variables, k, cases)
+
+    def _by_prefixes(self, variables: Sequence[int], k: int, case: Cases) -> Ranked | None:
+        """As `top_k`; or None if the case is impossible, or its posterior too flat or too large."""
+        from jtree.query.conditioning import best_prefixes
+
+        is_few = 0 < len(variables) <= costs.PREFIX_VARIABLES and k <= costs.MOST_PREFIXES
+        found = best_prefixes(self.solver, list(variables), k, case) if is_few else None
+        if found is None or not len(found[0]):
+            return None
+        leaders = _rounded(found[0].max() - found[0]).argsort(kind="stable")[:k]
+        return np.minimum.accumulate(found[0][leaders]), found[1][leaders]
 
     def _goal(self, variables: Sequence[int] | None, cases: Cases) -> tuple[Goal, str]:
         if variables is None or self._settle_the_rest(variables, cases):

@@ -151,6 +151,9 @@ SEARCH_SORTING_TERMS = 64
 SEARCH_SECONDS = 30.0
 """The default limit. It is short, because a search that is too long cannot be told in advance."""
 
+PREFIX_VARIABLES, MOST_PREFIXES = 64, 2000
+"""So few variables may be maximised one at a time, if a beam of so many is sure to be enough."""
+
 SEARCH_CASES = 64
 """The states whose max-marginals are searched for together."""
 

@@ -51,14 +51,15 @@ class NoisyMaxima(Maxima):
         states = np.zeros((len(totals), len(self._plain.domain.sizes)), np.int32)
         for row, case in enumerate(cases.blocks(1)):
             if totals[row] > -inf:
-                _, (totals[row],), (states[row],) = self._search(chosen, 1, case)
+                (totals[row],), (found,) = self._ranked(chosen, 1, case)
+                states[row] = found[: states.shape[1]]
         return totals, states
 
     def top_k(self, variables: Sequence[int] | None, k: int, case: Cases) -> Ranked:
         if solver := self._solver_for(chosen := self._chosen(variables, case)):
             return Maxima(solver).top_k(chosen, k, solver.adopt(case))
         self.solver.run_possible(TOTAL, case)
-        return self._search(chosen, k, case)[1:]
+        return self._ranked(chosen, k, case)
 
     def max_marginals(self, variables: Sequence[int], case: Cases) -> np.ndarray:
         """Each possible state that the best assignment of all lacks takes a search of its own."""
@@ -108,6 +109,12 @@ class NoisyMaxima(Maxima):
         if may_sum_levels and small_tree(solver.domain.sizes, solver.scopes, most, last):
             return solver
         return self._in_full(most, last)
+
+    def _ranked(self, chosen: Scope | None, k: int, case: Cases) -> Ranked:
+        """The search is slow to sum, so it comes second where only a few variables are chosen."""
+        is_forced = self.solver.options.forced.search
+        found = self._by_prefixes(chosen, k, case) if chosen and not is_forced else None
+        return found or self._search(chosen, k, case)[1:]
 
     def _search(
         self, chosen: Scope | None, k: int, cases: Cases
