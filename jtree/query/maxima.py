@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from math import inf, log, prod
 
 import numpy as np
@@ -13,9 +13,11 @@ from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
 from jtree.program import Goal, Kind
+from jtree.program.steps import Scope
 from jtree.runtime import costs
 from jtree.runtime.engine import MAX, SUM
-from jtree.runtime.solvers.solver import BEST, LOG_MARGINALS, TOTAL, GraphSolver, Solver
+from jtree.runtime.solvers.solver import BEST, LOG_MARGINALS, GraphSolver, Solver
+from jtree.runtime.solvers.trees import small_tree
 
 MAX_RANKED_CELLS = 2**26
 
@@ -31,6 +33,7 @@ class Maxima:
 
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
+        self._has_small_tree = lru_cache(maxsize=64)(partial(_has_small_tree, solver))
 
     def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
         """Each row's best states. None stands for all variables. An impossible row weighs -inf."""
@@ -99,15 +102,14 @@ class Maxima:
         return result.totals.item() - losses, np.concatenate(all_states)[leaders]
 
     def _if_wide(self, goal: Goal, k: int, cases: Cases) -> Ranked | None:
-        """`_by_prefixes`, where a tree that sums the rest first would be slower."""
-        solver, sizes = self.solver, [self.solver.domain.sizes[v] for v in goal.variables]
-        if prod(sizes) < costs.BOUND_ENTRIES or len(cases.states) != 1 or not solver.has_tree:
+        """`_by_prefixes`, where a tree that sums the rest first would be large."""
+        chosen, sizes = goal.variables, self.solver.domain.sizes
+        entries = prod([sizes[variable] for variable in chosen[: costs.PREFIX_VARIABLES]])
+        if entries <= costs.BOUND_ENTRIES or len(chosen) > costs.PREFIX_VARIABLES:
             return None
-        engine = solver.origin.whole.engine
-        total = engine.plan_within(inf, TOTAL)
-        if not total or engine.plan_within(k * sum(sizes) * total.seconds, goal):
+        if len(cases.states) != 1 or not self.solver.has_tree or self._has_small_tree(chosen):
             return None
-        return self._by_prefixes(goal.variables, k, cases)
+        return self._by_prefixes(chosen, k, cases)
 
     def _by_prefixes(self, variables: Sequence[int], k: int, case: Cases) -> Ranked | None:
         """As `top_k`; or None if the case is impossible, or its posterior too flat or too large."""
@@ -157,6 +159,20 @@ class Maxima:
         allowed = None if logs is None else np.where(logs > -inf, 0.0, -inf)
         summed = () if variables is None else np.delete(solver.domain.sizes, variables)
         return counter.log_partition(Cases(case.states, allowed)) - np.log(summed).sum()
+
+
+def most_entries(solver: Solver) -> float:
+    """The largest tree for maxima that runs sooner than a search."""
+    if not solver.has_tree:
+        return costs.LARGEST_TREE_ENTRIES
+    own = solver.origin.whole.engine.skeleton.tree.table_entries
+    return max(costs.SEARCH_TREE_ENTRIES, costs.SEARCH_TREE_GROWTH * own)
+
+
+def _has_small_tree(solver: Solver, chosen: Scope) -> bool:
+    """Whether the solver's own factors have one that sums the rest first."""
+    sizes, most = solver.domain.sizes, most_entries(solver)
+    return not solver.families and bool(small_tree(sizes, solver.scopes, most, chosen))
 
 
 def _continues(earlier: Result, later: Result) -> bool:

@@ -13,12 +13,11 @@ from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.models import BayesNet, Model
 from jtree.program.steps import Scope
-from jtree.query.maxima import LOG_MARGINALS, Maxima, Ranked
+from jtree.query.maxima import LOG_MARGINALS, Maxima, Ranked, most_entries
 from jtree.runtime import costs
 from jtree.runtime.reduction.pruning import Network
 from jtree.runtime.solvers.families import FamilySolver
 from jtree.runtime.solvers.solver import TOTAL, Solver
-from jtree.runtime.solvers.trees import small_tree
 
 
 class NoisyMaxima(Maxima):
@@ -37,7 +36,7 @@ class NoisyMaxima(Maxima):
         super().__init__(solver)
         self._in_full, self._visible = in_full, range(solver.domain.visible)
         self._levels_are_settled = levels_are_settled
-        self._solver_for = lru_cache(maxsize=64)(self._small_solver)
+        self._on_tree = lru_cache(maxsize=64)(self._with_small_tree)
         self._plain = solver
         """The solver whose graph is searched. It has no chains, unless the model came with them."""
         if isinstance(model, BayesNet) and not solver.families:
@@ -45,8 +44,8 @@ class NoisyMaxima(Maxima):
         self._network = Network(self._plain.numbered, self._plain.families)
 
     def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
-        if solver := self._solver_for(chosen := self._chosen(variables, cases)):
-            return Maxima(solver).best(chosen, solver.adopt(cases))
+        if on_tree := self._on_tree(chosen := self._chosen(variables, cases)):
+            return on_tree.best(chosen, on_tree.solver.adopt(cases))
         totals = self.solver.run(TOTAL, cases).totals
         states = np.zeros((len(totals), len(self._plain.domain.sizes)), np.int32)
         for row, case in enumerate(cases.blocks(1)):
@@ -56,15 +55,15 @@ class NoisyMaxima(Maxima):
         return totals, states
 
     def top_k(self, variables: Sequence[int] | None, k: int, case: Cases) -> Ranked:
-        if solver := self._solver_for(chosen := self._chosen(variables, case)):
-            return Maxima(solver).top_k(chosen, k, solver.adopt(case))
+        if on_tree := self._on_tree(chosen := self._chosen(variables, case)):
+            return on_tree.top_k(chosen, k, on_tree.solver.adopt(case))
         self.solver.run_possible(TOTAL, case)
         return self._ranked(chosen, k, case)
 
     def max_marginals(self, variables: Sequence[int], case: Cases) -> np.ndarray:
         """Each possible state that the best assignment of all lacks takes a search of its own."""
-        if solver := self._solver_for(None):
-            return Maxima(solver).max_marginals(list(variables), solver.adopt(case))
+        if on_tree := self._on_tree(None):
+            return on_tree.max_marginals(list(variables), on_tree.solver.adopt(case))
         offsets = np.array(self.solver.domain.offsets)
         owners = np.repeat(np.arange(len(offsets) - 1), self.solver.domain.sizes)
         asked = np.array([s for v in variables for s in range(*offsets[v : v + 2])], np.intp)
@@ -94,21 +93,15 @@ class NoisyMaxima(Maxima):
         is_all = self._levels_are_settled and self._settle_the_rest(variables, cases)
         return None if is_all else tuple(variables)
 
-    def _small_solver(self, chosen: Scope | None) -> Solver | None:
-        """One whose tree can sum the rest first: on chains, or else on full tables."""
-        solver, last = self.solver, self._visible if chosen is None else chosen
+    def _with_small_tree(self, chosen: Scope | None) -> Maxima | None:
+        """Those on a tree that can sum the rest first: on chains, or else on full tables."""
+        solver = self.solver
         if solver.options.forced.search:
             return None
-        if chosen is None and self._levels_are_settled:
-            return solver
-        most = costs.LARGEST_TREE_ENTRIES
-        if solver.has_tree:
-            own = solver.whole.engine.skeleton.tree.table_entries
-            most = max(costs.SEARCH_TREE_ENTRIES, costs.SEARCH_TREE_GROWTH * own)
-        may_sum_levels = chosen is not None and not solver.families
-        if may_sum_levels and small_tree(solver.domain.sizes, solver.scopes, most, last):
-            return solver
-        return self._in_full(most, last)
+        if self._levels_are_settled if chosen is None else self._has_small_tree(chosen):
+            return Maxima(solver)
+        full = self._in_full(most_entries(solver), self._visible if chosen is None else chosen)
+        return Maxima(full) if full else None
 
     def _ranked(self, chosen: Scope | None, k: int, case: Cases) -> Ranked:
         """The search is slow to sum, so it comes second where only a few variables are chosen."""
