@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from jtree.plugin import Slice, Step, strides
-from jtree_plugins.native.llvm import FLOAT, INTEGER, LANES, Value, ir
+from jtree_plugins.native import costs
+from jtree_plugins.native.algebra import PLAIN
+from jtree_plugins.native.llvm import FLOAT, INTEGER, LANES, Value, internal_function, ir
 from jtree_plugins.native.looped.nests import ONE, NestWriter, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot, padded
 from jtree_plugins.native.writing import Cursor, Wide
@@ -24,6 +26,8 @@ class Shared(NamedTuple):
     margin: float
     """See `tie_margin`."""
     slots: dict[Slot, int]
+    contractions: dict[Hashable, ir.Function]
+    """The functions that steps of one shape share, in a large time slice."""
 
 
 class TableWriter(NestWriter):
@@ -44,6 +48,29 @@ class TableWriter(NestWriter):
                 self._same[step.out] = left if right == self.program.one else right
             else:
                 self.makers[step.out] = step
+
+    def contract(self, kept: Scope, reduced: Scope, out: View, left: View, right: View) -> None:
+        """In a large time slice, by a call: writing out every step would take seconds."""
+        views = out, left, right
+        if len(self.makers) <= costs.INLINED_STEPS:
+            super().contract(kept, reduced, *views)
+            return
+        loops = (tuple(self.axes(scope, views)) for scope in (kept, reduced))
+        shape = *loops, *((view is ONE, view.leap) for view in views), self.is_wide
+        given = [view for view in views if view is not ONE]
+        pointers = [p for view in given for p in (view.pointer if self.is_wide else [view.pointer])]
+        if shape not in self.shared.contractions:
+            function = internal_function(self.shared.module, [p.type for p in pointers])
+            function.attributes.add("noinline")
+            function.args[0].add_attribute("noalias")
+            algebra = PLAIN if self.is_plain else self.shared.algebra
+            writer, each = NestWriter(function, algebra, self.sizes), iter(function.args)
+            own = map(Wide, each, each) if self.is_wide else each
+            moved = (view if view is ONE else view._replace(pointer=next(own)) for view in views)
+            writer.contract(kept, reduced, *moved)
+            writer.code.ret(INTEGER(0))
+            self.shared.contractions[shape] = function
+        self.code.call(self.shared.contractions[shape], pointers)
 
     def resolve(self, table: int) -> int:
         """The first table that has the same values."""
