@@ -1,1 +1,1 @@
-"""Families of distributions for what an HMM emits. `gaussian` imports numba, which is slow."""
+"""Families of distributions for what an HMM emits."""

@@ -60,7 +60,7 @@ def _condition(
     return peak
 
 
-@kernel
+@kernel(steps=lambda values, mean, *_: values.size * len(mean) ** 2)
 def _complete(
     values: np.ndarray,
     mean: np.ndarray,

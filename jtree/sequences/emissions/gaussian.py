@@ -56,11 +56,8 @@ class Gaussian(Emission):
 
     def _set(self, means: np.ndarray, covariances: np.ndarray) -> float:
         """Take numbers in the shapes of the kernels. Returns what `factorise` does."""
-        self._means, self._covariances, self._roots = (
-            means,
-            covariances,
-            np.zeros(covariances.shape),
-        )
+        self._means, self._covariances = means, covariances
+        self._roots = np.zeros(covariances.shape)
         return factorise(covariances, self._roots)
 
     @property

@@ -24,6 +24,10 @@ _ANY_ORDER = {"reassoc", "contract"}
 """Sums may be regrouped, which lets them use vector instructions. NaN keeps its meaning."""
 
 
+def _rounds(values: np.ndarray, means: np.ndarray, roots: np.ndarray, _: np.ndarray) -> int:
+    return len(values) * (roots.size + 2 * means.size)
+
+
 @kernel(inline="always")
 def _transposed(table: np.ndarray, first: int, count: int, rows: np.ndarray) -> None:
     for column in range(table.shape[1]):
@@ -32,7 +36,7 @@ def _transposed(table: np.ndarray, first: int, count: int, rows: np.ndarray) -> 
             row[step] = source[step]
 
 
-@kernel
+@kernel(steps=lambda covariances, _: covariances.size * covariances.shape[2])
 def factorise(covariances: np.ndarray, roots: np.ndarray) -> float:
     """Fill in the Cholesky `roots`. Returns the least share of a part's variance that the parts
     before it leave unexplained, which is not above zero unless all are positive definite."""
@@ -54,7 +58,7 @@ def factorise(covariances: np.ndarray, roots: np.ndarray) -> float:
     return least
 
 
-@kernel(fastmath=_ANY_ORDER)
+@kernel(steps=_rounds, fastmath=_ANY_ORDER)
 def score(values: np.ndarray, means: np.ndarray, roots: np.ndarray, logs: np.ndarray) -> None:
     """Fill in `logs`. A part that is NaN counts nothing, which is right for a diagonal alone."""
     size, is_full = values.shape[1], roots.shape[2] > 1
@@ -83,7 +87,7 @@ def score(values: np.ndarray, means: np.ndarray, roots: np.ndarray, logs: np.nda
                 target[step] = sums[step]
 
 
-@kernel(fastmath=_ANY_ORDER)
+@kernel(steps=lambda values, _, *rest: _rounds(values, *rest), fastmath=_ANY_ORDER)
 def estimate(
     values: np.ndarray,
     weights: np.ndarray,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
 from jtree.errors import ModelError
 from jtree.sequences.emissions.base import Emission, checked_numbers
@@ -44,6 +43,8 @@ class Poisson(Emission):
         return self._score(values)
 
     def _score(self, values: np.ndarray) -> np.ndarray:
+        from scipy.special import gammaln
+
         seen, rates = ~np.isnan(values), self._rates.T
         counts, ones = np.where(seen, values, 0), np.ones((len(rates), rates.shape[1]))
         valid = (counts >= 0) & (counts == np.floor(counts))

@@ -18,6 +18,7 @@ from jtree.sequences.hmm.fitting import BaumWelch
 from jtree.sequences.hmm.measurements import Likelihoods
 from jtree.sequences.hmm.observations import Observed, Observer, ending
 from jtree.sequences.hmm.parameters import HMMTables, labelled
+from jtree.sequences.hmm.stepping import MatrixStepper
 from jtree.sequences.hmm.symbols import Alphabet
 
 
@@ -92,8 +93,4 @@ class CompiledHMM:
         shape = chain(tables.states, tables.order)
         given = shape, tables.factors(), options, self._observer.read_step
         is_matrix = tables.order == 1 and type(tables.transition) is np.ndarray
-        if not (is_matrix and options.backend == "auto"):
-            return Stepper(*given)
-        from jtree.sequences.hmm.stepping import MatrixStepper
-
-        return MatrixStepper(*given)
+        return (MatrixStepper if is_matrix and options.backend == "auto" else Stepper)(*given)

@@ -21,8 +21,9 @@ from jtree.learn.fitting.em import Run, continued, iterate, result_of
 from jtree.learn.fitting.settings import Settings
 from jtree.runtime.options import check_fits
 from jtree.sequences.emissions.base import Emission
+from jtree.sequences.emissions.gaussian import Gaussian
+from jtree.sequences.emissions.poisson import Poisson
 from jtree.sequences.hmm.fitting import BaumWelch
-from jtree.sequences.hmm.parameters import family_class
 from jtree.sequences.hmm.symbols import as_array
 
 _CHOICES = {
@@ -90,11 +91,11 @@ def _blank_family(
     size = _dimensions(observations) if dimensions is None else dimensions
     means = np.ones((states, size) if size > 1 or _is_table(observations) else states)
     if name == "poisson":
-        return family_class(name)(means)
+        return Poisson(means)
     if covariance == "full" and means.ndim > 1:
         check_fits(64 * states * size**2, f"covariances of {size:,} dimensions")
-        return family_class(name)(means, np.tile(np.eye(size), (states, 1, 1)))
-    return family_class(name)(means, np.ones(states) if covariance == "spherical" else means)
+        return Gaussian(means, np.tile(np.eye(size), (states, 1, 1)))
+    return Gaussian(means, np.ones(states) if covariance == "spherical" else means)
 
 
 def _is_table(observations: Any) -> bool:

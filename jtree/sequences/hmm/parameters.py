@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +16,12 @@ from jtree.floats import log_of, standard_arithmetic
 from jtree.models import Factor, Model
 from jtree.program.looping import Template
 from jtree.sequences.emissions.base import Emission
+from jtree.sequences.emissions.gaussian import Gaussian
+from jtree.sequences.emissions.poisson import Poisson
 
-FAMILIES = {"gaussian": ("means", "covariances", "min_variance"), "poisson": ("rates",)}
-"""The emissions that a file can name, by their module, with the arguments that make them again."""
+_FAMILIES: dict[str, Any] = {"gaussian": Gaussian, "poisson": Poisson}
+_ARGUMENTS = {Gaussian: ("means", "covariances", "min_variance"), Poisson: ("rates",)}
+"""The emissions that a file can name, and the attributes that make each again."""
 
 
 class Opening(NamedTuple):
@@ -98,12 +100,12 @@ class HMMTables(NamedTuple):
         emission: Any = self.emission
         if isinstance(emission, Emission):
             family = type(emission).__name__.lower()
-            if family not in FAMILIES or type(emission) is not family_class(family):
+            if type(emission) not in _ARGUMENTS:
                 raise FormatError(
                     f"a file holds no code, so it cannot hold a {type(emission).__name__}; "
                     "pickle this HMM instead"
                 )
-            own = {name: getattr(emission, name) for name in FAMILIES[family]}
+            own = {name: getattr(emission, name) for name in _ARGUMENTS[type(emission)]}
             arrays |= {f"emission/{n}": np.asarray(v) for n, v in own.items() if v is not None}
         elif emission is not None:
             arrays["emission"] = emission
@@ -115,7 +117,7 @@ class HMMTables(NamedTuple):
         emission = arrays.get("emission")
         if family is not None:
             own = {name[9:]: array[()] for name, array in arrays.items() if name[:9] == "emission/"}
-            emission = family_class(family)(**own)
+            emission = _FAMILIES[family](**own)
         tables = cls.checked(arrays["start"], _unpacked(arrays), emission, arrays.get("end"))
         if "second" not in arrays:
             return tables
@@ -124,12 +126,6 @@ class HMMTables(NamedTuple):
             for name, table in zip(("first", "second"), tables.opening.tables, strict=True)
         )
         return tables._replace(opening=tables.opening._replace(tables=(first, second)))
-
-
-def family_class(name: str) -> Any:
-    if name not in FAMILIES:
-        raise FormatError(f"the file names the unknown emission {name!r:.100}")
-    return getattr(import_module(f"jtree.sequences.emissions.{name}"), name.title())
 
 
 @cache

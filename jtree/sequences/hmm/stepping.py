@@ -42,7 +42,7 @@ class MatrixStepper(Stepper):
         return complement
 
 
-@kernel
+@kernel(steps=lambda _, matrix, *rest: matrix.size)
 def _advance(
     message: np.ndarray,
     matrix: np.ndarray,
