@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_plugins.native.algebra import LOG, MAX, WIDE, larger, one
+from jtree_plugins.native.algebra import MAX, WIDE, larger, one
 from jtree_plugins.native.compiling import Record, entry, inlined
 from jtree_plugins.native.processor import (
     address_at,
@@ -21,7 +21,7 @@ from jtree_plugins.native.processor import (
     has_raised,
     take_flags,
 )
-from jtree_plugins.native.weights import finish, narrow, rescale, to_log
+from jtree_plugins.native.weights import finish, narrow, to_log
 
 TIME_SLICE = np.dtype(
     [
@@ -33,8 +33,8 @@ TIME_SLICE = np.dtype(
     ]
 )
 
-_STEPS_PER_LOOK = 64
-"""How often a plain run looks whether it has left the range, and so can stop."""
+_STEPS_PER_CALL, _ENTRIES_PER_CALL = 128, 2**19
+"""Between two calls, a run looks whether it has left the range or been told to stop."""
 
 
 class LoopSpace(NamedTuple):
@@ -52,6 +52,7 @@ class LoopSpace(NamedTuple):
     """(2, entries): used in turn."""
     stop: np.ndarray
     """(1,): set by another thread to abandon the run."""
+    steps_per_call: int
     algebra: int
     flags: int
 
@@ -79,8 +80,18 @@ def run(
     rows = memory[scratch : scratch + count * entries].reshape(count, entries)
     messages, complements = rows[: span + 1], rows[span + 1 : span + 3]
     checkpoints = rows[span + 3 :]
+    each = max(1, min(_STEPS_PER_CALL, _ENTRIES_PER_CALL // (scratch + entries)))
     space = LoopSpace(
-        time_slices, addresses, memory, messages, checkpoints, complements, stop, algebra, flags
+        time_slices,
+        addresses,
+        memory,
+        messages,
+        checkpoints,
+        complements,
+        stop,
+        each,
+        algebra,
+        flags,
     )
     lost = 0
     for sequence in which:
@@ -143,51 +154,44 @@ def _fill_ones(message: np.ndarray, entries: int, plane: int, algebra: int) -> N
 
 
 @inlined
-def _keep_in_range(table: np.ndarray, row: int, entries: int, algebra: int) -> float:
-    """Rescale a message unless a few entries look moderate. The flags catch what that misses."""
-    at, middle, last = np.uint64(row), np.uint64(entries) >> np.uint64(1), np.uint64(entries - 1)
-    probe = larger(larger(table[at, 0], table[at, middle]), table[at, last])
-    if algebra & WIDE or (abs(probe) < 200.0 if algebra & LOG else 1e-40 < probe < 1e40):
-        return 0.0
-    return rescale(table[row, :entries], algebra)
+def _arguments(space: LoopSpace, step: int, row: int, count: int) -> tuple[int, ...]:
+    """Those that every function of a time slice starts with."""
+    memory = space.addresses.ctypes.data, space.scratch.ctypes.data
+    return memory + (step, address_at(space.messages, row), space.messages.shape[1], count)  # noqa: RUF005
 
 
 @inlined
 def _forward(space: LoopSpace, first: int, length: int, span: int) -> float:
     """Fill in the messages of a span, and return the log weight that was taken out of them."""
-    messages, base = space.messages, span * (len(space.messages) - 1)
-    given, scale = (space.addresses.ctypes.data, space.scratch.ctypes.data), 0.0
-    _copy(space.checkpoints[span], messages[0])
-    for row in range(min(len(messages) - 1, length - base)):
-        if (row + 1) % _STEPS_PER_LOOK == 0 and has_raised(space.flags):
+    step = base = span * (len(space.messages) - 1)
+    stop, scale = min(base + len(space.messages) - 1, length), 0.0
+    _copy(space.checkpoints[span], space.messages[0])
+    while step < stop and not fetch(space.stop, 0):
+        time_slice = _time_slice(space, step)
+        count = min(space.steps_per_call, stop - step) if step >= len(space.time_slices) - 1 else 1
+        given = _arguments(space, first + step, step - base, count)
+        scale += call_for_float(time_slice.forward, given) + count * time_slice.scale
+        step += count
+        if count == space.steps_per_call and has_raised(space.flags):
             break
-        if fetch(space.stop, 0):
-            break
-        time_slice = _time_slice(space, base + row)
-        tables = first + base + row, address_at(messages, row), address_at(messages, row + 1)
-        taken = call_for_float(time_slice.forward, given + tables) + time_slice.scale
-        scale += taken + _keep_in_range(messages, row + 1, time_slice.entries, space.algebra)
     return scale
 
 
 @inlined
 def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -> int:
     """Go back through a span. A maximum carries the best entry, and a sum the complement."""
-    messages, complements = space.messages, space.complements
-    base = span * (len(messages) - 1)
-    for step in range(min(base + len(messages) - 1, length) - 1, base - 1, -1):
-        if fetch(space.stop, 0):
-            break
-        function, incoming = _time_slice(space, step).backward, address_at(messages, step - base)
-        given = space.addresses.ctypes.data, space.scratch.ctypes.data, first + step, incoming
-        outgoing, turn = address_at(messages, step - base + 1), step & 1
+    base = span * (len(space.messages) - 1)
+    step, repeated = min(base + len(space.messages) - 1, length) - 1, len(space.time_slices) - 1
+    while step >= base and not fetch(space.stop, 0):
+        count = max(1, min(space.steps_per_call, step + 1 - max(base, repeated)))
+        function, turn = _time_slice(space, step).backward, step & 1
+        given = _arguments(space, first + step, step - base, count)
         if space.algebra & MAX:
-            best = call_for_integer(function, given + (outgoing, best))  # noqa: RUF005
-            continue
-        tables = outgoing, address_at(complements, 1 - turn), address_at(complements, turn)
-        call_for_float(function, given + tables)
-        if step:
-            _keep_in_range(complements, turn, _time_slice(space, step - 1).entries, space.algebra)
+            best = call_for_integer(function, given + (best,))  # noqa: RUF005
+        else:
+            tables = address_at(space.complements, 1 - turn), address_at(space.complements, turn)
+            call_for_float(function, given + tables)
+        step -= count
     return best
 
 

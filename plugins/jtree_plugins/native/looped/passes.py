@@ -1,38 +1,84 @@
 """The functions of a slice: forward, and then either backward or trace.
 
-Each takes the list of addresses, scratch memory, the step and the incoming message, and then:
+Each takes some steps in a row. Its arguments are the list of addresses, scratch memory, the step to
+begin with and its incoming message, the entries from one message to the next, and the count of
+steps. Then:
 
-    forward(outgoing) -> the log weight taken out of it
-    backward(outgoing, closing, complement)
-    trace(outgoing, its best entry or else -1) -> the best entry of the incoming message
+    forward() -> the log weight taken out of the messages
+    backward(closing, complement), two tables that change places at each step
+    trace(the best entry of the outgoing message, or else -1) -> that of the last incoming one
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import reduce
+from math import exp
 
 from jtree.plugin import Output, Slice
-from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, ir
+from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, call, ir
 from jtree_plugins.native.looped.aligning import AligningWriter
-from jtree_plugins.native.looped.nests import Piece, View
+from jtree_plugins.native.looped.nests import Piece, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot
 from jtree_plugins.native.looped.tables import Shared
-from jtree_plugins.native.writing import Cursor, constant, width_of
+from jtree_plugins.native.writing import Cursor, Variable, constant, width_of
 
 _TABLE = FLOAT.as_pointer()
+
+_PROBE_LOGS, _PEAK_LOG = (92.0, 200.0), 28.0
+"""The sizes of a moderate log weight: among a few plain weights or logarithms, and at the peak."""
 
 
 class Pass(AligningWriter):
     def __init__(self, shared: Shared, time_slice: Slice, result: ir.Type, *more: ir.Type) -> None:
-        arguments = [INTEGER.as_pointer(), _TABLE, INTEGER, _TABLE, *more]
+        arguments = [INTEGER.as_pointer(), _TABLE, INTEGER, _TABLE, INTEGER, INTEGER, *more]
         name = shared.module.get_unique_name(type(self).__name__)
         function = ir.Function(shared.module, ir.FunctionType(result, arguments), name)
         function.args[1].add_attribute("noalias")
         super().__init__(function, shared, time_slice)
-        incoming, *self.arguments = function.args[3:]
-        self.views[time_slice.incoming] = self.weights(
-            incoming, self.program.scopes[time_slice.incoming]
+        self._incoming, self.arguments = time_slice.incoming, function.args[6:]
+
+    def steps(self, direction: int) -> Iterator[Value]:
+        """Loop over the steps, forward (1) or back (-1). Gives the outgoing message of each."""
+        code, (first, start, row, count) = self.code, self.code.function.args[2:6]
+        for turn in self.loop(count):
+            offset = code.mul(turn, INTEGER(direction))
+            self.step, incoming = (
+                code.add(first, offset),
+                self.further(start, code.mul(offset, row)),
+            )
+            self.views[self._incoming] = self.weights(incoming, self.program.scopes[self._incoming])
+            yield self.further(incoming, row)
+
+    def keep_in_range(self, pointer: Value, scope: Scope, scale: Variable | None = None) -> None:
+        """Rescale a message unless a few entries look moderate. The flags catch any loss."""
+        if self.is_wide:
+            return
+        view, last = self.laid_out(pointer, scope), self.program.size(scope) - 1
+        probe = reduce(self.larger, [self.load(Cursor(pointer, at)) for at in (0, last // 2, last)])
+        with self.code.if_then(self._is_beyond(probe, _PROBE_LOGS[self.in_logs]), likely=False):
+            peak = self.peak(scope, view)
+            with self.code.if_then(self._is_beyond(peak, _PEAK_LOG)):
+                inverse, log = self._rescaling(peak)
+                self.map(
+                    scope, view, view, lambda w: self.times(w, self.spread(inverse, width_of(w)))
+                )
+                if scale:
+                    scale.set(self.add(scale.get(), log))
+
+    def _is_beyond(self, weight: Value, log: float) -> Value:
+        low, high = (FLOAT(bound if self.in_logs else exp(bound)) for bound in (-log, log))
+        code, weight = self.code, self.scalar(weight)
+        return code.or_(
+            code.fcmp_unordered("<", weight, low), code.fcmp_unordered(">", weight, high)
         )
+
+    def _rescaling(self, peak: Value) -> tuple[Value, Value]:
+        """The weight that brings a peak near one, and the log weight that it takes out."""
+        if self.in_logs:
+            return self.code.fneg(log := self.finite(peak)), log
+        divisor = self.larger(peak, constant(1e-300))  # An impossible message is all zeros.
+        return self.inverse(divisor), call(self.code, "llvm.log.v1f64", peak.type, divisor)
 
     def copy(self, output: Output, pointer: Value) -> None:
         self.compute([output.table])
@@ -52,12 +98,14 @@ class Pass(AligningWriter):
 
 class Forward(Pass):
     def __init__(self, shared: Shared, time_slice: Slice) -> None:
-        super().__init__(shared, time_slice, FLOAT, _TABLE)
-        (outgoing,), scale = self.arguments, constant(0.0)
-        for table, weights in self.converted_feeds(outgoing).items():
-            scale = self.add(scale, self._convert(table, weights))
-        self.copy(time_slice.outgoing, outgoing)
-        self.code.ret(self.scalar(scale))
+        super().__init__(shared, time_slice, FLOAT)
+        scale = Variable(self.code, constant(0.0))
+        for outgoing in self.steps(1):
+            for table, weights in self.converted_feeds(outgoing).items():
+                scale.set(self.add(scale.get(), self._convert(table, weights)))
+            self.copy(time_slice.outgoing, outgoing)
+            self.keep_in_range(outgoing, time_slice.outgoing.scope, scale)
+        self.code.ret(self.scalar(scale.get()))
 
     def _convert(self, table: int, weights: View) -> Value:
         """Write a feed's weights, the largest being one, and return their scale."""
@@ -73,8 +121,18 @@ class Backward(Pass):
     """The messages come rescaled, so every belief is divided by a total of its own."""
 
     def __init__(self, shared: Shared, time_slice: Slice) -> None:
-        super().__init__(shared, time_slice, FLOAT, _TABLE, _TABLE, _TABLE)
-        outgoing, closing, complement = self.arguments
+        super().__init__(shared, time_slice, FLOAT, _TABLE, _TABLE)
+        tables = [Variable(self.code, pointer) for pointer in self.arguments]
+        for outgoing in self.steps(-1):
+            closing, complement = (table.get() for table in tables)
+            self._distribute(time_slice, outgoing, closing, complement)
+            tables[0].set(complement)
+            tables[1].set(closing)
+        self.code.ret(FLOAT(0.0))
+
+    def _distribute(
+        self, time_slice: Slice, outgoing: Value, closing: Value, complement: Value
+    ) -> None:
         assert time_slice.complement is not None
         self.views |= self.converted_feeds(outgoing)
         for table, pointer in (time_slice.outgoing.table, outgoing), (time_slice.closing, closing):
@@ -92,7 +150,7 @@ class Backward(Pass):
             share = self.inverse(total)
             for factor, gradient in enumerate(time_slice.gradients):
                 self._count(factor, self._parts(gradient), share)
-        self.code.ret(FLOAT(0.0))
+        self.keep_in_range(complement, time_slice.complement.scope)
 
     def _report(self, number: int, belief: Output) -> None:
         self.compute([belief.table])

@@ -33,12 +33,13 @@ class Shared(NamedTuple):
 
 
 class TableWriter(NestWriter):
-    """A function whose arguments start with the addresses, the scratch memory and the step."""
+    """A function whose arguments start with the addresses and the scratch memory."""
 
     def __init__(self, function: ir.Function, shared: Shared, time_slice: Slice) -> None:
         super().__init__(function, shared.algebra, time_slice.program.sizes)
         self.shared, self.program, self.template = shared, time_slice.program, time_slice.template
-        self._addresses, self._scratch, self.step = function.args[:3]
+        self._addresses, self._scratch = function.args[:2]
+        self.step: Value = None
         self.scratch_entries = 0
         self.views = {self.program.one: ONE}
         self._same = dict.fromkeys(self.program.likelihoods, self.program.one)

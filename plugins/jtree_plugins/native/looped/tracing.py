@@ -9,7 +9,7 @@ from math import inf
 from jtree.floats import TIE_SHARE
 from jtree.plugin import Slice, Step, strides
 from jtree_plugins.native import costs
-from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, call, ir
+from jtree_plugins.native.llvm import INTEGER, Value, call, ir
 from jtree_plugins.native.looped.nests import Piece, Scope, View
 from jtree_plugins.native.looped.passes import Pass
 from jtree_plugins.native.looped.slots import Role, Slot
@@ -19,9 +19,16 @@ from jtree_plugins.native.writing import Variable, constant, width_of
 
 class Trace(Pass):
     def __init__(self, shared: Shared, time_slice: Slice) -> None:
-        super().__init__(shared, time_slice, INTEGER, FLOAT.as_pointer(), INTEGER)
+        super().__init__(shared, time_slice, INTEGER, INTEGER)
         self._states: dict[int, Value] = {}
-        self._unravel(time_slice.outgoing.scope, self._best_outgoing(time_slice.outgoing.scope))
+        best = Variable(self.code, *self.arguments)
+        for outgoing in self.steps(-1):
+            self._choose_outgoing(time_slice.outgoing.scope, outgoing, best)
+            self._choose_all()
+            best.set(self._ravel(self.views[time_slice.incoming].strides))
+        self.code.ret(best.get())
+
+    def _choose_all(self) -> None:
         program = self.program
         choices = [step for step in program.steps if step.is_choice and step.out != program.total]
         self.compute(table for step in choices for table in (step.left, step.right))
@@ -31,16 +38,14 @@ class Trace(Pass):
             states = self.array(Slot(Role.WATCH, number), INTEGER)
             entry = self._ravel(strides(scope, self.sizes))
             self.code.store(entry, self.code.gep(states, [self.step]))
-        self.code.ret(self._ravel(self.views[time_slice.incoming].strides))
 
-    def _best_outgoing(self, scope: Scope) -> Value:
-        """The entry that the later step chose. The last step is given none, and chooses."""
-        outgoing, given = self.arguments
-        best, message = Variable(self.code, given), self.laid_out(outgoing, scope)
-        with self.code.if_then(self.code.icmp_signed("<", given, INTEGER(0)), likely=False):
+    def _choose_outgoing(self, scope: Scope, outgoing: Value, best: Variable) -> None:
+        """Take the entry that the later step chose. The last step is given none, and chooses."""
+        message = self.laid_out(outgoing, scope)
+        with self.code.if_then(self.code.icmp_signed("<", best.get(), INTEGER(0)), likely=False):
             self._unravel(sorted(scope), self._best(lambda: self._options(sorted(scope), message)))
             best.set(self._ravel(message.strides))
-        return best.get()
+        self._unravel(scope, best.get())
 
     def _unravel(self, scope: Scope, entry: Value) -> None:
         for variable, stride in strides(tuple(scope), self.sizes).items():
