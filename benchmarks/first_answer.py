@@ -48,6 +48,7 @@ def main() -> None:
     options = common.parser(__doc__)
     options.add_argument("networks", nargs="*")
     arguments = options.parse_args()
+    jtree.warm_up()
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for name, path in common.networks(arguments.networks).items():

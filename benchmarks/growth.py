@@ -17,7 +17,7 @@ import numpy as np
 
 import jtree
 from benchmarks import common
-from benchmarks.generators import Case, chain, evidence, grid_strip, ladder, star
+from benchmarks.generators import Case, chain, evidence, ladder, star
 
 ALLOWED_RATIO = 15
 
@@ -62,20 +62,12 @@ def measure(case: Case) -> dict[str, float]:
     return figures
 
 
-def load_kernels() -> None:
-    """Pay the fixed costs first, so that they do not flatter the smaller size."""
-    model = Case(grid_strip, 8, 4, 2).model()
-    compiled = jtree.compile(model, backend="native", effort=0.01)
-    compiled.marginals()
-    compiled.mpe()
-
-
 def main() -> None:
     options = common.parser(__doc__)
     options.add_argument("--variables", type=int, default=10_000, help="the smaller size")
     options.add_argument("--shape", action="append", choices=SHAPES, help="by default, all")
     arguments = options.parse_args()
-    load_kernels()
+    jtree.warm_up()  # The fixed costs would flatter the smaller size.
     rows, ratios = [], []
     for shape in arguments.shape or SHAPES:
         sizes = arguments.variables, 10 * arguments.variables

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 
 LAYERS = [
     "arrays collector errors limits progress jit",
-    "floats",
+    "compilable floats rows",
     "domain files",
     "display",
     "table",
@@ -35,7 +35,8 @@ LAYERS = [
 """Each part of the core may import only those on earlier lines."""
 
 RANK = {part: rank for rank, line in enumerate(LAYERS) for part in line.split()}
-PUBLIC = {"jtree", "jtree.plugin", "jtree.testing", "jtree.floats", "jtree.jit", "jtree.progress"}
+HELPERS = ("compilable", "factors", "floats", "jit", "progress", "rows")
+PUBLIC = {"jtree", "jtree.plugin", "jtree.testing", *(f"jtree.{name}" for name in HELPERS)}
 
 
 def module_name(path):

@@ -1,103 +1,130 @@
-"""Writing steps: the tables that a program makes, with their scopes and their costs."""
+"""Writing steps: the tables that a program makes, with their scopes and their costs.
+
+A set of variables within one clique is a *mask*, with one bit for each. Variables that never meet
+may have the same bit, so a tree needs only as many bits as its widest clique has variables. A
+message has the same mask in both its cliques.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
-from math import prod
-from typing import Any
+from collections.abc import Collection, Sequence
 
-from jtree.program.pairing import ADD, MAX, Pairing
-from jtree.program.steps import Op, Program, Scope, Step
+from jtree.program.steps import ADD, Row
+from jtree.structure.tree import Scopes
 
 RESCALE_EVERY = 24
 """Factors that may be multiplied together before the product's magnitude is looked at."""
 
-_new: Any = tuple.__new__
-"""It makes a named tuple in half the time of its own constructor."""
+EVERY = -1
+"""The mask with all bits set."""
+
+
+def colour(
+    sizes: Sequence[int], cliques: Scopes, fixed: Collection[int], carried: Collection[int]
+) -> list[int]:
+    """A bit for each variable that no other in its cliques has; or 0, if it needs no axis.
+
+    The `carried` variables may enter any clique, so their bits are theirs alone.
+    """
+    bits = [-1 if size > 1 else 0 for size in sizes]
+    for variable in fixed:
+        bits[variable] = 0
+    spare = 1
+    for variable in carried:
+        if bits[variable]:
+            bits[variable], spare = spare, 2 * spare
+    for clique in reversed(range(len(cliques))):  # From the roots down, so no choice is undone.
+        taken, bit = 0, spare
+        for variable in cliques[clique]:
+            if bits[variable] > 0:
+                taken |= bits[variable]
+        for variable in cliques[clique]:
+            if bits[variable] < 0:
+                while bit & taken:
+                    bit *= 2
+                bits[variable], taken = bit, taken | bit
+    return bits
 
 
 class Builder:
-    """A growing list of steps over the given source tables and the scalar `one`."""
+    """A growing list of steps over the factors, a likelihood for each variable, and `one`."""
 
-    def __init__(
-        self, sizes: Sequence[int], sources: Sequence[Scope], factors: int, fixed: frozenset[int]
-    ) -> None:
-        self.sizes, self.fixed, self.one = tuple(sizes), fixed, len(sources)
-        self._size, self._sources = self.sizes.__getitem__, [*sources, ()]
-        unfixed = [tuple({*scope} - fixed) for scope in self._sources] if fixed else self._sources
-        self.free = [scope if len(scope) < 2 else tuple(sorted(scope)) for scope in unfixed]
-        """The variables of each table in rising order, but for the fixed ones."""
-        self.entries = [prod(map(self._size, scope)) for scope in self.free]
-        self.steps: list[Step] = []
-        self.products: list[int] = []
-        """The multiplications in each step."""
-        self._drift = [1] * factors + [0] * (len(self.free) - factors)
-        self._pairings: dict[Any, Pairing] = {}
-        """By the shape of a clique."""
+    sizes: Sequence[int]
+    bits: list[int]
+    one: int
+    scopes: list[list[int]]
+    """For each table, as are the next three. Only a source has fixed or unsorted variables."""
+    masks: list[int]
+    entries: list[int]
+    drifts: list[int]
+    """The factors that went into it since the last rescaling."""
+    steps: list[Row]
+    products: list[int]
+    """The multiplications in each step."""
+    most_options: int
 
-    def write(
-        self, left: int, right: int, scope: Scope, entries: int, products: int, op: Op = ADD
-    ) -> int:
-        """The table `left * right`, reduced to `scope`. It takes no step if nothing changes."""
-        one, free, drifts = self.one, self.free, self._drift
-        if left == one:
+    def __init__(self, sizes: Sequence[int], bits: list[int], factors: Scopes) -> None:
+        self.sizes, self.bits, self.one = sizes, bits, len(factors) + len(sizes)
+        self.scopes = [self.axes(scope) for scope in factors]
+        for variable, size in enumerate(sizes):
+            self.scopes.append([variable] if size > 1 else [])
+        self.scopes.append([])
+        self.masks = [self.mask(scope) for scope in self.scopes]
+        self.entries = [self.size(scope, EVERY) for scope in self.scopes]
+        self.drifts = [1] * len(factors) + [0] * (len(sizes) + 1)
+        self.steps = []
+        self.products, self.most_options = [], 0
+
+    def axes(self, scope: Sequence[int]) -> list[int]:
+        return [variable for variable in scope if self.sizes[variable] > 1]
+
+    def mask(self, variables: Collection[int]) -> int:
+        mask = 0
+        for variable in variables:
+            mask |= self.bits[variable]
+        return mask
+
+    def size(self, variables: Sequence[int], mask: int) -> int:
+        """The entries of a table over those of the variables that are in the mask."""
+        entries = 1
+        for variable in variables:
+            if self.bits[variable] & mask:
+                entries *= self.sizes[variable]
+        return entries
+
+    def product_size(self, left: int, right: int) -> int:
+        new = self.masks[right] & ~self.masks[left]
+        return self.entries[left] * (self.size(self.scopes[right], new) if new else 1)
+
+    def write(self, left: int, right: int, variables: Sequence[int], keep: int, op: int) -> int:
+        """The table `left * right`, reduced to those of the `variables` that are in `keep`.
+
+        It takes no step if nothing changes.
+        """
+        if left == self.one:
             left, right = right, left
-        if right == one and len(scope) == len((self._sources if left <= one else free)[left]):
+        mask, entries, scope = keep & (self.masks[left] | self.masks[right]), 1, []
+        for variable in variables:
+            if self.bits[variable] & mask:
+                entries *= self.sizes[variable]
+                scope.append(variable)
+        if right == self.one and len(scope) == len(self.scopes[left]):
             return left
-        out, drift = len(free), drifts[left] + drifts[right]
-        rescale = drift >= RESCALE_EVERY
-        self.steps.append(_new(Step, (out, left, right, op, rescale)))
+        scope.sort()
+        out, products = len(self.masks), self.product_size(left, right)
+        drift = self.drifts[left] + self.drifts[right]
+        rescale = 1 if drift >= RESCALE_EVERY else 0
+        self.steps.append((out, left, right, op if entries < products else ADD, rescale))
         self.products.append(products)
+        self.scopes.append(scope)
+        self.masks.append(mask)
         self.entries.append(entries)
-        free.append(scope)
-        drifts.append(0 if rescale else drift)
+        self.drifts.append(0 if rescale else drift)
         return out
 
-    def project(self, left: int, right: int, onto: Scope) -> int:
-        """The table `left * right`, reduced to those of its variables that are in `onto`."""
-        both, size = {*self.free[left], *self.free[right]}, self._size
-        scope = onto if both.issuperset(onto) else tuple([v for v in onto if v in both])
-        return self.write(left, right, scope, prod(map(size, scope)), prod(map(size, both)))
-
-    def eliminate(
-        self, groups: Sequence[Sequence[int]], keep: Container[int], maximise: Container[int] = ()
-    ) -> int:
-        """The product of all the tables, with every variable outside `keep` reduced.
-
-        The tables of each group are multiplied together first. Sums come before maxima.
-        """
-        tables, widths = [self.one], []
-        variables: list[int] = []
-        for group in groups:
-            tables += group
-            for table in group:
-                variables += (scope := self.free[table])
-                widths.append(len(scope))
-        clique = tuple(sorted(set(variables)))
-        shape = (
-            tuple(map(self._size, clique)),
-            tuple([None if v in keep else MAX if v in maximise else ADD for v in clique]),
-            tuple(map(len, groups)),
-            tuple(widths),
-            tuple(map(clique.index, variables)),
-        )
-        if (pairing := self._pairings.get(shape)) is None:
-            pairing = self._pairings[shape] = Pairing(*shape)
-        for left, right, select, entries, products, op in pairing.pairs:
-            tables.append(
-                self.write(tables[left], tables[right], select(clique), entries, products, op)
-            )
-        return tables[pairing.result]
-
-    def choose(self, steps: Sequence[Step], op: Op) -> None:
-        """Write a choice of the variables that each of these steps reduced."""
-        self.steps += [_new(Step, (out, left, right, op, False)) for out, left, right, *_ in steps]
-        self.products += [0] * len(steps)
-
-    def program(self, **fields: Any) -> Program:
-        """The steps so far, with the other `fields` of a program."""
-        scopes = (*self._sources, *self.free[self.one + 1 :])
-        program = Program(self.sizes, scopes, steps=tuple(self.steps), fixed=self.fixed, **fields)
-        # These lists are at hand, so the program's cached properties need not make them again.
-        vars(program).update(entries=self.entries, products=self.products)
-        return program
+    def choose(self, step: int, op: int) -> None:
+        """Write a choice of the variables that an earlier step reduced."""
+        out, left, right, _, _ = self.steps[step]
+        self.steps.append((out, left, right, op, 0))
+        self.products.append(0)
+        self.most_options = max(self.most_options, self.products[step] // self.entries[out])

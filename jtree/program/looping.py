@@ -18,8 +18,9 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from jtree.program.lowering import Kind
-from jtree.program.passing import Propagation, axes
+from jtree.program.builder import Builder, colour
+from jtree.program.lowering import Kind, finish
+from jtree.program.passing import COMPLEMENT, Propagation
 from jtree.program.steps import Op, Output, Program, Scope
 from jtree.structure import Tree, build_tree, find_order
 
@@ -123,26 +124,22 @@ def _lower_time_slice(
     asked = [(incoming, previous)] if kind in (Kind.MARGINALS, Kind.FACTOR_BELIEFS) else []
     watched = [scope for _, scope in watches] if asked else []
     pooled = [scope for _, scope in factors] if kind is Kind.FACTOR_BELIEFS else []
-    requests: list[tuple[int, Scope | None]] = [
-        *((table, None) for table, _ in asked),
-        *((propagation.holder(scope), tuple(sorted(scope))) for scope in watched),
-        *((factor, None) for factor in range(len(pooled))),
-    ]
-    tables = [outgoing, *propagation.distribute(requests)]
-    if asked and not smooth:
-        tables[1] = builder.one
-    layouts = [following, *(scope for _, scope in asked), *watched, *pooled]
-    outputs = tuple(
-        Output(table, axes(scope, sizes)) for table, scope in zip(tables, layouts, strict=True)
+    tables = propagation.distribute(
+        [*(table for table, _ in asked), *map(propagation.holder, watched), *range(len(pooled))],
+        [*[COMPLEMENT] * len(asked), *map(builder.mask, watched), *[COMPLEMENT] * len(pooled)],
     )
+    if asked and not smooth:
+        tables[0] = builder.one
+    layouts = [*map(builder.axes, [following, *(scope for _, scope in asked), *watched, *pooled])]
     total = propagation.close(choose=kind is Kind.BEST)
-    program = builder.program(
+    program = Program.of(
+        finish(builder, total, [outgoing, *tables], layouts),
+        sizes=tree.sizes,
         inputs=range(len(factors), builder.one),
-        total=total,
-        outputs=outputs,
         normalise=False,
         sparse=frozenset(table for table, (number, _) in enumerate(factors) if number in sparse),
     )
+    outputs = tuple(program.outputs)
     complement, cut = outputs[1] if asked else None, 2 + len(watched)
     return Slice(
         template, program, incoming, incoming + 1, outputs[0], complement, outputs[2:cut],
@@ -154,31 +151,30 @@ class _OpenPropagation(Propagation):
     """Collect stops at a message over the last factor's scope. That factor is its complement."""
 
     def __init__(self, tree: Tree, factors: Sequence[Scope]) -> None:
-        self._closing, self._kept = len(factors) - 1, frozenset(factors[-1])
-        super().__init__(tree, factors)
-        self._outside = self._closing
-
-    def _assign_tables(self, factors: Sequence[Scope], fixed: frozenset[int]) -> None:
+        builder = Builder(tree.sizes, colour(tree.sizes, tree.cliques, (), ()), factors)
+        super().__init__(builder, tree.cliques, tree.parents, tree.home, ())
+        self.outside, kept = len(factors) - 1, factors[-1]
         # The kept variables are eliminated last, so they lie together in a root clique.
-        for clique in {self._root, *(self.tree.home[variable] for variable in self._kept)}:
-            self.separators[clique] = tuple(sorted(self._kept.union(self.separators[clique])))
-        super()._assign_tables(factors[:-1], fixed)
+        for clique in {self.root, *(tree.home[variable] for variable in kept)}:
+            self.separators[clique] = sorted({*kept, *self.separators[clique]})
+        self.assign(factors[:-1], (), ())
+        self.collect()
 
     def holder(self, scope: Scope) -> int:
         """The cheapest table for a belief. The outgoing message is free: a loop has kept it."""
-        builder, wanted = self.builder, frozenset(axes(scope, self.tree.sizes))
-        if wanted.issubset(builder.free[self.total]):
+        builder, wanted = self.builder, frozenset(self.builder.axes(scope))
+        if wanted.issubset(builder.scopes[self.total]):
             return self.total
-        operands = {table for step in self._collect for table in (step.left, step.right)}
-        holders = [table for table in sorted(operands) if wanted.issubset(builder.free[table])]
+        operands = {table for step in builder.steps[: self.collected] for table in step[1:3]}
+        holders = [table for table in sorted(operands) if wanted.issubset(builder.scopes[table])]
         return min(holders, key=builder.entries.__getitem__)
 
     def close(self, choose: bool) -> int:
         """Write the total; with `choose`, the choices that undo it and all of collect."""
-        total = self.builder.project(self.total, self._closing, ())
+        total = self.builder.write(self.total, self.outside, (), 0, Op.ADD)
         if choose:
-            self._collect.append(self.builder.steps[-1])
-            self.choose(Op.BEST)
+            self.collected = len(self.builder.steps)
+            self.choose(Op.BEST, only_maxima=False)
         return total
 
 

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from jtree.collector import collector_paused
-from jtree.program.passing import Propagation, axes
-from jtree.program.steps import Op, Output, Program, Scope
+from jtree.compilable import compilable
+from jtree.program.builder import Builder, colour
+from jtree.program.passing import COMPLEMENT, Propagation
+from jtree.program.steps import Op, Program, Scope, Written, most_alive
 from jtree.structure import Tree
+from jtree.structure.tree import Scopes
 
 
 class Skeleton(NamedTuple):
     """A factor graph without its numbers, and a clique tree for it."""
 
     tree: Tree
-    scopes: tuple[Scope, ...]
+    scopes: Sequence[Scope]
     """The variables of each factor."""
     cpts: tuple[int, ...] = ()
     sparse: frozenset[int] = frozenset()
@@ -50,9 +52,10 @@ class Kind(IntEnum):
     """Best states of the goal's variables, the rest summed. The tree must eliminate them last."""
     OPTIONS = auto()
     """The goal's variables are maximised, each in a clique of its own. For each one, the product
-    over that clique just before its maximum is taken."""
+    over that clique just before its maximum is taken: what each of its states is worth."""
     MESSAGES = auto()
-    """Each clique's message to its parent. The goal's variables are maximised, and not summed."""
+    """Each clique's message to its parent, after its reduction. The goal's variables are maximised,
+    and not summed."""
 
 
 class Goal(NamedTuple):
@@ -68,63 +71,94 @@ _CHOOSING = (Kind.SAMPLE, Kind.BEST, Kind.MARGINAL_MAP)
 _PRUNABLE = (Kind.TOTAL, Kind.MARGINALS, Kind.JOINT)
 
 
-@collector_paused
 def lower(skeleton: Skeleton, goal: Goal, fixed: frozenset[int] = frozenset()) -> Program:
     """The program for `goal`.
 
     Every run of it must observe the variables in `fixed`, and the tree must be one for the
     scopes with those left out.
     """
-    sizes, factors = skeleton.tree.sizes, skeleton.scopes
-    maximise = frozenset(goal.variables if goal.kind in _MAXIMISING else ())
-    hidden = frozenset() if goal.kind in _CHOOSING else skeleton.hidden - fixed
-    propagation = Propagation(skeleton.tree, factors, fixed, maximise, hidden)
-    tables, scopes = _finish(propagation, goal, factors)
-    if 1 in sizes:
-        scopes = [axes(scope, sizes) for scope in scopes]
-    return propagation.builder.program(
-        inputs=range(len(factors) - skeleton.varying, propagation.builder.one),
-        total=propagation.total,
-        outputs=tuple(map(Output._make, zip(tables, scopes, strict=True))),
+    (tree, factors, cpts, sparse, varying, hidden), kind = skeleton, goal.kind
+    hidden = frozenset() if kind in _CHOOSING else hidden - fixed
+    written = _write(
+        int(kind), goal.variables, tree.sizes, tree.cliques, tree.parents, tree.home, factors,
+        fixed, hidden,
+    )  # fmt: skip
+    return Program.of(
+        written,
+        sizes=tree.sizes,
+        inputs=range(len(factors) - varying, len(factors) + len(tree.sizes)),
         normalise=not goal.log,
-        cpts=skeleton.cpts if goal.kind in _PRUNABLE else (),
-        sparse=skeleton.sparse,
+        cpts=cpts if kind in _PRUNABLE else (),
+        sparse=sparse,
+        fixed=fixed,
     )
 
 
-def _finish(
-    propagation: Propagation, goal: Goal, factors: tuple[Scope, ...]
-) -> tuple[list[int], Sequence[Scope]]:
+@compilable
+def _write(
+    kind: int,
+    variables: Sequence[int],
+    sizes: Sequence[int],
+    cliques: Scopes,
+    parents: Sequence[int],
+    home: Sequence[int],
+    factors: Scopes,
+    fixed: Collection[int],
+    hidden: Collection[int],
+) -> Written:
+    bits = colour(sizes, cliques, fixed, variables if kind == Kind.JOINT else [])
+    builder = Builder(sizes, bits, factors)
+    maximised = variables if kind in _MAXIMISING else []
+    propagation = Propagation(builder, cliques, parents, home, maximised)
+    propagation.assign(factors, fixed, hidden)
+    propagation.collect()
+    if kind in _CHOOSING:
+        propagation.choose(Op.DRAW if kind == Kind.SAMPLE else Op.BEST, kind == Kind.MARGINAL_MAP)
+    tables, layouts = _outputs(propagation, kind, variables, len(factors), hidden)
+    return finish(builder, propagation.total, tables, layouts)
+
+
+def _outputs(
+    propagation: Propagation,
+    kind: int,
+    variables: Sequence[int],
+    factors: int,
+    hidden: Collection[int],
+) -> tuple[list[int], list[list[int]]]:
     """Write the steps that follow collect, and return the output tables and their scopes."""
-    tree = propagation.tree
-    match goal.kind:
-        case Kind.MARGINALS:
-            return propagation.marginals(), propagation.likelihoods
-        case Kind.JOINT:
-            return [propagation.joint(frozenset(goal.variables))], [tuple(goal.variables)]
-        case Kind.GRADIENTS if goal.variables:
-            tables = propagation.distribute([(len(factors) + v, None) for v in goal.variables])
-            return tables, [(variable,) for variable in goal.variables]
-        case Kind.FACTOR_BELIEFS | Kind.GRADIENTS:
-            requests = [
-                (factor, tuple(sorted(scope)) if goal.kind is Kind.FACTOR_BELIEFS else None)
-                for factor, scope in enumerate(factors)
-            ]
-            return propagation.distribute(requests), factors
-        case Kind.CALIBRATION:
-            beliefs, upward, downward = propagation.calibrate()
-            cliques = [tuple(sorted(clique)) for clique in tree.cliques]
-            return [*beliefs, *upward, *downward], [*cliques, *2 * tree.separators]
-        case Kind.MESSAGES:
-            return propagation.messages[:-1], tree.separators
-        case Kind.OPTIONS:
-            homes = [tree.home[variable] for variable in goal.variables]
-            cliques = [tuple(sorted(tree.cliques[home])) for home in homes]
-            return [propagation.product(home) for home in homes], cliques
-        case Kind.SAMPLE:
-            propagation.choose(Op.DRAW)
-        case Kind.BEST:
-            propagation.choose(Op.BEST)
-        case Kind.MARGINAL_MAP:
-            propagation.choose(Op.BEST, only=Op.MAX)
-    return [], []
+    builder, tables = propagation.builder, []
+    layouts: list[list[int]] = []
+    if kind == Kind.MARGINALS:
+        tables, layouts = propagation.marginals(hidden), builder.scopes[factors : builder.one]
+    elif kind == Kind.JOINT:
+        tables.append(propagation.joint(variables))
+        layouts.append(builder.axes(variables))
+    elif kind == Kind.FACTOR_BELIEFS:
+        tables = propagation.distribute(list(range(factors)), builder.masks[:factors])
+        layouts = builder.scopes[:factors]
+    elif kind == Kind.GRADIENTS:
+        sources = [factors + variable for variable in variables]
+        sources = sources if sources else list(range(factors))
+        tables = propagation.distribute(sources, [COMPLEMENT] * len(sources))
+        layouts = [builder.scopes[source] for source in sources]
+    elif kind == Kind.OPTIONS:
+        for variable in variables:
+            home = propagation.home[variable]
+            tables.append(propagation.product(home))
+            layouts.append(builder.axes(sorted(propagation.cliques[home])))
+    elif kind in (Kind.MESSAGES, Kind.CALIBRATION):
+        tables = propagation.messages[: propagation.root]
+        layouts = [builder.axes(scope) for scope in propagation.separators[: propagation.root]]
+    if kind == Kind.CALIBRATION:
+        scopes: list[list[int]] = [builder.axes(sorted(clique)) for clique in propagation.cliques]
+        tables, layouts = propagation.calibrate(), scopes + layouts + layouts
+    return tables, layouts
+
+
+def finish(builder: Builder, total: int, tables: list[int], layouts: list[list[int]]) -> Written:
+    """All that `Program.of` takes, for outputs that lay out these tables over these scopes."""
+    peak = most_alive(builder.steps, builder.entries, builder.one, total, tables)
+    return (
+        builder.scopes, builder.steps, tables, layouts, total,
+        builder.entries, builder.products, builder.most_options, peak,
+    )  # fmt: skip

@@ -1,155 +1,140 @@
-"""The order in which a clique's tables are multiplied, two at a time, while variables are reduced.
-
-It depends on the clique's shape alone, and a grid or a chain has few shapes. So it is worked out
-with the clique's variables numbered from 0, and a set of them is an integer with one bit for each.
-"""
+"""The order in which a clique's tables are multiplied, two at a time, as variables are reduced."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-from math import prod
-from operator import itemgetter
+from collections.abc import Collection
 
-from jtree.program.steps import Op, Scope
+from jtree.program.builder import Builder
+from jtree.program.steps import ADD, MAX
 
-Select = Callable[[Scope], Scope]
-"""Picks those of a table's variables out of a tuple with an item for each of the clique's."""
-
-Pair = tuple[int, int, Select, int, int, Op]
-"""Two tables; the scope and entries of their result; the products; and how they are reduced."""
-
-ADD, MAX = Op.ADD, Op.MAX
-"""A member of an enumeration is slow to look up."""
-
-ONE = 0
-"""The scalar one is table 0. The given tables follow, and then the result of each pair."""
-
-
-@lru_cache(maxsize=4096)
-def _select(bits: int) -> Select:
-    variables = [v for v in range(bits.bit_length()) if bits >> v & 1]
-    if len(variables) > 1:
-        return itemgetter(*variables)
-    return itemgetter(slice(bits.bit_length() - len(variables), bits.bit_length()))
+Group = list[int]
+"""A factor or a message, and the likelihoods that are multiplied into it first."""
 
 
 class Pairing:
-    """The `pairs` that make the table `result`: the product of all the tables, reduced.
+    """Turns the tables of one clique after another into one table each.
 
-    The tables of each group are multiplied together first. A variable is reduced as soon as one
-    table alone holds it, but those that are maximised wait until all the summed ones are gone.
-
-    Args:
-        sizes: The state count of each variable.
-        ops: How each is reduced, or None if it is kept.
-        groups: The number of tables in each group.
-        widths: The number of variables in each table.
-        variables: Those of all the tables, end to end.
+    A variable is reduced as soon as one table alone holds it, but those that are maximised wait
+    until all the summed ones are gone.
     """
 
-    __slots__ = ("_entries", "_holders", "_op", "_sets", "_sizes", "pairs", "result")
+    builder: Builder
+    maximised: set[int]
+    variables: list[int]
+    """Those of the present clique, in rising order."""
+    holders: list[int]
+    """For each variable, the number of the clique's tables that are over it."""
+    tables: list[int]
+    """Those that are yet to be multiplied."""
+    op: int
+    pending: int
+    """The mask of the variables that `op` has yet to reduce."""
 
-    def __init__(
-        self,
-        sizes: tuple[int, ...],
-        ops: tuple[Op | None, ...],
-        groups: tuple[int, ...],
-        widths: tuple[int, ...],
-        variables: Scope,
-    ) -> None:
-        self.pairs: list[Pair] = []
-        self._sizes = sizes
-        self._sets, self._entries, start = [0], [1], 0
-        for width in widths:
-            bits, entries = 0, 1
-            for variable in variables[start : (start := start + width)]:
-                bits |= 1 << variable
-                entries *= sizes[variable]
-            self._sets.append(bits)
-            self._entries.append(entries)
-        self._op = ADD
-        self._holders = {1 << v: variables.count(v) for v, op in enumerate(ops) if op is self._op}
-        """For each variable that the present op has yet to reduce, the tables over it."""
-        tables = self._reduce(self._gather(groups))
-        if MAX in ops:
-            self._op = MAX
-            for bit in [1 << variable for variable, op in enumerate(ops) if op is MAX]:
-                self._holders[bit] = len([t for t in tables if self._sets[t] & bit])
-            tables = self._reduce(tables)
-        self.result = self._multiply(tables)
+    def __init__(self, builder: Builder, maximised: Collection[int]) -> None:
+        self.builder, self.maximised = builder, set(maximised)
+        self.variables, self.tables, self.holders = [], [], [0] * len(builder.sizes)
 
-    def _entries_of(self, bits: int) -> int:
-        return prod(_select(bits)(self._sizes))
+    def eliminate(self, groups: list[Group], keep: int) -> int:
+        """The product of all the tables, with every variable outside `keep` reduced."""
+        builder, variables, holders = self.builder, self.variables, self.holders
+        summed = maximised = 0
+        for group in groups:
+            for table in group:
+                for variable in builder.scopes[table]:
+                    if not holders[variable]:
+                        variables.append(variable)
+                    holders[variable] += 1
+        variables.sort()
+        for variable in variables:
+            if variable in self.maximised:
+                maximised |= builder.bits[variable]
+            else:
+                summed |= builder.bits[variable]
+        self.op, self.pending = ADD, summed & ~keep
+        self._gather(groups)
+        self._reduce()
+        if maximised:
+            self.op, self.pending = MAX, maximised & ~keep
+            self._reduce()
+        result = self._multiply(self.tables)
+        for variable in variables:
+            holders[variable] = 0
+        variables.clear()
+        return result
 
-    def _gather(self, groups: Iterable[int]) -> list[int]:
+    def _gather(self, groups: list[Group]) -> None:
         """Merge each group, then equal scopes, so that a hub costs one step a neighbour."""
-        sets, first = self._sets, ONE + 1
-        by_scope: dict[int, int] = {}
-        for length in groups:
-            table = first
-            for other in range(first + 1, first := first + length):
-                table = self._merge(table, other)
-            while sets[table] in by_scope:
-                table = self._merge(by_scope.pop(sets[table]), table)
-            by_scope[sets[table]] = table
-        return [*by_scope.values()]
+        masks, tables = self.builder.masks, self.tables
+        seen: list[int] = []
+        for group in groups:
+            table = group[0]
+            for place in range(1, len(group)):
+                table = self._merge(table, group[place])
+            while masks[table] in seen:
+                place = seen.index(masks[table])
+                seen.pop(place)
+                table = self._merge(tables.pop(place), table)
+            seen.append(masks[table])
+            tables.append(table)
 
-    def _reduce(self, tables: list[int]) -> list[int]:
+    def _reduce(self) -> None:
         """Bucket elimination, the cheapest bucket first."""
-        sets, holders = self._sets, self._holders
-        while holders:
-            several = len(holders) > 1 and len(tables) > 2
-            bit = self._cheapest(tables) if several else min(holders)
-            bucket: list[int] = []
-            others: list[int] = []
-            for table in tables:
-                (bucket if sets[table] & bit else others).append(table)
-            tables = [*others, self._multiply(bucket if len(bucket) > 1 else [*bucket, ONE])]
-        return tables
+        masks, tables = self.builder.masks, self.tables
+        while self.pending:
+            bit = self._cheapest()
+            bucket = [table for table in tables if masks[table] & bit]
+            for table in bucket:
+                tables.remove(table)
+            if len(bucket) == 1:
+                bucket.append(self.builder.one)
+            tables.append(self._multiply(bucket))
 
-    def _cheapest(self, tables: list[int]) -> int:
-        """The variable whose bucket has the smallest product."""
-        sets, buckets = self._sets, []
-        for bit in self._holders:
-            bits = 0
-            for table in tables:
-                if sets[table] & bit:
-                    bits |= sets[table]
-            buckets.append((self._entries_of(bits), bit))
-        return min(buckets)[1]
+    def _cheapest(self) -> int:
+        """The bit of the pending variable whose bucket has the smallest product."""
+        builder, best, least = self.builder, 0, 0
+        for variable in self.variables:
+            bit = builder.bits[variable] & self.pending
+            if bit:
+                if bit == self.pending or len(self.tables) <= 2:
+                    return bit
+                mask = 0
+                for table in self.tables:
+                    if builder.masks[table] & bit:
+                        mask |= builder.masks[table]
+                entries = builder.size(self.variables, mask)
+                if not best or entries < least:
+                    best, least = bit, entries
+        return best
 
     def _multiply(self, tables: list[int]) -> int:
-        """One table from many: the smallest always joins the partner that it enlarges least."""
-        sets, entries = self._sets, self._entries
+        """Take all the tables, and give one. The smallest joins the one that it enlarges least."""
+        builder = self.builder
         while len(tables) > 2:
-            smallest = min(tables, key=entries.__getitem__)
-            tables.remove(smallest)
-            offers = []
+            smallest = tables[0]
             for table in tables:
-                new = sets[smallest] & ~sets[table]
-                offers.append((entries[table] * (self._entries_of(new) if new else 1), table))
-            tables.remove(partner := min(offers)[1])
+                if builder.entries[table] < builder.entries[smallest]:
+                    smallest = table
+            tables.remove(smallest)
+            partner, least = -1, 0
+            for table in tables:
+                entries = builder.product_size(table, smallest)
+                if partner < 0 or (entries, table) < (least, partner):
+                    partner, least = table, entries
+            tables.remove(partner)
             tables.append(self._merge(partner, smallest))
         if len(tables) == 2:
-            return self._merge(tables[0], tables[1])
-        return tables[0] if tables else ONE
+            return self._merge(tables.pop(0), tables.pop(0))
+        return tables.pop(0) if tables else builder.one
 
     def _merge(self, left: int, right: int) -> int:
-        """The product of two tables, less the variables that no other table holds."""
-        sets, holders = self._sets, self._holders
-        keep = both = sets[left] | sets[right]
-        for bit in list(holders):
-            if bit & both:
-                if bit & sets[left] & sets[right]:
-                    holders[bit] -= 1
-                if holders[bit] == 1:
-                    del holders[bit]
-                    keep ^= bit
-        select = _select(keep)
-        entries = prod(select(self._sizes))
-        products, op = (entries, ADD) if keep == both else (self._entries_of(both), self._op)
-        self.pairs.append((left, right, select, entries, products, op))
-        self._entries.append(entries)
-        sets.append(keep)
-        return len(sets) - 1
+        """The product of two tables, less the pending variables that no other table holds."""
+        builder, holders, reduced = self.builder, self.holders, 0
+        first, second = builder.masks[left], builder.masks[right]
+        for variable in self.variables:
+            bit = builder.bits[variable]
+            if bit & first & second:
+                holders[variable] -= 1
+            if holders[variable] == 1:
+                reduced |= bit & (first | second) & self.pending
+        self.pending ^= reduced
+        return builder.write(left, right, self.variables, ~reduced, self.op)

@@ -9,15 +9,14 @@ A table times its complement is its belief.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from heapq import heapify, heappop, heappush
-from math import inf
 
-from jtree.program.builder import Builder
-from jtree.program.steps import Op, Scope, Step
-from jtree.structure import Tree
+from jtree.program.builder import EVERY, Builder
+from jtree.program.pairing import Group, Pairing
+from jtree.program.steps import ADD, MAX, Scope
+from jtree.structure.tree import Scopes
 
-Group = tuple[int, ...]
-"""A factor or a message, and the likelihoods that are multiplied into it first."""
+COMPLEMENT = -2
+"""In place of a mask, it asks for a table's complement and not its belief."""
 
 
 def axes(scope: Iterable[int], sizes: Sequence[int]) -> Scope:
@@ -26,211 +25,227 @@ def axes(scope: Iterable[int], sizes: Sequence[int]) -> Scope:
 
 
 class Propagation:
-    """The steps of one query. Making it writes the collect pass; its methods add the rest.
+    """The steps of one query: `assign`, then `collect`, and then any of the other methods.
 
     Cliques keep their numbers from the tree, and one more, empty clique joins all its roots.
     """
 
+    builder: Builder
+    pairing: Pairing
+    cliques: Scopes
+    home: Sequence[int]
+    root: int
+    parents: list[int]
+    separators: list[list[int]]
+    groups: list[list[Group]]
+    """The tables of each clique: its factors, and then its children's messages."""
+    upward: list[Group]
+    """The group that each clique's message has in its parent."""
+    messages: list[int]
+    total: int
+    outside: int
+    """The complement of the total."""
+    collected: int
+    """The number of steps in collect."""
+
     def __init__(
         self,
-        tree: Tree,
-        factors: Sequence[Scope],
-        fixed: frozenset[int] = frozenset(),
-        maximise: Collection[int] = (),
-        hidden: Collection[int] = (),
+        builder: Builder,
+        cliques: Scopes,
+        parents: Sequence[int],
+        home: Sequence[int],
+        maximised: Collection[int],
     ) -> None:
-        self.likelihoods = [(v,) if size > 1 else () for v, size in enumerate(tree.sizes)]
-        """The scope of each variable's likelihood."""
-        sources = [axes(scope, tree.sizes) for scope in factors] if 1 in tree.sizes else factors
-        builder = Builder(tree.sizes, [*sources, *self.likelihoods], len(factors), fixed)
-        self.builder, self.tree, self._hidden = builder, tree, hidden
-        self._first_likelihood = len(factors)
-        self._root = len(tree.cliques)
-        self._parents = [self._root if parent < 0 else parent for parent in tree.parents]
-        self.separators = [*tree.separators, ()]
-        self._children: list[list[int]] = [[] for _ in self.separators]
-        for child, parent in enumerate(self._parents):
-            self._children[parent].append(child)
-        self._assign_tables(factors, fixed)
+        self.builder, self.pairing = builder, Pairing(builder, maximised)
+        self.cliques, self.home, self.root, self.outside = cliques, home, len(cliques), builder.one
+        self.parents = [self.root if parent < 0 else parent for parent in parents]
+        self.separators = [self._separator(clique) for clique in range(self.root)]
+        self.separators.append([])
 
-        self.messages: list[int] = []
-        for clique, separator in enumerate(self.separators):
-            groups = self._groups(clique, self.messages)
-            self.messages.append(builder.eliminate(groups, separator, maximise))
-        self.total = self.messages[-1]
-        self._collect = list(builder.steps)
-        self._outside = builder.one
-        """The complement of the total."""
+    def _separator(self, clique: int) -> list[int]:
+        shared = [variable for variable in self.cliques[clique] if self.home[variable] != clique]
+        shared.sort()
+        return shared
 
-    def _assign_tables(self, factors: Sequence[Scope], fixed: frozenset[int]) -> None:
+    def assign(self, factors: Scopes, fixed: Collection[int], hidden: Collection[int]) -> None:
         """Give each factor a clique, and each likelihood the smallest table over its variable."""
-        builder, home, root, count = self.builder, self.tree.home, self._root, len(factors)
-        hosts = self._smallest_holders([*builder.free[:count], *self.separators])
-        likelihoods: list[Group] = [()] * (count + len(self.separators))
-        alone = []
-        for variable, host in enumerate(hosts):
-            likelihood = self._first_likelihood + variable
-            if host is not None and variable in self._hidden:
-                continue
-            if not builder.free[likelihood]:
-                alone.append((root, likelihood))
-            elif host is None:
-                alone.append((home[variable], likelihood))
-            else:
-                likelihoods[host] += (likelihood,)
-        self._with_message = likelihoods[count:]
-        """The likelihoods that are multiplied into each clique's message."""
-
-        self._local: list[list[Group]] = [[] for _ in self.separators]
-        """The groups of each clique, but for its children's messages."""
+        builder, is_fixed, is_hidden = self.builder, set(fixed), set(hidden)
+        self.groups = [[] for _ in self.separators]
+        self.upward = [[builder.one] for _ in self.separators]
+        hosts: list[Group] = [[factor] for factor in range(len(factors))]
         for factor, scope in enumerate(factors):
             # One-state variables count here, so that every message spans its whole separator.
-            clique = root
+            clique = self.root
             for variable in scope:
-                if home[variable] < clique and variable not in fixed:
-                    clique = home[variable]
-            self._local[clique].append((factor, *likelihoods[factor]))
-        for clique, likelihood in alone:
-            self._local[clique].append((likelihood,))
+                if self.home[variable] < clique and variable not in is_fixed:
+                    clique = self.home[variable]
+            self.groups[clique].append(hosts[factor])
+        hosts.extend(self.upward)
+        for variable, host in enumerate(self._smallest_hosts(len(factors))):
+            likelihood = builder.one - len(builder.sizes) + variable
+            if variable in is_hidden and (host >= 0 or not builder.bits[variable]):
+                continue
+            if not builder.bits[variable]:
+                self.groups[self.root].append([likelihood])
+            elif host < 0:
+                self.groups[self.home[variable]].append([likelihood])
+            else:
+                hosts[host].append(likelihood)
 
-    def _smallest_holders(self, scopes: Sequence[Scope]) -> list[int | None]:
-        """For each variable, the position of the scope with the fewest entries that holds it."""
-        sizes = self.builder.sizes
-        least: list[float] = [inf] * len(sizes)
-        holders: list[int | None] = [None] * len(sizes)
-        for position, scope in enumerate(scopes):
-            entries = 1
+    def _smallest_hosts(self, factors: int) -> list[int]:
+        """For each variable, the smallest of the factors and then separators over it, or -1."""
+        builder = self.builder
+        hosts, least = [-1] * len(builder.sizes), [0] * len(builder.sizes)
+        for host in range(factors + len(self.separators)):
+            scope = builder.scopes[host] if host < factors else self.separators[host - factors]
+            entries = builder.size(scope, EVERY)
             for variable in scope:
-                entries *= sizes[variable]
-            for variable in scope:
-                if entries < least[variable]:
-                    least[variable], holders[variable] = entries, position
-        return holders
+                if hosts[variable] < 0 or entries < least[variable]:
+                    hosts[variable], least[variable] = host, entries
+        return hosts
 
-    def _groups(self, clique: int, messages: Sequence[int]) -> list[Group]:
-        """The tables of a clique: its factors and its children's messages, with likelihoods."""
-        groups = self._local[clique].copy()
-        for child in self._children[clique]:
-            groups.append((messages[child], *self._with_message[child]))
-        return groups
+    def collect(self) -> None:
+        self.messages = []
+        for clique in range(self.root + 1):
+            self.messages.append(self._send(clique, 0))
+            if clique < self.root:
+                self.groups[self.parents[clique]].append(self.upward[clique])
+        self.total, self.collected = self.messages[-1], len(self.builder.steps)
 
-    def distribute(self, requests: Sequence[tuple[int, Scope | None]]) -> list[int]:
-        """For each (table, sorted scope): its belief over that scope; for None, its complement.
+    def _send(self, clique: int, carried: int) -> int:
+        """A clique's message, over its separator and the `carried` mask."""
+        keep = self.builder.mask(self.separators[clique]) | carried
+        message = self.upward[clique][0] = self.pairing.eliminate(self.groups[clique], keep)
+        return message
+
+    def distribute(self, tables: Sequence[int], masks: Sequence[int]) -> list[int]:
+        """For each table, its belief over the variables of its mask, or its `COMPLEMENT`.
 
         Each belief is written as soon as its complement is, so that large tables die early.
         """
-        builder, answers = self.builder, [0] * len(requests)
-        project, free, entries, one = builder.project, builder.free, builder.entries, builder.one
-        asked: dict[int, list[int]] = {}
-        for index, (table, _) in enumerate(requests):
-            asked.setdefault(table, []).append(index)
-        needed = self._with_descendants(asked)
-        needed[one] = False
-
-        def answer(table: int, complement: int) -> None:
-            for index in asked.pop(table, ()):
-                onto = requests[index][1]
-                answers[index] = complement if onto is None else project(table, complement, onto)
-
-        answer(self.total, self._outside)
-        answer(one, self.total)
-        complements = {self.total: self._outside}
-        steps = zip(self._collect[::-1], builder.products[: len(self._collect)][::-1], strict=True)
-        for (out, left, right, _, _), products in steps:
-            if not needed[out]:
-                continue
-            outside = complements.pop(out, one)
+        builder, one = self.builder, self.builder.one
+        requests = Requests(builder, tables, masks)
+        requests.answer(self.total, self.outside)
+        requests.answer(one, self.total)
+        needed, complements = self._with_descendants(tables), [one] * len(builder.masks)
+        needed[one], complements[self.total] = False, self.outside
+        for step in reversed(range(self.collected)):
+            out, left, right, _, _ = builder.steps[step]
             for table, other in ((left, right), (right, left)):
-                if not needed[table]:
-                    continue
-                scope = free[table]
-                if {*free[outside], *free[other]}.issuperset(scope):  # It mirrors collect's step.
-                    complement = builder.write(outside, other, scope, entries[table], products)
-                else:
-                    complement = project(outside, other, scope)
-                if table > one:
-                    complements[table] = complement
-                if table in asked:
-                    answer(table, complement)
-        return answers
+                if needed[table]:
+                    scope, mask = builder.scopes[table], builder.masks[table]
+                    complements[table] = builder.write(complements[out], other, scope, mask, ADD)
+                    requests.answer(table, complements[table])
+        return requests.answers
 
-    def _with_descendants(self, tables: Iterable[int]) -> list[bool]:
+    def _with_descendants(self, tables: Sequence[int]) -> list[bool]:
         """For each table, whether it is one of these, or collect makes it from one."""
-        found = [False] * len(self.builder.free)
+        found = [False] * len(self.builder.masks)
         for table in tables:
             found[table] = True
-        for out, left, right, _, _ in self._collect:
+        found[self.builder.one] = False
+        for step in range(self.collected):
+            out, left, right, _, _ = self.builder.steps[step]
             if found[left] or found[right]:
                 found[out] = True
         return found
 
-    def marginals(self) -> list[int]:
-        """The belief of each variable, from whichever table gives it in the fewest products."""
-        free, entries, products = self.builder.free, self.builder.entries, self.builder.products
-        # A step that reduces a variable needs its complement whichever table is chosen.
-        needed = self._with_descendants([step.out for step in self._reductions()])
-        prices, variables = [0] * len(free), len(self.tree.sizes)
-        least: list[float] = [inf] * variables
-        best = [self.total] * variables
-        for index in reversed(range(len(self._collect))):
-            out, left, right, _, _ = self._collect[index]
-            for table in (left, right):
-                cost = entries[table]
-                if not needed[table]:
-                    prices[table] = prices[out] + products[index]
-                    cost += prices[table]
-                for variable in free[table]:
-                    if cost < least[variable]:
-                        least[variable], best[variable] = cost, table
-        for variable in self._hidden:
-            best[variable] = self.total
-        return self.distribute(list(zip(best, self.likelihoods, strict=True)))
-
-    def _reductions(self) -> list[Step]:
+    def _reductions(self) -> list[int]:
         """The steps of collect that reduce a variable."""
-        entries = self.builder.entries
-        steps = zip(self._collect, self.builder.products, strict=False)
-        return [step for step, products in steps if entries[step[0]] < products]
+        entries, steps, products = self.builder.entries, self.builder.steps, self.builder.products
+        return [step for step in range(self.collected) if entries[steps[step][0]] < products[step]]
 
-    def choose(self, op: Op, only: Op | None = None) -> None:
-        """Undo the reductions from the root to the leaves, choosing states. `only` selects some."""
-        steps = self._reductions()[::-1]
-        self.builder.choose(steps if only is None else [s for s in steps if s.op is only], op)
+    def marginals(self, hidden: Collection[int]) -> list[int]:
+        """The belief of each variable, from whichever table gives it in the fewest products."""
+        builder = self.builder
+        # A step that reduces a variable needs its complement whichever table is chosen.
+        reduced = [builder.steps[step][0] for step in self._reductions()]
+        needed, prices = self._with_descendants(reduced), [0] * len(builder.masks)
+        best, least = [self.total] * len(builder.sizes), [0] * len(builder.sizes)
+        for step in reversed(range(self.collected)):
+            out, left, right, _, _ = builder.steps[step]
+            for table in (left, right):
+                if not needed[table]:
+                    prices[table] = prices[out] + builder.products[step]
+                cost = prices[table] + builder.entries[table]
+                for variable in builder.scopes[table]:
+                    if builder.bits[variable] and not 0 < least[variable] <= cost:
+                        best[variable], least[variable] = table, cost
+        for variable in hidden:
+            best[variable] = self.total
+        return self.distribute(best, builder.bits)
 
-    def joint(self, variables: frozenset[int]) -> int:
-        """The belief over any variables: collect again, keeping them, over the cliques between."""
-        subtree = self._subtree(variables)
-        (downward,) = self.distribute([(self.messages[subtree[-1]], None)])
-        carried = self.messages.copy()
-        for clique in subtree[:-1]:
-            keep = variables.union(self.separators[clique])
-            carried[clique] = self.builder.eliminate(self._groups(clique, carried), keep)
-        return self.builder.eliminate([*self._groups(subtree[-1], carried), (downward,)], variables)
+    def choose(self, op: int, only_maxima: bool) -> None:
+        """Undo the reductions from the root to the leaves, choosing states."""
+        steps = self._reductions()
+        while steps:
+            step = steps.pop(-1)
+            if self.builder.steps[step][3] == MAX or not only_maxima:
+                self.builder.choose(step, op)
 
-    def _subtree(self, variables: frozenset[int]) -> list[int]:
+    def joint(self, variables: Sequence[int]) -> int:
+        """The belief over some carried variables: collect again over the cliques between them."""
+        subtree, carried = self._subtree(variables), self.builder.mask(variables)
+        top = subtree.pop(-1)
+        self.groups[top].append(self.distribute([self.messages[top]], [COMPLEMENT]))
+        for clique in subtree:
+            self._send(clique, carried)
+        return self.pairing.eliminate(self.groups[top], carried)
+
+    def _subtree(self, variables: Sequence[int]) -> list[int]:
         """Connected cliques that between them hold the variables, children before parents."""
-        tree = self.tree
-        frontier, covered = [], set[int]()
-        for home, variable in sorted((tree.home[v], v) for v in variables):
+        homes: list[tuple[int, int]] = [(self.home[variable], variable) for variable in variables]
+        covered: set[int] = set()
+        frontier, subtree = set(), []
+        for home, variable in sorted(homes):
             if variable not in covered:
-                frontier.append(home)
-                covered.update(tree.cliques[home])
-        heapify(frontier)
-        subtree = []
-        while len(frontier) > 1:
-            subtree.append(heappop(frontier))
-            if (parent := self._parents[subtree[-1]]) not in frontier:
-                heappush(frontier, parent)
-        return subtree + (frontier or [self._root])
+                frontier.add(home)
+                covered.update(self.cliques[home])
+        for clique in range(self.root + 1):
+            if clique in frontier:
+                subtree.append(clique)
+                frontier.discard(clique)
+                if frontier:
+                    frontier.add(self.parents[clique])
+        return subtree if subtree else [self.root]
 
-    def calibrate(self) -> tuple[list[int], list[int], list[int]]:
-        """For each clique: its belief, its message to its parent, and the message back."""
-        upward = self.messages[:-1]
-        downward = self.distribute([(message, None) for message in upward])
-        beliefs = [self.product(clique, message) for clique, message in enumerate(downward)]
-        return beliefs, upward, downward
+    def calibrate(self) -> list[int]:
+        """Each clique's belief, then each one's message to its parent, then each message back."""
+        upward = self.messages[: self.root]
+        downward = self.distribute(upward, [COMPLEMENT] * len(upward))
+        for clique, message in enumerate(downward):
+            self.groups[clique].append([message])
+        beliefs = [self.product(clique) for clique in range(self.root)]
+        return beliefs + upward + downward
 
-    def product(self, clique: int, *others: int) -> int:
-        """The product of a clique's own tables, its children's messages and any `others`."""
-        groups = [*self._groups(clique, self.messages), *zip(others)]
-        return self.builder.eliminate(groups, self.tree.cliques[clique])
+    def product(self, clique: int) -> int:
+        """The product of a clique's own tables and the messages that it has received."""
+        return self.pairing.eliminate(self.groups[clique], EVERY)
+
+
+class Requests:
+    """What `distribute` is asked, found by table."""
+
+    builder: Builder
+    masks: Sequence[int]
+    first: list[int]
+    """For each table, its first request that is still open, or -1."""
+    following: list[int]
+    """For each request, the next of the same table, or -1."""
+    answers: list[int]
+
+    def __init__(self, builder: Builder, tables: Sequence[int], masks: Sequence[int]) -> None:
+        self.builder, self.masks, self.answers = builder, masks, [0] * len(tables)
+        self.first, self.following = [-1] * len(builder.masks), [-1] * len(tables)
+        for request in reversed(range(len(tables))):
+            self.following[request] = self.first[tables[request]]
+            self.first[tables[request]] = request
+
+    def answer(self, table: int, complement: int) -> None:
+        while self.first[table] >= 0:
+            request, answer = self.first[table], complement
+            self.first[table] = self.following[request]
+            if self.masks[request] != COMPLEMENT:
+                scope, mask = self.builder.scopes[table], self.masks[request]
+                answer = self.builder.write(table, complement, scope, mask, ADD)
+            self.answers[request] = answer

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from itertools import compress
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from jtree.rows import Mapped, as_tuples
 
 Scope = tuple[int, ...]
 
@@ -26,6 +27,20 @@ class Op(IntEnum):
     """As DRAW, but take the option of a given rank, 0 being the heaviest."""
 
 
+ADD, MAX, DRAW = Op.ADD, Op.MAX, Op.DRAW
+"""A member of an enumeration is slow to look up."""
+
+_OPS = tuple(Op)
+
+Row = tuple[int, int, int, int, int]
+"""The fields of a `Step`."""
+
+Written = tuple[
+    list[list[int]], list[Row], list[int], list[list[int]], int, list[int], list[int], int, int
+]
+"""A program as lowering gives it, in plain integers. `Program.of` names the parts."""
+
+
 class Step(NamedTuple):
     """Multiply two tables and reduce the variables that are not in the scope of `out`.
 
@@ -41,6 +56,11 @@ class Step(NamedTuple):
     @property
     def is_choice(self) -> bool:
         return self.op >= Op.DRAW
+
+
+def _step(row: Row) -> Step:
+    out, left, right, op, rescale = row
+    return tuple.__new__(Step, (out, left, right, _OPS[op], rescale > 0))
 
 
 class Output(NamedTuple):
@@ -64,14 +84,14 @@ class Program:
 
     sizes: tuple[int, ...]
     """The state count of each variable."""
-    scopes: tuple[Scope, ...]
+    scopes: Sequence[Scope]
     """The axes of each table, slowest first."""
     inputs: range
     """The tables that each case supplies: any varying factors, then a likelihood per variable."""
-    steps: tuple[Step, ...]
+    steps: Sequence[Step]
     total: int
     """The scalar table that holds the reduction over all variables."""
-    outputs: tuple[Output, ...] = ()
+    outputs: Sequence[Output] = ()
     normalise: bool = True
     """Whether outputs are returned as probabilities. Otherwise they are log weights."""
     cpts: tuple[int, ...] = ()
@@ -84,6 +104,27 @@ class Program:
     """The factors that are given as `sparse.COO`."""
     fixed: frozenset[int] = frozenset()
     """Variables that every run observes, alike in all its cases. A backend must drop their axes."""
+
+    @classmethod
+    def of(cls, written: Written, **fields: Any) -> Program:
+        """The program with these other fields. No `Step` or `Output` exists until one is read."""
+        scopes, rows, tables, layouts, total, entries, products, most_options, peak = written
+        steps, outputs = Mapped(_step, rows), Mapped(Output, tables, as_tuples(layouts))
+        program = cls(scopes=as_tuples(scopes), steps=steps, total=total, outputs=outputs, **fields)
+        # These are at hand, so the cached properties need not work them out again.
+        vars(program).update(
+            plain=(rows, tables, layouts),
+            entries=entries,
+            products=products,
+            most_options=most_options,
+            peak_entries=peak,
+        )
+        return program
+
+    @cached_property
+    def plain(self) -> tuple[Sequence[Row], Sequence[int], Sequence[Sequence[int]]]:
+        """The steps, and the tables and scopes of the outputs, for a backend that wants arrays."""
+        return self.steps, [o.table for o in self.outputs], [o.scope for o in self.outputs]
 
     @property
     def one(self) -> int:
@@ -121,7 +162,7 @@ class Program:
         """The multiplications in each step, with nothing observed. A choice counts none."""
         scopes, extent = self.scopes, self._extents.__getitem__
         return [
-            prod(map(extent, {*scopes[left], *scopes[right]})) if op < Op.DRAW else 0
+            prod(map(extent, {*scopes[left], *scopes[right]})) if op < DRAW else 0
             for _, left, right, op, _ in self.steps
         ]
 
@@ -137,51 +178,50 @@ class Program:
     @cached_property
     def most_options(self) -> int:
         """The joint states of the variables in the widest choice; 0 if there is none."""
-        scopes, entries, choice = self.scopes, self.entries, Op.DRAW
-        extent = self._extents.__getitem__
-        return max(
-            [
-                prod(map(extent, {*scopes[left], *scopes[right]})) // entries[out]
-                for out, left, right, op, _ in (self.steps if self.choices else ())
-                if op >= choice
-            ],
-            default=0,
-        )
+        choices = [step for step in self.steps if step.op >= DRAW] if self.choices else ()
+        return max([self.size(self.reduced(step)) for step in choices], default=0)
 
     @cached_property
     def last_use(self) -> list[int]:
         """For each table, the step after which it can be freed; `len(steps)` if it must stay."""
-        last, choice = [len(self.steps)] * len(self.scopes), Op.DRAW
-        for index, (out, left, right, op, _) in enumerate(self.steps):
+        steps, outputs, _ = self.plain
+        last = [len(steps)] * len(self.scopes)
+        for index, (out, left, right, op, _) in enumerate(steps):
             last[left] = last[right] = index
-            if op < choice:
+            if op < DRAW:
                 last[out] = index
-        for table in (*range(self.one + 1), self.total, *(o.table for o in self.outputs)):
-            last[table] = len(self.steps)
+        for table in (*range(self.one + 1), self.total, *outputs):
+            last[table] = len(steps)
         return last
 
     @cached_property
     def peak_entries(self) -> int:
         """The most table entries alive at once, if each is freed at its last use."""
-        entries, sources = self.entries, self.one + 1
-        # From the last step backwards, a table comes to life at its last use.
-        is_alive = [True] * sources + [False] * (len(entries) - sources)
-        for table in (self.total, *[output.table for output in self.outputs]):
-            is_alive[table] = True
-        peak = alive = sum(compress(entries, is_alive))
-        choice = Op.DRAW
-        for out, left, right, op, _ in reversed(self.steps):
-            if not is_alive[left]:
-                is_alive[left], alive = True, alive + entries[left]
-            if not is_alive[right]:
-                is_alive[right], alive = True, alive + entries[right]
-            if op < choice:
-                if not is_alive[out]:
-                    alive += entries[out]
-                if alive > peak:
-                    peak = alive
-                alive -= entries[out]
-        return peak
+        return most_alive(self.plain[0], self.entries, self.one, self.total, self.plain[1])
 
     def __repr__(self) -> str:
         return f"<Program: {len(self.steps):,} steps, {self.operations:,} operations>"
+
+
+def most_alive(
+    steps: Sequence[Row], entries: list[int], one: int, total: int, outputs: Sequence[int]
+) -> int:
+    """A program's `peak_entries`. From the last step back, a table comes alive at its last use."""
+    is_alive, alive = [True] * (one + 1) + [False] * (len(entries) - one - 1), 0
+    is_alive[total] = True
+    for table in outputs:
+        is_alive[table] = True
+    for table in range(len(entries)):
+        if is_alive[table]:
+            alive += entries[table]
+    peak = alive
+    for step in reversed(range(len(steps))):
+        out, left, right, op, _ = steps[step]
+        for table in (left, right, out):
+            if not is_alive[table] and (table != out or op < DRAW):
+                is_alive[table], alive = True, alive + entries[table]
+        if op < DRAW:
+            if alive > peak:
+                peak = alive
+            alive -= entries[out]
+    return peak

@@ -8,10 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from jtree.contract import Result, Runner, Semiring
-from jtree.contract.registry import look_up, semirings
+from jtree.contract.registry import backends, look_up, semirings
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.program import Goal, Kind, Skeleton
+from jtree.rows import Rows
 from jtree.runtime.cache import RunnerCache, with_latest
 from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
@@ -45,6 +46,7 @@ class Engine:
     def like(self, graph: NumberedGraph) -> Engine:
         """The engine of a graph with these scopes and other numbers. It reuses tree and plans."""
         twin = Engine(graph, self.options, self.skeleton.tree)
+        twin._scopes = self._scopes
         if twin.skeleton == self.skeleton:
             twin._plans = self._plans
         return twin
@@ -55,11 +57,15 @@ class Engine:
 
     def order_within(self, entries: float) -> bool:
         """Whether the tree is no larger than this. It is not searched for if a greedy one is."""
-        graph = self.graph
-        self._tree = self._tree or find_tree(
-            graph.sizes, graph.scopes, self.options.effort, (), entries
-        )
+        sizes, effort = self.graph.sizes, self.options.effort
+        self._tree = self._tree or find_tree(sizes, self._scopes, effort, (), entries)
         return self._tree is not None and self._tree.table_entries <= entries
+
+    @cached_property
+    def _scopes(self) -> Rows:
+        """Ordering and lowering each take them, so they are laid end to end only once."""
+        backends()  # One of them may have a compiler for that work.
+        return Rows.of(self.graph.scopes)
 
     @cached_property
     def skeleton(self) -> Skeleton:
@@ -67,11 +73,11 @@ class Engine:
         if self._tree is None:
             self._tree = sparser_tree(self._search(), graph.scopes, graph.factors)
         return Skeleton(
-            self._tree, graph.scopes, graph.cpts, graph.sparse, graph.varying, graph.hidden
+            self._tree, self._scopes, graph.cpts, graph.sparse, graph.varying, graph.hidden
         )
 
     def _search(self, last: tuple[int, ...] = ()) -> Tree:
-        sizes, scopes = self.graph.sizes, self.graph.scopes
+        sizes, scopes = self.graph.sizes, self._scopes
         return build_tree(sizes, scopes, find_order(sizes, scopes, self.options.effort, last=last))
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.factors import Factor
+from jtree.factors import Factor, FactorList
 from jtree.factors.combination import Combination
 from jtree.program.steps import Scope
 
@@ -23,7 +23,7 @@ class NumberedGraph(NamedTuple):
     """Variable v has `sizes[v]` states, and factor i lies over `scopes[i]`."""
 
     sizes: tuple[int, ...]
-    scopes: tuple[Scope, ...]
+    scopes: Sequence[Scope]
     factors: Sequence[Factor] = ()
     """The numbers of each factor. Its own `variables` are not read."""
     varying: int = 0
@@ -36,7 +36,7 @@ class NumberedGraph(NamedTuple):
     @property
     def sparse(self) -> frozenset[int]:
         """The factors that are given as `sparse.COO`."""
-        return frozenset([index for index, f in enumerate(self.factors) if f.is_sparse])
+        return frozenset(FactorList.of(self.factors).sparse())
 
     @property
     def has_zeros(self) -> bool:
@@ -46,11 +46,11 @@ class NumberedGraph(NamedTuple):
     @property
     def cpts(self) -> tuple[int, ...]:
         """For each variable, the factor that sums to one over it, or -1. Empty if none does."""
-        cpts = [-1] * len(self.sizes)
-        for index, factor in enumerate(self.factors):
-            if factor.child is not None:
-                cpts[self.scopes[index][-1]] = index
-        return tuple(cpts) if max(cpts, default=-1) >= 0 else ()
+        positions = FactorList.of(self.factors).cpts()
+        cpts = [-1] * len(self.sizes) if positions else []
+        for position in positions:
+            cpts[self.scopes[position][-1]] = position
+        return tuple(cpts)
 
 
 def spans(offsets: np.ndarray, variables: Any) -> np.ndarray:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.errors import ModelError
-from jtree.factors import Factor
+from jtree.factors import Factor, FactorList
 
 HUGE = 1e8
 """Beside a larger log weight, others keep fewer than eight decimals."""
@@ -48,11 +48,14 @@ def measure(tables: np.ndarray) -> tuple[np.ndarray, float]:
 
 def extremes_of(factors: Iterable[Factor]) -> Extremes | None:
     """None if no log weight is huge, as in nearly every model."""
-    tables = [f.values.data if f.is_sparse else f.values for f in factors if f.log]
-    if not tables:
+    factors = factors if isinstance(factors, FactorList) else FactorList(factors)
+    if not any(factors.logs):
         return None
-    sizes = np.abs(np.concatenate(tables, axis=None))
+    sizes = np.abs(factors.entries())  # A huge plain weight only leads to a closer look.
     if sizes.max(initial=0, where=sizes < inf) <= HUGE / 2:
+        return None
+    tables = [f.values.data if f.is_sparse else f.values for f in factors if f.log]
+    if all(np.abs(table).max(initial=0, where=table > -inf) <= HUGE / 2 for table in tables):
         return None
     peaks, drops = zip(*(measure(table.reshape(1, -1)) for table in tables), strict=True)
     return Extremes(np.sum(peaks), np.abs(peaks).sum(), min(drops))

@@ -13,14 +13,14 @@ from math import inf, log
 import numpy as np
 
 from jtree.errors import TooLargeError
-from jtree.factors import Factor
+from jtree.factors import Factor, FactorList
 from jtree.limits import MAX_TABLE_ENTRIES
 from jtree.structure import Tree, build_tree
 
 
 def sparser_tree(tree: Tree, scopes: Sequence[tuple[int, ...]], factors: Sequence[Factor]) -> Tree:
     """`tree`, or that of a greedy order if its joins are expected to list fewer entries."""
-    if tree.table_entries < MAX_TABLE_ENTRIES or not any(f.is_sparse for f in factors):
+    if tree.table_entries < MAX_TABLE_ENTRIES or not FactorList.of(factors).sparse():
         return tree
     stored = [f.values.nnz if f.is_sparse else f.values.size for f in factors]
     given, greedy = (_Estimate(tree.sizes, scopes, stored) for _ in range(2))

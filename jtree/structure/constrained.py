@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from jtree.collector import collector_paused
 from jtree.structure.graph import moral_graph, peel
 from jtree.structure.tree import Tree, check_limits
 
@@ -16,6 +17,7 @@ from jtree.structure.tree import Tree, check_limits
 class Pieces:
     """The connected parts of a graph once the variables of `last` are taken out."""
 
+    @collector_paused
     def __init__(self, count: int, scopes: Sequence[Sequence[int]], last: Collection[int]) -> None:
         self.last = frozenset(last)
         self.piece_of: dict[int, int] = {}
@@ -34,6 +36,7 @@ class Pieces:
             self.boundaries.append(reached & self.last)
             check_limits(len(self.boundaries[-1]))
 
+    @collector_paused
     def reorder(self, tree: Tree) -> list[int]:
         """An order that ends with `last` and forms only cliques within those of `tree`.
 
@@ -51,4 +54,4 @@ class Pieces:
             parts.append([*outside])
             parts += [[*part, *(outside & self.boundaries[p])] for p, part in inside.items()]
         graph = moral_graph(len(tree.sizes), parts)
-        return peel(graph, self.last)[0] + peel(graph)[0]
+        return peel(graph, self.last)[0] + peel(graph, ())[0]

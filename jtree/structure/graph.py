@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 
 from jtree.collector import collector_paused
-from jtree.structure.tree import MAX_CLIQUE_VARIABLES, check_limits
+from jtree.compilable import compilable
+from jtree.structure.tree import MAX_CLIQUE_VARIABLES, Scopes, check_limits
 
 Graph = list[set[int]]
 """For each variable, its neighbours and itself. An eliminated variable has the empty set."""
 
+Adjacency = Scopes
+"""The same as sorted lists, which is how compiled functions take a graph."""
 
-@collector_paused
-def moral_graph(count: int, scopes: Iterable[Sequence[int]]) -> Graph:
+
+def moral_graph(count: int, scopes: Scopes) -> Graph:
     """Join every two variables that share a scope."""
-    graph = [{variable} for variable in range(count)]
+    graph: Graph = [{variable} for variable in range(count)]
     for scope in scopes:
         if len(scope) > MAX_CLIQUE_VARIABLES:
             check_limits(len(set(scope)))
@@ -25,20 +27,17 @@ def moral_graph(count: int, scopes: Iterable[Sequence[int]]) -> Graph:
     return graph
 
 
-@collector_paused
-def peel(graph: Graph, last: Container[int] = ()) -> tuple[list[int], list[tuple[int, ...]]]:
+def peel(graph: Graph, last: Container[int]) -> tuple[list[int], list[list[int]]]:
     """Remove simplicial variables outside `last`, until none is left.
 
     The neighbours of a simplicial variable are already a clique, so every tree holds that clique
     and no order loses by starting with it. A chordal graph is peeled away entirely. Returns the
     variables in the order removed, and the separators that joined them to the rest.
     """
-    order, separators = [], []
-    nothing: set[int] = set()
-    waiting = deque(range(len(graph)))
-    queued = [True] * len(graph)
-    while waiting:
-        variable = waiting.popleft()
+    order: list[int] = []
+    separators: list[list[int]] = []
+    waiting, queued = list(range(len(graph))), [True] * len(graph)
+    for variable in waiting:
         queued[variable] = False
         clique = graph[variable]
         if not 0 < len(clique) <= MAX_CLIQUE_VARIABLES or variable in last:
@@ -48,25 +47,61 @@ def peel(graph: Graph, last: Container[int] = ()) -> tuple[list[int], list[tuple
                 break
         else:
             # Members with no neighbour outside the clique are simplicial too.
-            inner = [v for v in clique if len(graph[v]) == len(clique) and v not in last]
-            order += inner
-            for member in inner:
-                graph[member] = nothing
-            separators.append(tuple(clique.difference(inner)))
+            members, first = sorted(clique), len(order)
+            separators.append([])
+            for member in members:
+                is_inner = len(graph[member]) == len(members) and member not in last
+                (order if is_inner else separators[-1]).append(member)
+            for inner in order[first:]:
+                graph[inner].clear()
+                for member in separators[-1]:
+                    graph[member].discard(inner)
             for member in separators[-1]:
-                graph[member].difference_update(inner)
                 if not queued[member]:
                     queued[member] = True
                     waiting.append(member)
     return order, separators
 
 
-def least_width(graph: Graph) -> int:
+@compilable
+def find_core(
+    count: int, scopes: Scopes
+) -> tuple[list[int], list[int], list[list[int]], list[list[int]], list[list[int]]]:
+    """The variables that `peel` removes, and the others, which are the core.
+
+    Then, with those numbered from 0: their graph, their parts of the scopes, and the separators
+    that lie within them.
+    """
+    graph = moral_graph(count, scopes)
+    order, separators = peel(graph, [])
+    core = [variable for variable in range(count) if graph[variable]]
+    numbers = [-1] * count
+    for number, variable in enumerate(core):
+        numbers[variable] = number
+    adjacency: list[list[int]] = [_part(sorted(graph[variable]), numbers) for variable in core]
+    parts: list[list[int]] = []
+    inside: list[list[int]] = []
+    if core:
+        for scope in scopes:
+            if len(scope) > 1:
+                parts.append(_part(scope, numbers))
+        for separator in separators:
+            part = _part(separator, numbers)
+            if len(part) == len(separator):
+                inside.append(part)
+    return order, core, adjacency, parts, inside
+
+
+def _part(scope: Sequence[int], numbers: list[int]) -> list[int]:
+    return [numbers[variable] for variable in scope if numbers[variable] >= 0]
+
+
+def least_width(adjacency: Adjacency) -> int:
     """A lower bound on the width of every tree: half the mean degree of a minor of the graph.
 
     Each variable in turn, the least connected first, is contracted into its poorest neighbour.
     """
-    graph = [adjacent - {variable} for variable, adjacent in enumerate(graph)]
+    graph = [{*adjacent} - {variable} for variable, adjacent in enumerate(adjacency)]
     edges, width = sum(map(len, graph)) // 2, 0
     for gone, variable in enumerate(sorted(range(len(graph)), key=lambda v: len(graph[v]))):
         width = max(width, edges // (len(graph) - gone))
@@ -83,8 +118,9 @@ def least_width(graph: Graph) -> int:
 
 
 @collector_paused
-def clique_cover(graph: Graph) -> list[tuple[int, ...]]:
+def clique_cover(adjacency: Adjacency) -> list[tuple[int, ...]]:
     """Maximal cliques, chosen greedily, that together hold every edge."""
+    graph = list(map(set, adjacency))
     uncovered = [adjacent - {variable} for variable, adjacent in enumerate(graph)]
     cover = []
     for variable, missing in enumerate(uncovered):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from heapq import heapify, heappop, heappush
-from math import inf
+from heapq import heappop, heappush
 
-from jtree.collector import collector_paused
+from jtree.compilable import compilable
 from jtree.errors import TooLargeError
-from jtree.structure.graph import Graph
+from jtree.structure.graph import Adjacency
+from jtree.structure.tree import check_ceiling
 
 WIDE = 50
 """A variable with more neighbours than this forms a clique too large for any query."""
@@ -17,8 +17,8 @@ MAX_WIDE_WORK = 100_000_000
 """Steps to spend on such variables before giving up."""
 
 
-@collector_paused
-def min_fill_order(sizes: Sequence[int], graph: Graph, widest: float = inf) -> list[int]:
+@compilable
+def min_fill_order(sizes: Sequence[int], graph: Adjacency, widest: int) -> list[int]:
     """Always eliminate the variable whose missing edges weigh least.
 
     An edge weighs the product of its ends' state counts. Ties go to the lighter neighbourhood.
@@ -26,31 +26,31 @@ def min_fill_order(sizes: Sequence[int], graph: Graph, widest: float = inf) -> l
     triangulated graph. Raises `TooLargeError` rather than work long on a useless order, or
     give a variable more than `widest` neighbours.
     """
-    degree = sum(map(len, graph)) // max(len(graph), 1)
+    ends = 0
+    for adjacent in graph:
+        ends += len(adjacent)
+    degree = ends // max(len(graph), 1)
     # A graph has a subgraph in which every variable has at least half the mean degree.
     wide_work = len(graph) * degree**2 if degree > 2 * WIDE else 0
     check_work(wide_work)
     scores = FillScores(sizes, graph)
     fill, weight = scores.fill, scores.weight
-    heap = [(fill[v], weight[v], v) for v in range(len(graph))]
-    heapify(heap)
+    heap: list[tuple[int, int, int]] = [(fill[v], weight[v], v) for v in range(len(graph))]
+    heap.sort()
     order: list[int] = []
     while len(order) < len(graph):
         its_fill, its_weight, variable = heappop(heap)
         if its_fill == fill[variable] and its_weight == weight[variable]:
-            check_ceiling(len(scores.neighbours[variable]), widest)
-            if its_fill and len(scores.neighbours[variable]) > WIDE:
-                wide_work += len(scores.neighbours[variable]) ** 3
+            degree = len(scores.neighbours[variable])
+            check_ceiling(degree, widest)
+            if its_fill and degree > WIDE:
+                wide_work += degree**3
                 check_work(wide_work)
             order.append(variable)
-            for v in scores.eliminate(variable):
+            scores.eliminate(variable)
+            for v in scores.changed:
                 heappush(heap, (fill[v], weight[v], v))
     return order
-
-
-def check_ceiling(size: float, ceiling: float) -> None:
-    if size > ceiling:
-        raise TooLargeError("the clique tree would be too large")
 
 
 def check_work(wide_work: int) -> None:
@@ -62,52 +62,60 @@ def check_work(wide_work: int) -> None:
 class FillScores:
     """A graph under elimination, with what it would cost to eliminate each variable next."""
 
-    def __init__(self, sizes: Sequence[int], graph: Graph) -> None:
-        self.sizes = sizes
-        self.neighbours: list[set[int]] = [set() for _ in graph]
-        self.weight = [0] * len(graph)
-        """The state counts of each variable's neighbours, summed."""
-        self.fill = [0] * len(graph)
-        """The weight of the edges missing among those neighbours; -1 once eliminated."""
+    sizes: Sequence[int]
+    neighbours: list[set[int]]
+    weight: list[int]
+    """The state counts of each variable's neighbours, summed."""
+    fill: list[int]
+    """The weight of the edges missing among those neighbours; -1 once eliminated."""
+    changed: set[int]
+    """The variables whose scores the last elimination changed."""
+
+    def __init__(self, sizes: Sequence[int], graph: Adjacency) -> None:
+        self.sizes, self.changed = sizes, set()
+        self.neighbours = [set() for _ in graph]
+        self.weight, self.fill = [0] * len(graph), [0] * len(graph)
         for a, adjacent in enumerate(graph):
             for b in adjacent:
                 if a < b:
                     self.join(a, b)
 
-    def join(self, a: int, b: int) -> set[int]:
-        """Add an edge, and return the common neighbours of its ends."""
-        sizes, neighbours, weight, fill = self.sizes, self.neighbours, self.weight, self.fill
-        common = neighbours[a] & neighbours[b]
-        edge = sizes[a] * sizes[b]
-        shared = 0
-        for v in common:
-            fill[v] -= edge
-            shared += sizes[v]
+    def join(self, a: int, b: int) -> None:
+        """Add an edge. It is no longer missing for the common neighbours of its ends."""
+        sizes, weight, fill = self.sizes, self.weight, self.fill
+        few, many = self.neighbours[a], self.neighbours[b]
+        if len(few) > len(many):
+            a, b, few, many = b, a, many, few
+        edge, shared = sizes[a] * sizes[b], 0
+        for v in few:
+            if v in many:
+                fill[v] -= edge
+                shared += sizes[v]
+                self.changed.add(v)
         fill[a] += sizes[b] * (weight[a] - shared)
         fill[b] += sizes[a] * (weight[b] - shared)
         weight[a] += sizes[b]
         weight[b] += sizes[a]
-        neighbours[a].add(b)
-        neighbours[b].add(a)
-        return common
+        few.add(b)
+        many.add(a)
 
-    def eliminate(self, variable: int) -> set[int]:
-        """Join the variable's neighbours, remove it, and return those whose scores changed."""
+    def eliminate(self, variable: int) -> None:
+        """Join the variable's neighbours, and remove it."""
         sizes, neighbours, weight, fill = self.sizes, self.neighbours, self.weight, self.fill
-        clique = neighbours[variable]
-        changed = set(clique)
+        clique, size = neighbours[variable], sizes[variable]
+        self.changed.clear()
+        self.changed.update(clique)
         for a in clique:
             if not fill[variable]:
                 break
-            for b in clique - neighbours[a]:
-                if b != a:
-                    changed |= self.join(a, b)
-        size = sizes[variable]
+            adjacent = neighbours[a]
+            for b in clique:
+                if b not in adjacent and b != a:
+                    self.join(a, b)
         for a in clique:
-            neighbours[a].remove(variable)
+            neighbours[a].discard(variable)
             weight[a] -= size
             fill[a] -= size * (weight[a] - weight[variable] + sizes[a])
         clique.clear()
         fill[variable] = -1
-        changed.discard(variable)
-        return changed
+        self.changed.discard(variable)

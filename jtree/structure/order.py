@@ -1,19 +1,19 @@
 """The choice of an elimination order with a small clique tree.
 
 Simplicial variables go first, at no loss. What remains is the core. It gets the better of a
-min-fill order and a sweep. Then a cheap tree gets a few more tries of min-fill, still in plain
-Python, and a costly one is annealed.
+min-fill order and a sweep. Then a cheap tree gets a few more tries of min-fill, and a costly one is
+annealed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
-from math import inf, log2, prod
+from math import inf, log2
 from random import Random
 
-from jtree.collector import collector_paused
 from jtree.errors import TooLargeError
+from jtree.rows import Rows
 from jtree.structure.budget import (
     CHEAP_ENTRIES,
     LARGE_GRAPH_EDGES,
@@ -24,10 +24,10 @@ from jtree.structure.budget import (
     check_effort,
 )
 from jtree.structure.constrained import Pieces
-from jtree.structure.graph import Graph, clique_cover, least_width, moral_graph, peel
-from jtree.structure.greedy import check_ceiling, min_fill_order
+from jtree.structure.graph import Adjacency, clique_cover, find_core, least_width
+from jtree.structure.greedy import min_fill_order
 from jtree.structure.sweep import sweep_order
-from jtree.structure.tree import Tree, build_tree, eliminations
+from jtree.structure.tree import NO_LIMIT, Scopes, Tree, build_tree, check_ceiling
 
 MAX_ANNEALED_ENTRIES = 10**100
 """Annealing counts entries in floating point."""
@@ -35,7 +35,7 @@ MAX_ANNEALED_ENTRIES = 10**100
 
 def find_order(
     sizes: Sequence[int],
-    scopes: Sequence[tuple[int, ...]],
+    scopes: Scopes,
     effort: Effort = "auto",
     last: Collection[int] = (),
     ceiling: float = inf,
@@ -58,25 +58,16 @@ def find_order(
             build_tree(sizes, scopes, find_order(sizes, scopes, effort, (), ceiling))
         )
 
-    graph = moral_graph(len(sizes), scopes)
-    order, separators = peel(graph)
-    core = [variable for variable, adjacent in enumerate(graph) if adjacent]
+    order, core, graph, parts, free = find_core(len(sizes), scopes)
     if not core:
         return order
-    index = {variable: i for i, variable in enumerate(core)}
-    rest = order_core(
-        [int(sizes[variable]) for variable in core],
-        [{index[v] for v in graph[variable]} for variable in core],
-        {frozenset([index[v] for v in s]) for s in separators if all(v in index for v in s)},
-        effort,
-        ceiling,
-    )
-    return order + [core[i] for i in rest]
+    tree = order_core([int(sizes[v]) for v in core], graph, parts, free, effort, ceiling)
+    return order + [core[i] for i in tree.order]
 
 
 def find_tree(
     sizes: Sequence[int],
-    scopes: Sequence[tuple[int, ...]],
+    scopes: Scopes,
     effort: Effort = "auto",
     last: Collection[int] = (),
     ceiling: float = inf,
@@ -89,77 +80,55 @@ def find_tree(
 
 
 def order_core(
-    sizes: list[int], graph: Graph, free: set[frozenset[int]], effort: Effort, ceiling: float
-) -> Sequence[int]:
-    """Order a graph with no simplicial variable. The `free` cliques lie inside peeled ones."""
-    if ceiling < inf and sum(map(len, graph)) > LARGE_GRAPH_EDGES:
-        check_ceiling(least_width(graph), log2(ceiling))
-    budget = Budget(effort, len(graph))
-    cover = clique_cover(graph)
-    entries, order = first_order(sizes, graph, cover, effort != 0, log2(ceiling))
-    check_ceiling(entries, ceiling)
-    with closing(budget):
+    sizes: list[int], graph: Adjacency, scopes: Scopes, free: Scopes, effort: Effort, ceiling: float
+) -> Tree:
+    """The tree of a graph with no simplicial variable. The `free` cliques lie in peeled ones."""
+    widest = int(min(log2(ceiling), NO_LIMIT))
+    if ceiling < inf and len(Rows.of(graph).values) > LARGE_GRAPH_EDGES:
+        check_ceiling(least_width(graph), widest)
+    tree = first_tree(sizes, graph, scopes, effort != 0, widest)
+    check_ceiling(entries := tree.table_entries, ceiling)
+    with closing(Budget(effort, len(graph))) as budget:
+        # A cover has a clique for each variable, and none of those is wider than the tree.
+        if budget.left(entries) < PYTHON_PASS * len(graph) / (tree.width + 1):
+            return tree
+        cover = clique_cover(graph)
         if effort == "auto" and entries < CHEAP_ENTRIES:
-            return retry_min_fill(entries, order, sizes, graph, cover, budget)
+            return retry_min_fill(tree, graph, cover, budget)
         if entries > MAX_ANNEALED_ENTRIES or budget.left(entries) < SHORTEST_ROUND * len(cover):
-            return order
+            return tree
         try:
             from jtree.structure.search import search
         except ImportError:  # Annealing needs numba.
-            return order
-        return search(build_tree(sizes, cover, order), cover, free, budget).order
+            return tree
+        return search(tree, cover, set(map(frozenset, free)), budget)
 
 
-@collector_paused
-def first_order(
-    sizes: list[int], graph: Graph, cover: list[tuple[int, ...]], try_sweep: bool, widest: float
-) -> tuple[int, list[int]]:
-    """Min-fill, or a sweep where that is smaller or min-fill gives up; after its tree's entries."""
+def first_tree(
+    sizes: list[int], graph: Adjacency, scopes: Scopes, try_sweep: bool, widest: int
+) -> Tree:
+    """That of min-fill, or of a sweep where that is smaller or min-fill gives up."""
     try:
-        order = min_fill_order(sizes, graph, widest)
-        entries, width = measure(sizes, cover, order)
+        tree = build_tree(sizes, scopes, min_fill_order(sizes, graph, widest))
     except TooLargeError:
-        order = sweep_order(graph)
-        return measure(sizes, cover, order, widest)[0], order
-    if try_sweep and width > 2:
-        sweep = sweep_order(graph)
+        return build_tree(sizes, scopes, sweep_order(graph), widest)
+    if try_sweep and tree.width > 2:
         with suppress(TooLargeError):  # Most sweeps are soon far too wide.
-            if (swept := measure(sizes, cover, sweep, width + 1)[0]) < entries:
-                return swept, sweep
-    return entries, order
+            swept = build_tree(sizes, scopes, sweep_order(graph), tree.width + 1)
+            return swept if swept.table_entries < tree.table_entries else tree
+    return tree
 
 
-def measure(
-    sizes: list[int], cover: list[tuple[int, ...]], order: list[int], widest: float = inf
-) -> tuple[int, int]:
-    """The entries and width of an order's tree, which may have cliques of `widest` variables."""
-    size, entries, most = [sizes[variable] for variable in order].__getitem__, 0, 0
-    for members, within in eliminations(cover, order):
-        if within < 0:
-            entries += prod(map(size, members))
-            if len(members) > most:
-                check_ceiling(most := len(members), widest)
-    return entries, most - 1
-
-
-def retry_min_fill(
-    entries: int,
-    order: list[int],
-    sizes: list[int],
-    graph: Graph,
-    cover: list[tuple[int, ...]],
-    budget: Budget,
-) -> list[int]:
-    """The best of `order` and the min-fill orders for randomly distorted state counts."""
+def retry_min_fill(tree: Tree, graph: Adjacency, cover: Scopes, budget: Budget) -> Tree:
+    """The best of `tree` and the min-fill trees for randomly distorted state counts."""
     cost = PYTHON_PASS * len(cover)
-    while budget.left(entries) >= cost:
+    while budget.left(tree.table_entries) >= cost:
         random = Random(budget.spent)
+        distorted = [size * random.randint(7, 13) for size in tree.sizes]
         try:
-            other = min_fill_order([size * random.randint(7, 13) for size in sizes], graph)
-            fewer, _ = measure(sizes, cover, other)
+            other = build_tree(tree.sizes, cover, min_fill_order(distorted, graph, NO_LIMIT))
         except TooLargeError:  # One-state variables can make a cheap tree very wide.
             break
-        if fewer < entries:
-            entries, order = fewer, other
-        budget.spend(cost, entries)
-    return order
+        tree = other if other.table_entries < tree.table_entries else tree
+        budget.spend(cost, tree.table_entries)
+    return tree

@@ -5,17 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 from typing import Any
 
 from jtree.collector import collector_paused
+from jtree.compilable import compilable
 from jtree.errors import ModelError, TooLargeError
+from jtree.rows import as_tuples
+
+Scopes = Sequence[Sequence[int]]
 
 MAX_CLIQUE_VARIABLES = 1000
 """Variables in one clique."""
 
 MAX_TREE_MEMBERS = 5_000_000
 """Variables summed over the cliques of all eliminations, beyond the first 64 of each."""
+
+NO_LIMIT = 2**62
+"""More than any count of variables or entries that compiled code meets."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class Tree:
     """The state count of each variable."""
     order: tuple[int, ...]
     """The variables, first eliminated first."""
-    cliques: tuple[tuple[int, ...], ...]
+    cliques: Sequence[tuple[int, ...]]
     """Children before parents; each lists its variables in elimination order."""
     parents: tuple[int, ...]
     """The index of each clique's parent, or -1 for a root."""
@@ -53,13 +59,27 @@ class Tree:
     @cached_property
     def table_entries(self) -> int:
         """The entries of one table per clique."""
-        size = self.sizes.__getitem__
-        return sum([prod(map(size, clique)) for clique in self.cliques])
+        return sum(count_entries(self.sizes, self.cliques))
 
 
-@collector_paused
-def build_tree(sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Sequence[int]) -> Tree:
+@compilable
+def count_entries(sizes: Sequence[int], scopes: Scopes) -> list[int]:
+    """The entries of a table over each scope."""
+    counts = []
+    for scope in scopes:
+        entries = 1
+        for variable in scope:
+            entries *= sizes[variable]
+        counts.append(entries)
+    return counts
+
+
+def build_tree(
+    sizes: Sequence[int], scopes: Scopes, order: Iterable[int], widest: int = NO_LIMIT
+) -> Tree:
     """Eliminate the variables in `order`, in time linear in the cliques that this forms.
+
+    It stops with `TooLargeError` at a clique of more than `widest` variables.
 
     >>> build_tree([2, 2, 2], [(0, 1), (1, 2)], [0, 1, 2]).cliques
     ((0, 1), (1, 2))
@@ -67,38 +87,42 @@ def build_tree(sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Seq
     sizes, order = tuple(map(int, sizes)), tuple(map(int, order))
     if sorted(order) != list(range(len(sizes))):
         raise ModelError("an elimination order must list every variable exactly once")
+    cliques, parents, home, width = _maximal_cliques(scopes, order, widest)
+    tree = Tree(sizes, order, as_tuples(cliques), tuple(parents), tuple(home))
+    vars(tree)["width"] = width  # This spares the cached property from reading the cliques.
+    return tree
 
+
+@compilable
+def _maximal_cliques(
+    scopes: Scopes, order: Sequence[int], widest: int
+) -> tuple[list[list[int]], list[int], list[int], int]:
+    """The cliques, parents, homes and width of a `Tree`."""
     # A clique eliminates a run of variables, and is finished at the last step of that run.
-    cliques: list[tuple[int, ...]] = []
-    clique_at: list[int] = []
-    last_step: list[int] = []
-    next_step: list[int] = []
-    for step, (members, within) in enumerate(eliminations(scopes, order)):
+    buckets, width = Buckets(scopes, order), 0
+    finished: list[list[int]] = [[]] * len(order)
+    for step in range(len(order)):
+        members, within = buckets.eliminate(step), buckets.within(step)
         if within < 0:
-            clique_at.append(len(cliques))
-            cliques.append(tuple([order[member] for member in members]))
-            last_step.append(step)
+            check_ceiling(len(members), widest)
+            width = max(width, len(members) - 1)
+            finished[step] = [order[member] for member in members]
         else:
-            clique_at.append(clique_at[within])
-            last_step[clique_at[within]] = step
-        next_step.append(members[1] if len(members) > 1 else -1)
+            finished[step], finished[within] = finished[within], finished[step]
 
-    finished = sorted(range(len(cliques)), key=last_step.__getitem__)
-    index = positions(finished)
-    above = [next_step[last_step[clique]] for clique in finished]
-    return Tree(
-        sizes=sizes,
-        order=order,
-        cliques=tuple([cliques[clique] for clique in finished]),
-        parents=tuple([index[clique_at[step]] if step >= 0 else -1 for step in above]),
-        home=tuple([index[clique_at[step]] for step in positions(order)]),
-    )
+    cliques: list[list[int]] = [clique for clique in finished if clique]
+    parents, home, number = [-1] * len(cliques), [0] * len(order), len(cliques)
+    for step in reversed(range(len(order))):
+        above = home[order[buckets.parents[step]]] if buckets.parents[step] >= 0 else -1
+        if finished[step]:
+            number -= 1
+            parents[number] = above
+        home[order[step]] = number if finished[step] else above
+    return cliques, parents, home, width
 
 
 @collector_paused
-def bucket_tree(
-    sizes: Sequence[int], scopes: Iterable[Sequence[int]], order: Sequence[int]
-) -> Tree:
+def bucket_tree(sizes: Sequence[int], scopes: Scopes, order: Sequence[int]) -> Tree:
     """As `build_tree`, with a clique for each elimination, whether it is maximal or not."""
     steps = [members for members, _ in eliminations(scopes, order)]
     cliques = tuple([tuple([order[step] for step in members]) for members in steps])
@@ -118,43 +142,67 @@ def depth_first(parents: Sequence[int], keys: Sequence[Any]) -> list[int]:
     return visited
 
 
-def eliminations(
-    scopes: Iterable[Sequence[int]], order: Sequence[int]
-) -> Iterator[tuple[list[int], int]]:
-    """Bucket elimination without numbers. A variable is named by its step in `order`.
+class Buckets:
+    """Bucket elimination without numbers. A variable is named by its step in `order`."""
 
-    For each step, yield the sorted clique that it forms, and the latest earlier step whose
-    separator is that whole clique, or -1 if there is none and so the clique is maximal.
-    """
-    step_of = positions(order)
-    buckets = [[step] for step in range(len(order))]
-    for scope in scopes:
-        if len(scope) == 2:  # The commonest kind, at a third of the cost.
-            first, second = step_of[scope[0]], step_of[scope[1]]
-            if first < second:
-                buckets[first].append(second)
-            else:
-                buckets[second].append(first)
-        elif len(scope) > 2:
-            steps = [step_of[variable] for variable in scope]
-            buckets[min(steps)] += steps
+    members: list[list[int]]
+    """For each step, the variables of the tables that wait for it, with repeats."""
+    parents: list[int]
+    """For each step so far, the one that takes its result, or -1."""
+    widest: list[int]
+    widest_child: list[int]
+    """The latest of the steps that hand each one the most variables, and `widest` is how many."""
+    excess: int
 
-    widest = [0] * len(order)
-    widest_child = [-1] * len(order)
-    excess = 0
-    for step, bucket in enumerate(buckets):
-        members = sorted(set(bucket))
-        bucket.clear()
+    def __init__(self, scopes: Scopes, order: Sequence[int]) -> None:
+        step_of = positions(order)
+        self.members = [[step] for step in range(len(order))]
+        self.parents, self.excess = [], 0
+        self.widest = [0] * len(order)
+        self.widest_child = [-1] * len(order)
+        for scope in scopes:
+            if len(scope) > 1:
+                first = len(order)
+                for variable in scope:
+                    if step_of[variable] < first:
+                        first = step_of[variable]
+                bucket = self.members[first]
+                for variable in scope:
+                    bucket.append(step_of[variable])
+
+    def eliminate(self, step: int) -> list[int]:
+        """Take the next step, and return the sorted clique that it forms."""
+        members = sorted(set(self.members[step]))
+        self.members[step].clear()
         count = len(members)
         if count > 64:
-            excess += count - 64
-            check_limits(count, excess)
+            self.excess += count - 64
+            check_limits(count, self.excess)
+        if self.widest[step] < count:
+            self.widest_child[step] = -1
+        parent = members[1] if count > 1 else -1
+        self.parents.append(parent)
         if count > 1:
-            parent = members[1]
-            buckets[parent] += members[2:]
-            if count - 1 >= widest[parent]:
-                widest[parent], widest_child[parent] = count - 1, step
-        yield members, widest_child[step] if widest[step] == count else -1
+            self.members[parent].extend(members[2:])
+            if count - 1 >= self.widest[parent]:
+                self.widest[parent], self.widest_child[parent] = count - 1, step
+        return members
+
+    def within(self, step: int) -> int:
+        """An earlier step whose separator is this one's whole clique; -1 if that is maximal."""
+        return self.widest_child[step]
+
+
+def eliminations(scopes: Scopes, order: Sequence[int]) -> Iterator[tuple[list[int], int]]:
+    """For each step of `Buckets`, its clique and the step that this lies within."""
+    buckets = Buckets(scopes, order)
+    for step in range(len(order)):
+        yield buckets.eliminate(step), buckets.within(step)
+
+
+def check_ceiling(size: float, ceiling: float) -> None:
+    if size > ceiling:
+        raise TooLargeError("the clique tree would be too large")
 
 
 def check_limits(variables: int, excess: int = 0) -> None:

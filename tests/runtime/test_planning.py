@@ -138,6 +138,7 @@ def run(script):
 @on_linux
 def test_real_memory_stays_near_the_limit():
     growth = run("""
+jtree.warm_up()
 jtree.compile(grid(12, 12), "native").marginals()
 open("/proc/self/clear_refs", "w").write("5")
 before = psutil.Process().memory_info().rss

@@ -15,6 +15,7 @@ from jtree.structure.jointree import elimination_order, join_tree
 from jtree.structure.pool import Pool
 from jtree.structure.rotations import anneal
 from jtree.structure.sweep import sweep_order
+from jtree.structure.tree import NO_LIMIT
 from tests.structure.graphs import grid, random_structure
 
 
@@ -23,7 +24,7 @@ def test_min_fill_always_takes_a_lightest_fill():
         sizes, scopes = random_structure(seed, most=20)
         graph = moral_graph(len(sizes), scopes)
         left = set(range(len(sizes)))
-        for variable in min_fill_order(sizes, graph):
+        for variable in min_fill_order(sizes, [*map(sorted, graph)], NO_LIMIT):
             fill = {
                 v: sum(
                     sizes[a] * sizes[b]
@@ -50,7 +51,7 @@ def test_a_clique_cover_has_exactly_the_graphs_edges():
 def test_a_sweep_of_a_grid_has_the_least_width(rows, columns):
     for seed in range(5):
         sizes, scopes = grid(rows, columns, seed)
-        order = sweep_order(moral_graph(len(sizes), scopes))
+        order = sweep_order([*map(sorted, moral_graph(len(sizes), scopes))])
         assert build_tree(sizes, scopes, order).width == min(rows, columns)
 
 

@@ -10,10 +10,13 @@ slow to load.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from jtree import Error, Factor, PluginError
+from jtree.compilable import compiler
+from jtree.factors import FactorList
 from jtree.floats import standard_arithmetic
 from jtree.plugin import Backend, Loop, LoopRunner, Program, Resources, Runner, Semiring, hookimpl
 from jtree_plugins.native.costs import (
@@ -22,6 +25,7 @@ from jtree_plugins.native.costs import (
     LOOP_STEP_NS,
     OPERATION_NS,
     STEP_NS,
+    TRANSLATED_LOADING_NS,
 )
 from jtree_plugins.native.overrides import Overrides
 
@@ -31,6 +35,9 @@ T = TypeVar("T")
 
 _MOST_WRITTEN_STEPS = 1000
 """Machine code for a larger slice would take many seconds to compile, and gain little."""
+
+_next_try: dict[Callable[..., object], float] = {}
+"""For a function whose machine code was not to be had, the lost seconds at which to ask again."""
 
 
 class NativeBackend(Backend):
@@ -61,7 +68,7 @@ class NativeBackend(Backend):
 
     def peak_bytes(self, program: Program, factors: Sequence[Factor]) -> int:
         """The tables, two more copies of the factors, the options of a choice, and the plan."""
-        constants = sum(factor.values.size for factor in factors)
+        constants = FactorList.of(factors).entry_count()
         tables = program.peak_entries + constants
         if 2**17 < program.peak_entries < 2**40:  # The gaps between large tables matter too.
             from jtree_plugins.native.tiled.placing import place
@@ -109,10 +116,26 @@ def _compiling() -> Iterator[None]:
     NativeBackend.startup_seconds = 0.0
 
 
+def _translate(function: Callable[..., T], lost_seconds: float) -> Callable[..., T] | None:
+    """Machine code for ordering or lowering, if the time lost without it would pay for it."""
+    if lost_seconds < max(
+        _next_try.get(function, 0), NativeBackend.startup_seconds + 1e-9 * TRANSLATED_LOADING_NS
+    ):
+        return None
+    _next_try[function] = 2 * lost_seconds
+    with suppress(Exception), standard_arithmetic():  # Python serves if numba does not.
+        from jtree_plugins.native.translated import translate
+        from jtree_plugins.native.warming import when_worthwhile
+
+        return when_worthwhile(partial(translate, function), lost_seconds)
+    return None
+
+
 def _without_kernel(semiring: Semiring) -> str | None:
     return None if semiring.reduction else f"it has no kernel for the {semiring.name} semiring"
 
 
 @hookimpl
 def jtree_backends() -> list[Backend]:
+    compiler.translate = _translate
     return [NativeBackend()]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from jtree.plugin import Program
-from jtree_plugins.native.compiling import entry, inlined, viewing
+from jtree.rows import Rows
+from jtree_plugins.native.compiling import direct, entry, inlined, viewing
 from jtree_plugins.native.weights import DRAW
 
 STEP = np.dtype([(name, np.int32) for name in ("out", "left", "right", "op", "rescale")])
@@ -48,16 +48,18 @@ def encode(program: Program) -> Code:
 
 
 def _encode(program: Program) -> Code:
-    scopes = [*program.scopes, *(output.scope for output in program.outputs)]
-    sizes = np.array(program.sizes, np.int64)
-    scope_starts = np.fromiter(chain([0], map(len, scopes)), np.int64).cumsum()
-    variables = np.fromiter(chain.from_iterable(scopes), np.int32)
-    starts = np.zeros(len(scopes) + 1, np.int64)
-    _lay_end_to_end(sizes, scope_starts, variables, starts)
+    steps, outputs, layouts = program.plain
+    own, further = Rows.of(program.scopes), Rows.of(layouts)
+    sizes = np.fromiter(program.sizes, np.int64)
+    scope_starts = np.concatenate([own.starts, further.starts[1:] + len(own.values)])
+    variables = np.concatenate([own.values, further.values])
+    starts = np.zeros(len(scope_starts), np.int64)
+    arguments = sizes, scope_starts, variables, starts
+    direct(_lay_end_to_end, *arguments)(*arguments)
     return Code(
         sizes=sizes,
-        steps=np.fromiter(chain.from_iterable(program.steps), np.int32).view(STEP),
-        outputs=np.array([output.table for output in program.outputs], np.int64),
+        steps=Rows.of(steps).values.view(STEP),
+        outputs=np.fromiter(outputs, np.int64),
         scope_starts=scope_starts,
         scopes=variables,
         starts=starts,
@@ -67,7 +69,7 @@ def _encode(program: Program) -> Code:
         first_output=len(program.scopes),
         total=program.total,
         normalise=program.normalise,
-        chooses=bool(program.steps and program.steps[-1].is_choice),
+        chooses=program.choices > 0,
     )
 
 

@@ -6,7 +6,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numba
@@ -21,23 +21,28 @@ Record: TypeAlias = Any
 # Kernels work in arrays that their caller owns, so counting references would only cost time.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-_IMPORT = re.compile(r"^from (jtree_plugins\.native\.[\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(r"^from (jtree(?:_plugins\.native|\.structure|\.program)\S*) import", re.M)
 
 
-def entry(function: Callable[..., Any]) -> Any:
+def entry(function: Callable[..., Any], *modules: str, **options: Any) -> Any:
     """A kernel that Python calls. It is cached on disk with all that it calls.
 
     numba notices changes to one file only. So the name under which it is cached carries a checksum
     of every source that it may depend on, and neither an edit nor an upgrade leaves stale code.
+    Those are its own module, any other `modules`, and what they import.
     """
-    sources = "".join(sorted(_sources(function.__module__)))
+    sources = "".join(sorted(_sources(function.__module__).union(*map(_sources, modules))))
     function.__qualname__ += f"_{zlib.crc32(sources.encode()):08x}"
-    return kernel(function, **_OPTIONS)
+    return kernel(function, **_OPTIONS | options)
+
+
+allocating = partial(entry, _nrt=True)
+"""An entry that makes arrays. That is quicker than in Python, which a tiny model notices."""
 
 
 @cache
 def _sources(module: str) -> frozenset[str]:
-    """The text of a module, and of those in this package that it imports, directly or not."""
+    """The text of a module, and of those with compiled code that it imports, directly or not."""
     loader: Any = sys.modules[module].__loader__
     source = loader.get_source(module) or ""
     return frozenset([source]).union(*map(_sources, _IMPORT.findall(source)))

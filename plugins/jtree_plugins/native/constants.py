@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree import Factor
+from jtree.factors import FactorList
 from jtree.floats import tie_margin
 from jtree.plugin import stored_logs
 from jtree_plugins.native.algebra import LOG, PLAIN
@@ -41,19 +42,25 @@ def convert(
 ) -> Constants | None:
     """None if a factor is beyond the algebra's range. Those that `like` holds are copied."""
     if like is None:
-        numbers, changed = list(range(len(factors))), factors
+        changed, which = FactorList.of(factors), np.arange(len(factors))
         values, scales = np.empty(code.starts[code.first_input]), np.empty(len(factors))
+        given, are_logs = (
+            np.asarray(changed.entries(), np.float64),
+            np.array(changed.logs, np.bool_),
+        )
     else:
         numbers = list(compress(count(), map(is_not, factors, like.factors)))
-        changed = [factors[number] for number in numbers]
-        values, scales = like.values.copy(), like.scales.copy()
-    given = np.concatenate([_NOTHING, *[factor.values for factor in changed]], axis=None)
-    are_logs = np.array([factor.log for factor in changed], np.bool_)
-    flags, which = range_flags() if algebra == PLAIN else 0, np.array(numbers, np.int64)
+        values, scales, which = like.values.copy(), like.scales.copy(), np.array(numbers, np.int64)
+        given = np.concatenate([_NOTHING, *[factors[n].values for n in numbers]], axis=None)
+        are_logs = np.array([factors[n].log for n in numbers], np.bool_)
+    flags = range_flags() if algebra == PLAIN else 0
     arguments = given, which, are_logs, code.starts, algebra, flags, values, scales
     if direct(_convert, *arguments)(*arguments):
         return None
-    margin = tie_margin(stored_logs(factor)[1] for factor in factors) if code.chooses else 0.0
+    margin = 0.0
+    if code.chooses:
+        is_whole = like is None and are_logs.all()
+        margin = tie_margin([given] if is_whole else (stored_logs(factor)[1] for factor in factors))
     return Constants(factors, values, scales, algebra, flags, margin)
 
 

@@ -4,6 +4,8 @@
 STEP_NS, OPERATION_NS = 100.0, 0.5
 LOADING_NS = 4e8
 """Importing numba and reading the kernels from their cache."""
+TRANSLATED_LOADING_NS = 4e7
+"""Reading the machine code that orders and lowers, after that."""
 
 WIDE_SLOWDOWN, LOG_SUM_SLOWDOWN = 2.5, 8.0
 """How many times as long a sum takes as it does on plain weights."""

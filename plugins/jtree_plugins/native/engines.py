@@ -56,7 +56,7 @@ class Engines:
         if _BYTES_PER_LISTED_CONSTANT * len(positive) > spare or len(positive) > _MOST_LISTED:
             self._zeros, stored = np.empty(0, np.intp), None
         else:
-            self._zeros, stored = np.flatnonzero(~positive), np.flatnonzero(positive)
+            self._zeros, stored = (~positive).nonzero()[0], positive.nonzero()[0]
         forced = self._overrides.engine == "circuit"
         if with_circuit and stored is not None:
             self._circuit = CircuitEngine.attempt(program, constants, stored, spare, forced)

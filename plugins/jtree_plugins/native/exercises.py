@@ -7,19 +7,29 @@ from functools import partial
 from itertools import combinations
 
 import jtree
+from jtree.compilable import compiler
 from jtree.plugin import Backend
 from jtree_plugins.native.overrides import Overrides
 
 
 def exercise(backend: Callable[[Overrides], Backend], first: str = "") -> None:
     """Run every engine, starting with the one whose package holds the module `first`."""
-    engines = {
+    engines: dict[str, Callable[[], None]] = {
         "circuit": partial(_ask_clique, backend(Overrides(engine="circuit")), 3),
         "tiled": partial(_ask_clique, backend(Overrides(engine="tiled")), 18),
         "looped": partial(_ask_chain, backend(Overrides())),
+        "translated": _translate_all,
     }
     for name in sorted(engines, key=lambda name: name not in first.split(".")):
         engines[name]()
+
+
+def _translate_all() -> None:
+    from jtree_plugins.native.translated import translate
+
+    for function in compiler.functions:
+        if function not in compiler.machine_code:
+            compiler.machine_code[function] = translate(function)
 
 
 def _ask_clique(backend: Backend, variables: int) -> None:

@@ -1,4 +1,5 @@
-"""All that this package takes from llvmlite and from numba's internals.
+"""All that this package takes import numpy as np
+from llvmlite import and from numba's internals.
 
 An upgrade of either library should need changes here alone. The other modules write LLVM
 instructions through an `ir.IRBuilder`.
@@ -11,10 +12,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import binding, ir
-from numba import config, njit, types
-from numba.core import cgutils, codegen, event
+from numba import config, extending, njit, types
+from numba.core import cgutils, codegen, event, imputils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.typing import templates
 from numba.extending import intrinsic
 
 from jtree_plugins.native import warming
@@ -33,6 +36,7 @@ FLOAT, INTEGER, LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 _NUMBA_TYPES = {FLOAT: types.float64, INTEGER: types.int64, None: types.void}
 
 counted_loop, stack_slot = cgutils.for_range, cgutils.alloca_once
+overload = extending.overload
 
 
 class Array:
@@ -154,6 +158,106 @@ def _optimise(module: binding.ModuleRef, machine: binding.TargetMachine) -> None
     # Closing the passes would leak them: llvmlite 0.50 calls a base class's empty method instead.
     getattr(binding.newpassmanagers, "NewPassManager", type(passes))._dispose(passes)
     passes.detach()
+
+
+class Pointer(types.IterableType):
+    """An instance of a Python class, as the address of its fields. No references are counted.
+
+    Each field takes a word. One with the fields `length` and `data` can be iterated over.
+    """
+
+    def __init__(self, cls: type, fields: dict[str, Any]) -> None:
+        self.cls, self.fields = cls, fields
+        super().__init__(f"{cls.__module__}.{cls.__name__}[{fields.get('data', '')}]")
+
+    @property
+    def iterator_type(self) -> _Cursor:
+        return _Cursor(self)
+
+    def field(self, context: Any, builder: ir.IRBuilder, address: Value, name: str) -> Value:
+        place = builder.gep(address, [INTEGER(list(self.fields).index(name))])
+        return builder.bitcast(place, context.get_value_type(self.fields[name]).as_pointer())
+
+
+class _Cursor(types.SimpleIteratorType):
+    def __init__(self, owner: Pointer) -> None:
+        self.owner = owner
+        super().__init__(f"iter({owner})", owner.fields["data"].dtype)
+
+
+@extending.register_model(Pointer)
+def _pointer_model(manager: Any, kind: Pointer) -> Any:
+    return extending.models.PrimitiveModel(manager, kind, INTEGER.as_pointer())
+
+
+@extending.register_model(_Cursor)
+def _cursor_model(manager: Any, kind: _Cursor) -> Any:
+    members = [("owner", kind.owner), ("index", types.EphemeralPointer(types.int64))]
+    return extending.models.StructModel(manager, kind, members)
+
+
+@extending.infer_getattr
+class _Fields(templates.AttributeTemplate):
+    key = Pointer
+
+    def generic_resolve(self, kind: Pointer, name: str) -> Any:
+        return kind.fields.get(name)
+
+
+@extending.lower_getattr_generic(Pointer)
+def _get(context: Any, builder: ir.IRBuilder, kind: Pointer, address: Value, name: str) -> Value:
+    return builder.load(kind.field(context, builder, address, name))
+
+
+@extending.lower_setattr_generic(Pointer)
+def _set(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, name: str) -> None:
+    kind, given = signature.args
+    value = context.cast(builder, values[1], given, kind.fields[name])
+    builder.store(value, kind.field(context, builder, values[0], name))
+
+
+@extending.lower_builtin("getiter", Pointer)
+def _iterate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
+    cursor = context.make_helper(builder, signature.return_type)
+    cursor.owner, cursor.index = values[0], cgutils.alloca_once_value(builder, INTEGER(0))
+    return cursor._getvalue()
+
+
+@extending.lower_builtin("iternext", _Cursor)
+@imputils.iternext_impl(imputils.RefType.UNTRACKED)
+def _next(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, result: Any) -> None:
+    """As in Python, a loop reaches the items that are appended while it runs."""
+    cursor, kind = context.make_helper(builder, *signature.args, *values), signature.args[0].owner
+    length, data = (_get(context, builder, kind, cursor.owner, name) for name in ("length", "data"))
+    index = builder.load(cursor.index)
+    result.set_valid(is_valid := builder.icmp_signed("<", index, length))
+    with builder.if_then(is_valid):
+        result.yield_(builder.load(builder.gep(data, [index])))
+        builder.store(builder.add(index, INTEGER(1)), cursor.index)
+
+
+@intrinsic
+def pointer_to(context: Any, address: Any, like: Any) -> Any:
+    """An address as a pointer of the type `like`, or of the same type as the pointer `like`."""
+    kind = getattr(like, "instance_type", like)
+    return kind(types.int64, like), lambda context, builder, _, values: builder.inttoptr(
+        values[0], context.get_value_type(kind)
+    )
+
+
+_SHARED_WORDS = np.zeros(2, np.int64)
+binding.add_symbol("jtree_shared_words", _SHARED_WORDS.ctypes.data)
+
+
+@intrinsic
+def shared_words(context: Any) -> Any:
+    """Two integers that all kernels share. Cached code finds them by name."""
+
+    def lower(context: Any, builder: ir.IRBuilder, *_: Any) -> Value:
+        name, module = "jtree_shared_words", builder.module
+        return module.globals.get(name) or ir.GlobalVariable(module, INTEGER, name)
+
+    return types.CPointer(types.int64)(), lower
 
 
 class _Listener(event.Listener):

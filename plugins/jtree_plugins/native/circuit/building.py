@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_plugins.native.code import Code, entries, scope
-from jtree_plugins.native.compiling import Record, entry, inlined, routine
+from jtree_plugins.native.compiling import Record, allocating, direct, inlined, routine
 from jtree_plugins.native.weights import DRAW
 
 MAX_MAP_ENTRIES = 2**24
@@ -58,50 +58,76 @@ def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> C
     `stored` holds the rising positions of the non-zero constants, with all laid end to end.
     They become the first nodes, in that order.
     """
-    tables, starts = code.first_output, code.starts
-    sizes = np.diff(starts)
-    largest = int(sizes[code.first_input :].max())
-    if largest > MAX_MAP_ENTRIES or starts[-1] - starts[tables] > budget:
-        return None
-    positions = np.concatenate([stored, np.arange(starts[code.first_input], starts[code.one + 1])])
-    first_node = np.zeros(tables + 1, np.int64)
-    first_node[: code.one + 2] = positions.searchsorted(starts[: code.one + 2])
-    nodes = np.empty(len(positions) + budget, _NODE)
-    counts = np.diff(first_node[: code.one + 2])
-    nodes["entry"][: len(positions)] = positions - starts[: code.one + 1].repeat(counts)
-    draft = _Draft(
-        first_node,
-        nodes,
-        products=np.empty(budget, _PRODUCT),
-        results=np.empty(starts[-1] - starts[tables] + 1, np.int64),
-        by_key=np.zeros(min(int(sizes.max()), MAX_MAP_ENTRIES), np.int32),
-        by_entry=np.zeros(min(int(sizes.max()), MAX_MAP_ENTRIES), np.int32),
-        strides=np.zeros((len(code.sizes), 3), np.int64),
-    )
-    count = _list_products(code, draft, collect_budget)
+    arguments = code, stored, collect_budget, budget
+    draft, count = direct(_draft, *arguments)(*arguments)
     if count < 0:
         return None
+    products = ordered = draft.products[:count]
+    if code.chooses:
+        ordered = products.take(products["option"].argsort(kind="stable"))
+    return direct(_compact, code, draft, products, ordered)(code, draft, products, ordered)
 
-    products, fan_ins = draft.products[:count], np.zeros(first_node[-1] + 1, np.uint32)
-    kept_nodes, kept_products = _count_needed(products, draft.results, len(positions), fan_ins)
+
+@allocating
+def _draft(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> tuple[_Draft, int]:
+    """The draft and the number of its products, which is -1 if there would be too many."""
+    starts, tables, largest, fits = code.starts, code.first_output, 0, True
+    for table in range(len(starts) - 1):
+        largest = max(largest, entries(code, table))
+        fits &= table < code.first_input or entries(code, table) <= MAX_MAP_ENTRIES
+    fits &= starts[-1] - starts[tables] <= budget
+    inputs = starts[code.one + 1] - starts[code.first_input]
+    draft = _Draft(
+        np.zeros(tables + 1, np.int64),
+        np.empty(fits * (len(stored) + inputs + budget), _NODE),
+        np.empty(fits * budget, _PRODUCT),
+        np.empty(fits * (starts[-1] - starts[tables] + 1), np.int64),
+        np.zeros(fits * min(largest, MAX_MAP_ENTRIES), np.int32),
+        np.zeros(fits * min(largest, MAX_MAP_ENTRIES), np.int32),
+        np.zeros((len(code.sizes), 3), np.int64),
+    )
+    return draft, _list_products(code, draft, stored, collect_budget) if fits else -1
+
+
+@allocating
+def _compact(code: Code, draft: _Draft, products: np.ndarray, ordered: np.ndarray) -> Circuit:
+    """The circuit of the nodes that some result needs. Each lists its products as `ordered`."""
+    first_node, results = draft.first_node, draft.results
+    fan_ins = np.zeros(first_node[-1] + 1, np.uint32)
+    kept_nodes, kept_products = _count_needed(products, results, first_node[code.one + 1], fan_ins)
     circuit = Circuit(
-        first_node=np.empty_like(first_node),
-        first_product=np.zeros(kept_nodes + 1, np.uint32),
-        products=np.empty(kept_products, PAIR),
-        results=np.empty(len(draft.results), np.uint32),
+        np.empty(len(first_node), np.int64),
+        np.zeros(kept_nodes + 1, np.uint32),
+        np.empty(kept_products, PAIR),
+        np.empty(len(results), np.uint32),
     )
     numbers = np.empty(len(fan_ins), np.uint32)
     _renumber(first_node, fan_ins, np.empty(_FAN_IN_CLASSES, np.int64), numbers, circuit)
-    if code.chooses:
-        products = products[products["option"].argsort(kind="stable")]
-    _fill(products, draft.results, fan_ins, numbers, circuit)
+    _fill(ordered, results, fan_ins, numbers, circuit)
     return circuit
 
 
-@entry
-def _list_products(code: Code, draft: _Draft, collect_budget: int) -> int:
+@inlined
+def _list_sources(code: Code, draft: _Draft, stored: np.ndarray) -> None:
+    """Make a node of each stored constant, and of each entry of the inputs."""
+    made = 0
+    for table in range(code.one + 1):
+        if table < code.first_input:
+            while made < len(stored) and stored[made] < code.starts[table + 1]:
+                draft.nodes[made].entry = stored[made] - code.starts[table]
+                made += 1
+        else:
+            for position in range(entries(code, table)):
+                draft.nodes[made].entry = position
+                made += 1
+        draft.first_node[table + 1] = made
+
+
+@routine
+def _list_products(code: Code, draft: _Draft, stored: np.ndarray, collect_budget: int) -> int:
     """Join the operands of every step, and find the results. Returns the products, or -1."""
-    count = np.int64(0)
+    _list_sources(code, draft, stored)
+    count = 0
     for step in code.steps:
         if step.op < DRAW:
             budget = collect_budget if step.out <= code.total else len(draft.products)
@@ -116,7 +142,7 @@ def _list_products(code: Code, draft: _Draft, collect_budget: int) -> int:
         _find_results(code, draft, table, shape, draft.results[at:])
         at += entries(code, shape)
     _find_results(code, draft, code.total, code.one, draft.results[at:])
-    return int(count)
+    return count
 
 
 @inlined
@@ -174,7 +200,7 @@ def _join(code: Code, draft: _Draft, step: Record, count: int, budget: int) -> i
                 keys *= code.sizes[variable]
     if keys > len(draft.by_key):
         return -1
-    _set_strides(code, strides, step.out, np.bool_(True))
+    _set_strides(code, strides, step.out, True)
     if code.chooses and _set_option_strides(code, strides, step) >= 2**31:
         return -1
     for node in range(first[step.right + 1] - 1, first[step.right] - 1, -1):
@@ -218,16 +244,16 @@ def _find_results(code: Code, draft: _Draft, table: int, shape: int, results: np
     first, last = draft.first_node[table], draft.first_node[table + 1]
     for node in range(first, last):
         draft.by_entry[draft.nodes[node].entry] = node + 1
-    _set_strides(code, draft.strides, table, np.bool_(True))
+    _set_strides(code, draft.strides, table, True)
     for index in range(entries(code, shape)):
         _, position, _ = _project(scope(code, shape), code.sizes, draft.strides, index)
         results[index] = draft.by_entry[position] - 1
-    _set_strides(code, draft.strides, table, np.bool_(False))
+    _set_strides(code, draft.strides, table, False)
     for node in range(first, last):
         draft.by_entry[draft.nodes[node].entry] = 0
 
 
-@entry
+@routine
 def _count_needed(
     products: np.ndarray, results: np.ndarray, sources: int, fan_ins: np.ndarray
 ) -> tuple[int, int]:
@@ -253,7 +279,7 @@ def _count_needed(
     return nodes, kept
 
 
-@entry
+@routine
 def _renumber(
     first_node: np.ndarray,
     fan_ins: np.ndarray,
@@ -282,7 +308,7 @@ def _renumber(
         circuit.first_product[node + 1] += circuit.first_product[node]
 
 
-@entry
+@routine
 def _fill(
     products: np.ndarray,
     results: np.ndarray,

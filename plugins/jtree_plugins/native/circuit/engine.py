@@ -38,7 +38,8 @@ def _budget(program: Program, code: Code, has_zeros: bool, forced: bool) -> int:
     ops, outs = code.steps["op"], code.steps["out"]
     body = len(ops) - program.choices
     # Tracing needs every reduction undone by one choice, after all the other steps.
-    if program.fixed or ops[:body].any() or (program.choices and outs[body - 1] != program.total):
+    is_traceable = not program.choices or outs[body - 1] == program.total
+    if program.fixed or np.count_nonzero(ops[:body]) or not is_traceable:
         return 0
     steps = int(outs[:body].searchsorted(program.total, "right"))
     products, cheap = sum(program.products[:steps]), _PRODUCTS_PER_STEP * (steps + 1)
@@ -125,7 +126,7 @@ class CircuitEngine:
         one, zero = (0, -np.inf) if constants.algebra & LOG else (1, 0)
         planes[-1, circuit.first_node[code.one]], planes[-1, -1] = one, zero
         planes[:-1, circuit.first_node[code.one]] = planes[:-1, -1] = 1
-        options = int(np.diff(circuit.first_product).max())
+        options = int((circuit.first_product[1:] - circuit.first_product[:-1]).max())
         return CircuitSpace(
             nodes,
             plane=is_wide * entries,
