@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
+from functools import lru_cache
 
 BAR_COLUMNS = 24
 """The length of the bar for probability one."""
@@ -39,6 +40,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+@lru_cache(maxsize=1024)  # The same few bars fill most lines.
 def columns(text: str) -> int:
     """The columns that printable text takes in a terminal."""
     return len(text) if text.isascii() else sum(map(_letter_columns, text))
