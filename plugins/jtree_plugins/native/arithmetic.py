@@ -53,8 +53,11 @@ class Arithmetic(Writer):
         if not self.is_wide:
             return reduce(combine, weights)
         top = reduce(self.larger, [weight.exponent for weight in weights])
-        aligned = [self.plain(Wide(w.mantissa, self.subtract(w.exponent, top))) for w in weights]
-        return Wide(reduce(combine, aligned), top)
+        return Wide(reduce(combine, [self.aligned(weight, top) for weight in weights]), top)
+
+    def aligned(self, weight: Wide, exponent: Value) -> Value:
+        """The mantissa that a weight has under an exponent at least as large as its own."""
+        return self.plain(Wide(weight.mantissa, self.subtract(weight.exponent, exponent)))
 
     def inverse(self, weight: Value) -> Value:
         """What a weight of one lane must be multiplied by to make it one."""

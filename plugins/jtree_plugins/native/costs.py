@@ -31,7 +31,7 @@ VECTORS_PER_STORE, VECTORS_PER_LANE_SUM = 1.5, 3.0
 """Writing a vector of results, or one result from all lanes, in multiplications of vectors."""
 CACHED_ENTRIES = 2**18
 """Steps on tables of this size wait for memory, unless they are fused."""
-MOST_STRIPS = 32
+MOST_STRIPS = 16
 """Of such a table. Smaller strips would not repay their calls."""
 LIGHT_PRODUCTS = 4
 """With more products for each entry of its largest table, a step waits for arithmetic instead."""

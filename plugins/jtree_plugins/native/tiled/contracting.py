@@ -14,7 +14,7 @@ import numpy as np
 from jtree_plugins.native.compiling import Record, inlined, routine
 from jtree_plugins.native.processor import address_at, call_for_integer
 from jtree_plugins.native.tiled.loops import advance, seek, turns
-from jtree_plugins.native.tiled.tiles import ALL_LANES, BLOCKED
+from jtree_plugins.native.tiled.tiles import BLOCKED
 
 JOB = np.dtype(
     [
@@ -104,7 +104,7 @@ def _list_points(
     points, count = all_points[np.uint64(at) :], 1
     start = points[0]
     start.left = start.right = start.out = 0
-    start.mask = ALL_LANES
+    start.mask = -1
     for index in range(first, last):
         loop = loops[np.uint64(index)]
         for place in range(np.uint64(count * (loop.extent - 1))):

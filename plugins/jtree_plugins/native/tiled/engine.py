@@ -25,7 +25,7 @@ from jtree_plugins.native.tiled.loops import LOOP, MAX_LOOPS
 from jtree_plugins.native.tiled.placing import MAX_PARTIAL_ENTRIES, place
 from jtree_plugins.native.tiled.running import PLAN, READ, WORK, run
 from jtree_plugins.native.tiled.space import ONE, STOP, TALLY, TASKS_DONE, VIEW, TiledSpace
-from jtree_plugins.native.tiled.tiles import POINT, tile_functions
+from jtree_plugins.native.tiled.tiles import LONG_LANES, POINT, tile_functions
 from jtree_plugins.native.tiled.tiling import FEW_POINTS
 from jtree_plugins.native.weights import widen
 
@@ -117,7 +117,7 @@ class TiledEngine:
         tables, steps = code.first_output, len(code.steps)
         options = program.most_options
         return TiledSpace(
-            memory=aligned(plane + entries),
+            memory=aligned(plane + entries + LONG_LANES),
             plane=plane,
             extents=np.empty(len(code.sizes), np.int64),
             firsts=np.empty(len(code.sizes), np.int64),
@@ -126,7 +126,7 @@ class TiledEngine:
             pending=np.empty(len(code.sizes), np.int64),
             strides=np.zeros(len(layout.slots) + 1, np.int64),
             holders=np.zeros(len(code.sizes), np.int64),
-            held=np.zeros(len(layout.slots) + 1, np.int32),
+            held=np.zeros(len(layout.slots) + 1, np.int64),
             views=np.zeros(tables, VIEW),
             needed=np.zeros(tables, np.bool_),
             scales=np.zeros(tables),

@@ -92,14 +92,21 @@ class _Fusion:
         return max(entries[step.out], entries[step.left], entries[step.right])
 
     def _strip_variables(self, steps: list[Step]) -> list[int]:
-        """Outer variables whose strips fit in the cache, or none. Those that all keep are best."""
+        """Variables whose strips fit in the cache, the outermost first; or none."""
         scopes, read = self.scopes, {table for step in steps for table in step[1:3]}
         allowed = set.intersection(*map(self._outer_variables, steps))
         allowed = allowed.intersection(*(scopes[step.out] for step in steps if step.out in read))
         kept = allowed.intersection(*(scopes[step.out] for step in steps))
         whole = strip = max(map(self._largest, steps))
         chosen: list[int] = []
-        for variable in sorted(allowed, key=lambda v: (v not in kept, -self._ranks[v])):
+        outside = {table for step in steps for table in step[:3]} - (read & {s.out for s in steps})
+
+        def priority(variable: int) -> tuple[bool, int, int]:
+            """A table that lacks an outer variable is read from memory for each of its states."""
+            lacking = sum(self._entries[t] for t in outside if variable not in scopes[t])
+            return variable not in kept, lacking // self._cached, -self._ranks[variable]
+
+        for variable in sorted(allowed, key=priority):
             is_free = variable in kept and strip >= self._least_strip * self._old.sizes[variable]
             if strip <= self._cached // STRIP_GAIN and not is_free:
                 break

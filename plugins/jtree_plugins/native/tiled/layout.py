@@ -27,8 +27,8 @@ AXIS = np.dtype([(name, np.int32) for name in ("variable", "left", "right", "out
 `cut` numbers the variables of a fused step's strips from 1, the outermost first. Others have 0.
 """
 
-GROUP = np.dtype([("end", np.int64), ("strip", np.int64)])
-"""At its first step: where a group of fused steps ends, and the entries of a strip. Elsewhere 0."""
+GROUP = np.dtype([(name, np.int64) for name in ("end", "cuts", "strip")])
+"""At the first step of a `Group`: its end, the count of its variables, and its strip. Else 0."""
 
 
 class Layout(NamedTuple):
@@ -83,9 +83,9 @@ def _lay_out(program: Program, groups: list[Group], ranks: np.ndarray) -> Layout
 
     starting = np.zeros(len(code.steps), GROUP)
     for group, variables, strip in groups:
-        starting[group.start] = group.stop, strip
+        starting[group.start] = group.stop, len(variables), strip
         own = axes[axis_starts[group.start] : axis_starts[group.stop]]
-        for cut, variable in enumerate(sorted(variables, key=lambda v: -ranks[v]), 1):
+        for cut, variable in enumerate(variables, 1):
             own["cut"][own["variable"] == variable] = cut
 
     used, cpts = axes[: axis_starts[-1]].copy(), np.array(program.cpts, np.int64)

@@ -19,6 +19,7 @@ from jtree_plugins.native.costs import (
     VECTOR_NS,
     WIDE_SLOWDOWN,
 )
+from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.tiled.layout import Layout
 from jtree_plugins.native.tiled.loops import set_loop, turns
 from jtree_plugins.native.tiled.space import (
@@ -30,7 +31,7 @@ from jtree_plugins.native.tiled.space import (
     STRIPS,
     TiledSpace,
 )
-from jtree_plugins.native.tiled.tiles import BLOCKED
+from jtree_plugins.native.tiled.tiles import BLOCKED, LONG, LONG_LANES
 from jtree_plugins.native.tiled.tiling import group_loops
 from jtree_plugins.native.weights import DRAW
 
@@ -70,16 +71,19 @@ def _options(layout: Layout, space: TiledSpace, index: int) -> int:
 @inlined
 def _cut_group(code: Code, layout: Layout, space: TiledSpace, first: int) -> None:
     """Cut fused steps along as few variables as will do for this case."""
-    tally, starts, most, strips = space.tally[0], layout.axis_starts, 0, 1
-    for index in range(first, layout.groups[first].end):
-        products = np.int64(space.needed[code.steps[index].out])
+    tally, group, starts = space.tally[0], layout.groups[first], layout.axis_starts
+    most, strips = 0, 1
+    for index in range(first, group.end):
+        products = int(space.needed[code.steps[index].out])
         for axis in layout.axes[starts[index] : starts[index + 1]]:
             products *= max(space.extents[axis.variable], 1)
         most = max(most, products)
     tally.cuts = 0
-    for axis in layout.axes[starts[first] : starts[first + 1]][::-1]:
-        if axis.cut and most > strips * layout.groups[first].strip:
-            tally.cuts, strips = axis.cut, strips * max(space.extents[axis.variable], 1)
+    while tally.cuts < group.cuts and most > strips * group.strip:
+        tally.cuts += 1
+        for axis in layout.axes[starts[first] : starts[first + 1]]:
+            strips *= max(space.extents[axis.variable], 1) if axis.cut == tally.cuts else 1
+    tally.cuts *= strips > 1
     if strips > 1:
         _add_job(space.jobs, tally, first, STRIPS, min(strips, MAX_TASKS))
 
@@ -90,16 +94,17 @@ def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> Non
     step, nest, strides, tally = code.steps[index], space.nest, space.strides, space.tally[0]
     left, right, view = space.views[step.left], space.views[step.right], space.views[step.out]
     size, depth, moves, place = 1, 0, False, layout.places[step.out]
-    space.jobs[tally.jobs].strips = tally.loops
+    space.jobs[tally.jobs].strips = first_loop = tally.loops
     for axis in layout.axes[layout.axis_starts[index] : layout.axis_starts[index + 1]]:
         extent = space.extents[axis.variable]
         in_left, left_held = _along(space, left, axis.left)
         in_right, right_held = _along(space, right, axis.right)
         held, stride = left_held + right_held, 0
         is_last = axis.out < 0 or (layout.directed and held == space.holders[axis.variable])
-        if 0 < axis.cut <= tally.cuts and extent > 1:
-            stride, moves = size if place < layout.first_strip else 0, True
-            set_loop(space.loops[tally.loops], extent, in_left, in_right, stride)
+        if 0 < axis.cut <= tally.cuts:
+            stride, moves = size if extent > 1 and place < layout.first_strip else 0, True
+            loop = space.loops[first_loop + tally.cuts - axis.cut]
+            set_loop(loop, max(extent, 1), in_left, in_right, stride)
             tally.loops += 1
         elif held > 0 or (is_last and extent > 1 and not layout.directed):
             stride, held = (0, 0) if is_last else (size, held)
@@ -116,7 +121,7 @@ def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> Non
 
     view.start = place
     algebra = space.algebra | MAX if step.op == _MAXIMISE else space.algebra
-    spare = layout.first_partial, (layout.first_strip - layout.first_partial) // size, size
+    spare = layout.first_partial, layout.first_strip - layout.first_partial, size
     at = left.start, right.start, view.start
     parts = _add_contraction(space.jobs, space.loops, tally, nest[:depth], at, algebra, spare)
     if parts > 1:
@@ -132,7 +137,7 @@ def _plan_step(code: Code, layout: Layout, space: TiledSpace, index: int) -> Non
 @inlined
 def _along(space: TiledSpace, view: Record, slot: int) -> tuple[int, int]:
     """A table's stride along an axis, and how many of the axis's holders it has absorbed."""
-    return (space.strides[slot], np.int64(space.held[slot])) if view.start != ONE else (0, 0)
+    return (space.strides[slot], space.held[slot]) if view.start != ONE else (0, 0)
 
 
 @inlined
@@ -159,27 +164,28 @@ def _add_contraction(
     """Make a job of a nest.
 
     A large job with a small result is split along reduced loops. `spare` is where its partial
-    results may go, how many fit, and the size of one. Returns how many it writes; 1 for none.
+    results may go, the room there, and the size of one. Returns how many it writes; 1 for none.
     """
     job: Record = jobs[tally.jobs]
     job.left, job.right, job.out = at
     group_loops(nest, algebra, job, loops, tally.loops)
     tally.loops = job.end
 
-    blocks, parts = turns(loops[job.kept : job.end]), 1
     nanoseconds = VECTOR_NS * turns(loops[job.batches : job.end])
+    nanoseconds *= LONG_LANES / LANES if job.variant & LONG else 1
     nanoseconds *= WIDE_SLOWDOWN if algebra & WIDE else LOG_SUM_SLOWDOWN if algebra == LOG else 1
-    nanoseconds /= BLOCKED_SPEEDUP if job.variant & BLOCKED else 1
+    nanoseconds *= 1 / BLOCKED_SPEEDUP if job.variant & BLOCKED else 1
     if job.strips < job.batches:
         nanoseconds = (nanoseconds + JOB_NS) * turns(loops[job.strips : job.batches])
         tally.nanoseconds += nanoseconds
         tally.shareable += nanoseconds
         _add_job(jobs, tally, -1, FUSED, 0)
-        return parts
-    tasks = int(min(nanoseconds / TASK_NS, MAX_TASKS))
+        return 1
+    tasks = int(min(nanoseconds * (1 / TASK_NS), MAX_TASKS))
+    blocks, parts = turns(loops[job.kept : job.end]), 1
     while blocks * parts < min(tasks, FEW_TASKS) and job.kept > job.reduced:
         loop: Record = loops[job.kept - 1]
-        if parts * loop.extent > spare[1]:
+        if parts * loop.extent * spare[2] > spare[1]:
             break
         loop.out, job.out = parts * spare[2], spare[0]
         job.kept, parts = job.kept - 1, parts * loop.extent

@@ -10,9 +10,10 @@ only and *columns* the right one only, so each number that is loaded serves seve
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import product
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -31,28 +32,35 @@ from jtree_plugins.native.llvm import (
     internal_function,
     ir,
 )
-from jtree_plugins.native.writing import Cursor, Variable, each
+from jtree_plugins.native.writing import Cursor, Variable, Wide, constant, each
 
 POINT = np.dtype([(name, np.int64) for name in ("left", "right", "out", "mask")])
-"""A position in each table, and one bit for each lane that is used there."""
+"""A position in each table, and one bit for each lane that is used there; -1 for all."""
 
-ALL_LANES = 2**LANES - 1
+BLOCKED, LONG, ACROSS, SPREAD = 8, 16, 32, 64
+"""With an algebra, these bits make the number of a tile's function. LONG: a point stands for
+several vectors. ACROSS: the variables along the lanes are reduced. SPREAD: the right operand lacks
+them. The left one always has them."""
 
-ACROSS, SPREAD, BLOCKED = 8, 16, 32
-"""With an algebra, these bits make the number of a tile's function. ACROSS: the variables along
-the lanes are reduced. SPREAD: the right operand lacks them. The left one always has them."""
-
-_ROWS = 4
-"""Rows that are added up side by side, to hide the latency of an addition."""
+LONG_LANES = 32 if LANES == 8 else 8
 
 _AHEAD = 64
 """Entries by which prefetching leads. A tile reads more streams than the processor can follow."""
 
-_FULL_BLOCK = (4, 4) if LANES == 8 else (2, 4)
-_BLOCKS = {PLAIN: _FULL_BLOCK, LOG_MAX: _FULL_BLOCK, WIDE_SUM: (2, 2)}
-"""The rows and columns whose sums fit in the processor's registers."""
+_QUICK_BLOCKS = (
+    {0: (4, 1), BLOCKED: (4, 4), LONG: (1, 1)}
+    if LANES == 8
+    else {0: (4, 1), BLOCKED: (2, 4), LONG: (2, 1), BLOCKED | LONG: (2, 3)}
+)
+_BLOCKS = {
+    **{kind | bits: block for kind in (PLAIN, LOG_MAX) for bits, block in _QUICK_BLOCKS.items()},
+    **dict.fromkeys([MAX, LOG, WIDE_SUM, WIDE_SUM | MAX], (2, 1)),
+    WIDE_SUM | BLOCKED: (2, 2),
+    WIDE_SUM | LONG: (1, 1),
+}
+"""The rows and columns that are added up side by side, in registers, in each shape of tile."""
 
-BLOCKED_ALGEBRAS = sum(1 << algebra for algebra in _BLOCKS)
+SHAPES = sum(1 << shape for shape in _BLOCKS)
 """A set, as bits."""
 
 
@@ -71,14 +79,14 @@ class _Points(NamedTuple):
 class _Tile(Arithmetic):
     """tile(left, right, out, plane, accumulate, batches, rows, columns, terms, end)
 
-    The lists lie end to end. Loads may pass the end of a table by less than a vector.
+    The lists lie end to end. Loads may pass the end of a table by less than `LONG_LANES`.
     """
 
     def __init__(self, module: ir.Module, variant: int) -> None:
         table, points = FLOAT.as_pointer(), INTEGER.as_pointer()
         function = internal_function(module, 3 * [table] + 2 * [INTEGER] + 5 * [points])
-        algebra = variant % ACROSS
-        super().__init__(function, algebra)
+        super().__init__(function, variant % BLOCKED)
+        self._lanes = LONG_LANES if variant & LONG else LANES
         self._across, self._spread, self._blocked = (variant & b for b in (ACROSS, SPREAD, BLOCKED))
         left, right, out, plane, self._accumulate, *bounds = function.args
         batches, rows, columns, self._terms = map(self._points, bounds, bounds[1:])
@@ -87,10 +95,11 @@ class _Tile(Arithmetic):
         # If LLVM knew the plain filler, it would multiply first and mask afterwards.
         unknown = self.code.bitcast(self.code.sitofp(plane, FLOAT), ir.VectorType(FLOAT, 1))
         self._filler = self.spread(unknown, LANES) if self.is_plain else self.one(LANES)
+        tall, wide = _BLOCKS[variant % ACROSS]
         if self._blocked:
-            self._write_blocked(origin, batches, rows, columns, *_BLOCKS[algebra])
+            self._write_blocked(origin, batches, rows, columns, tall, wide)
         else:
-            for block in self._blocks(rows, _ROWS):
+            for block in self._blocks(rows, tall):
                 self._write_sums([self._at(origin, row) for row in block])
         self.code.ret(INTEGER(0))
 
@@ -127,14 +136,25 @@ class _Tile(Arithmetic):
         return _Point(*(self.item(record, INTEGER(field)) for field in range(fields)))
 
     def _blocks(self, points: _Points, size: int) -> Iterator[list[_Point]]:
-        """Loop over a list, `size` points at a time. A short last block repeats its last point."""
-        code = self.code
+        """Loop over a list, `size` points at a time, and then over half a block if that will do.
+
+        A short block repeats its last point.
+        """
+        code, half = self.code, size // 2
         last = code.sub(points.length, INTEGER(1))
-        for block in self.loop(code.add(code.udiv(last, INTEGER(size)), INTEGER(1))):
-            first = code.mul(block, INTEGER(size))
-            indexes = (code.add(first, INTEGER(later)) for later in range(size))
-            clipped = [code.select(code.icmp_signed("<", i, last), i, last) for i in indexes]
-            yield [self._point(points, index) for index in clipped]
+
+        def block(first: Value, count: int, sure: int) -> list[_Point]:
+            at = [code.add(first, INTEGER(later)) for later in range(count)]
+            at[sure:] = [code.select(code.icmp_signed("<", i, last), i, last) for i in at[sure:]]
+            return [self._point(points, index) for index in at]
+
+        whole = code.udiv(code.add(last, INTEGER(size - half)), INTEGER(size))
+        for number in self.loop(whole):
+            yield block(code.mul(number, INTEGER(size)), size, half + 1)
+        if half:
+            rest = code.mul(whole, INTEGER(size))
+            with code.if_then(code.icmp_signed("<=", rest, last)):
+                yield block(rest, half, 1)
 
     def _at(self, pointers: _Point, point: _Point) -> _Point:
         left, right, out = map(self.further, pointers[:3], point[:3])
@@ -142,15 +162,17 @@ class _Tile(Arithmetic):
 
     def _write_sums(self, places: list[_Point]) -> None:
         """All are read before any is written, so a place that repeats does no harm."""
-        first = self._products(places, self._point(self._terms, INTEGER(0)))
-        sums = [Variable(self.code, value) for value in first]
-        for term in self.loop(self._terms.length, INTEGER(1)):
-            products = self._products(places, self._point(self._terms, term))
-            for total, value in zip(sums, products, strict=True):
-                total.set(self.plus(value, total.get()))
-        width = 1 if self._across else LANES
-        if self._across:
-            sums = [Variable(self.code, v) for v in self._lane_sums([s.get() for s in sums])]
+        products, zero = partial(self._products, places), self.zero(self._lanes)
+        if not self._blocked:
+            first = products(self._point(self._terms, INTEGER(0)))
+            values = self._fold(products, self.plus, first, skip=1)
+        elif self.is_wide:
+            values = self._wide_sums(places)
+        else:
+            values = self._fold(products, self.plus, [zero] * len(places))
+        width = 1 if self._across else self._lanes
+        values = self._lane_sums(values) if self._across else values
+        sums = [Variable(self.code, value) for value in values]
         with self.code.if_then(self.code.icmp_signed("!=", self._accumulate, INTEGER(0))):
             for total, place in zip(sums, places, strict=True):
                 earlier = self.load(Cursor(place.out, 0, 1), width)
@@ -158,35 +180,64 @@ class _Tile(Arithmetic):
         for total, place in zip(sums, places, strict=True):
             self._put(place, self.normalised(total.get()))
 
-    def _products(self, places: list[_Point], term: _Point) -> list[Value]:
+    def _fold(
+        self,
+        values: Callable[[_Point], list[Value]],
+        combine: Callable[[Value, Value], Value],
+        first: list[Value],
+        skip: int = 0,
+    ) -> list[Value]:
+        """Combine the `values` of every term but the first few."""
+        totals = [Variable(self.code, value) for value in first]
+        for term in self.loop(self._terms.length, INTEGER(skip)):
+            for total, value in zip(totals, values(self._point(self._terms, term)), strict=True):
+                total.set(combine(value, total.get()))
+        return [total.get() for total in totals]
+
+    def _wide_sums(self, places: list[_Point]) -> list[Value]:
+        """Finding the largest exponent first spares aligning each sum again at every term."""
+
+        def exponents(term: _Point) -> list[Value]:
+            return [product.exponent for product in self._products(places, term)]
+
+        def aligned(term: _Point) -> list[Value]:
+            return list(map(self.aligned, self._products(places, term, prefetch=False), tops))
+
+        tops = self._fold(exponents, self.larger, [constant(-inf, LANES)] * len(places))
+        mantissas = self._fold(aligned, self.add, [constant(0.0, LANES)] * len(places))
+        return list(map(Wide, mantissas, tops))
+
+    def _products(self, places: list[_Point], term: _Point, prefetch: bool = True) -> list[Value]:
         """LLVM merges the loads that places have in common."""
         lefts = {id(place.left): self.further(place.left, term.left) for place in places}
         rights = {id(place.right): self.further(place.right, term.right) for place in places}
-        for pointer in [*lefts.values(), *([] if self._spread else rights.values())]:
+        streams = [*lefts.values(), *([] if self._spread else rights.values())]
+        for pointer in streams if prefetch else ():
             self._prefetch(pointer, writes=False)
         products = []
         for place in places:
-            left = self.load(Cursor(lefts[id(place.left)], 0, 1), LANES)
+            left = self.load(Cursor(lefts[id(place.left)], 0, 1), self._lanes)
             stride = 0 if self._spread else 1
-            right = self.load(Cursor(rights[id(place.right)], 0, stride), LANES)
+            right = self.load(Cursor(rights[id(place.right)], 0, stride), self._lanes)
             if self._across:
                 left = self._masked(left, term.mask, self.zero(LANES))
                 right = right if self._spread else self._masked(right, term.mask, self._filler)
             elif self.is_plain:  # An unused lane must raise no flag.
-                left = self._masked(left, place.mask, self.zero(LANES))
+                left = self._masked(left, place.mask, self.zero(self._lanes))
             products.append(self.times(left, right))
         return products
 
     def _prefetch(self, pointer: Value, writes: bool) -> None:
         hints = LANE(int(writes)), LANE(3), LANE(1)  # Data, to be kept in every cache.
-        each(
-            lambda part: call(self.code, "llvm.prefetch.p0", ir.VoidType(), part, *hints),
-            self.further(pointer, _AHEAD),
-        )
+        for line in range(0, self._lanes, 8):
+            each(
+                lambda part: call(self.code, "llvm.prefetch.p0", ir.VoidType(), part, *hints),
+                self.further(pointer, _AHEAD + line),
+            )
 
     def _flags(self, mask: Value) -> Value:
-        bits = self.code.trunc(mask, ir.IntType(LANES))
-        return self.code.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        bits = self.code.trunc(mask, ir.IntType(self._lanes))
+        return self.code.bitcast(bits, ir.VectorType(ir.IntType(1), self._lanes))
 
     def _masked(self, value: Value, mask: Value, fill: Value) -> Value:
         return each(lambda *parts: self.code.select(self._flags(mask), *parts), value, fill)
@@ -205,7 +256,7 @@ class _Tile(Arithmetic):
 
     def _put(self, place: _Point, value: Value) -> None:
         def masked(part: Value, address: Value) -> None:
-            name, flags = f"llvm.masked.store.v{LANES}f64.p0", self._flags(place.mask)
+            name, flags = f"llvm.masked.store.v{self._lanes}f64.p0", self._flags(place.mask)
             call(self.code, name, ir.VoidType(), part, address, LANE(8), flags)
 
         cursor = Cursor(place.out)
@@ -214,20 +265,19 @@ class _Tile(Arithmetic):
             return
         self._prefetch(place.out, writes=True)
         if LANES == 8:
-            each(masked, value, self.address(cursor, LANES))
+            each(masked, value, self.address(cursor, self._lanes))
         else:  # Only with AVX-512 is a masked store as quick as a whole one.
-            is_whole = self.code.icmp_signed("==", place.mask, INTEGER(ALL_LANES))
+            is_whole = self.code.icmp_signed("==", place.mask, INTEGER(-1))
             with self.code.if_else(is_whole, likely=True) as (whole, partial):
                 with whole:
                     self.store(cursor, value)
                 with partial:
-                    each(masked, value, self.address(cursor, LANES))
+                    each(masked, value, self.address(cursor, self._lanes))
 
 
 def _write_tiles(module: ir.Module) -> dict[int, ir.Function]:
-    algebras = [PLAIN, MAX, LOG, LOG_MAX, WIDE_SUM, WIDE_SUM | MAX]
-    shapes = [*algebras, *(algebra | BLOCKED for algebra in _BLOCKS)]
-    variants = map(sum, product(shapes, (0, ACROSS), (0, SPREAD)))
+    every = map(sum, product(_BLOCKS, (0, ACROSS), (0, SPREAD)))
+    variants = [variant for variant in every if not (variant & LONG and variant & ACROSS)]
     return {variant: _Tile(module, variant).code.function for variant in variants}
 
 
@@ -242,6 +292,6 @@ def _find_tiles(addresses: np.ndarray) -> None:
 @cache
 def tile_functions() -> np.ndarray:
     """The address of each function, by its number."""
-    addresses = np.zeros(2 * BLOCKED, np.int64)
+    addresses = np.zeros(2 * SPREAD, np.int64)
     _find_tiles(addresses)
     return addresses
