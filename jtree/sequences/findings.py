@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Set
 from functools import lru_cache, partial
-from itertools import repeat
+from itertools import count, repeat
 from types import MethodType
 from typing import Any, NamedTuple
 
@@ -94,6 +94,13 @@ class FindingReader:
     def sets(self) -> list[list[int]]:
         """The states in each set, in the order of their numbers."""
         return list(map(sorted, self._sets))
+
+    def renumbered(self, states: np.ndarray, size: int) -> FindingReader:
+        """For findings that are read already, with the new number of each state in `states`."""
+        other = FindingReader(self._index, size)
+        sets = (frozenset(states[members].tolist()) for members in self.sets)
+        other._sets = dict(zip(sets, count(size + 1)))
+        return other
 
     def feed(self, numbers: np.ndarray) -> Feed:
         """The feed that gives the weight one to what each finding allows, and zero to the rest."""

@@ -158,3 +158,27 @@ def test_learning_finds_the_symbols_and_takes_known_states():
 def test_bad_requests_to_learn_are_named(arguments, message):
     with pytest.raises(jtree.Error, match=message):
         jtree.HMM.learn(**{"observations": [1, 0.5, 2], **arguments})
+
+
+@pytest.mark.parametrize("prior", [0, 0.5])
+def test_unseen_symbols_are_fitted_as_if_each_were_counted(prior):
+    rng = np.random.default_rng(0)
+    emission = rng.dirichlet(np.ones(400), 2)
+    emission[0] = np.where(np.arange(400) % 7 == 1, 0, emission[0])
+    emission /= emission.sum(axis=1, keepdims=True)
+    hmm = jtree.HMM([0.4, 0.6], [[0.8, 0.2], [0.3, 0.7]], emission)
+    symbols = [399, 5, None, {5, 200}, 5, 70, 399]
+    fit = hmm.fit(symbols, prior=prior, max_iter=1, fixed=["start", "transition"])
+    counts = np.zeros_like(emission)
+    for symbol, belief in zip(symbols, hmm.posteriors(symbols), strict=True):
+        if symbol is not None:
+            members = list(symbol) if isinstance(symbol, set) else [symbol]
+            shares = emission[:, members] / emission[:, members].sum(axis=1, keepdims=True)
+            counts[:, members] += belief[:, None] * shares
+    pseudo = 400 * prior * emission
+    expected = (counts + pseudo) / (counts + pseudo).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(fit.model.emission, expected, rtol=1e-10)
+    log_prior = pseudo[pseudo > 0] @ np.log(expected[pseudo > 0])
+    assert fit.history == pytest.approx([fit.model.log_likelihood(symbols) + log_prior])
+    free = np.count_nonzero(emission) - 2
+    assert fit.bic == pytest.approx(fit.log_likelihood - np.log(len(symbols)) / 2 * free)

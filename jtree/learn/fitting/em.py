@@ -75,6 +75,9 @@ class EMProblem(ABC):
             np.copyto(logs[span], mixed[span], where=self.cpts.free[span])
         return parameters._replace(logs=logs)
 
+    def log_prior(self, parameters: Parameters) -> float:
+        return self.cpts.log_prior(parameters.logs)
+
     def size(self, parameters: Parameters) -> int:
         """How many numbers are free to vary."""
         return self.cpts.parameters(parameters.logs)
@@ -133,7 +136,7 @@ def continued(problem: EMProblem, run: Run, settings: Settings) -> Run:
         while len(history) < settings.max_iter and not converged:
             parameters, learnt = problem.maximise(parameters, counts), counts.entries
             counts, before = problem.expect(parameters), objective
-            record(objective := counts.log_weight + problem.cpts.log_prior(parameters.logs))
+            record(objective := counts.log_weight + problem.log_prior(parameters))
             gain = abs(objective - before)
             converged = problem.is_complete or gain < settings.tol * problem.cases
     return Run(parameters, learnt, counts, objective, history, bool(converged), size)
@@ -147,7 +150,7 @@ def result_of(problem: EMProblem, run: Run) -> Fit[Any]:
 
 def _started(problem: EMProblem, start: Parameters) -> Run:
     counts = problem.expect(start)
-    objective = counts.log_weight + problem.cpts.log_prior(start.logs)
+    objective = counts.log_weight + problem.log_prior(start)
     return Run(start, np.zeros(len(start.logs)), counts, objective, [], False, problem.size(start))
 
 

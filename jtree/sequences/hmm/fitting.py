@@ -25,6 +25,7 @@ from jtree.runtime.options import Options
 from jtree.sequences.common import check_informative
 from jtree.sequences.findings import log_feed, sum_by_line
 from jtree.sequences.hmm.clustering import memberships
+from jtree.sequences.hmm.lumping import Lump
 from jtree.sequences.hmm.measurements import Likelihoods, Measurements
 from jtree.sequences.hmm.observations import Observed, ending
 from jtree.sequences.hmm.parameters import (
@@ -58,6 +59,10 @@ class BaumWelch(EMProblem):
         settings: Settings,
         options: Options,
     ) -> None:
+        self._lump = None
+        if isinstance(observed, Symbols) and isinstance(tables.emission, np.ndarray):
+            self._lump = Lump.of(tables.emission, observed)
+            observed = self._lump.renumbered(observed) if self._lump else observed
         self._tables, self._observed, self._options = tables, observed, options
         self._fixed = {_NAMES[_number(name)] for name in (() if fixed is None else as_scope(fixed))}
         if isinstance(observed, Likelihoods):
@@ -92,7 +97,7 @@ class BaumWelch(EMProblem):
         self._old: list[Any] = list(steps)
         names = ["start"] * tables.order + ["transition"]
         if isinstance(self._observed, Symbols):
-            self._old.append(tables.emission)
+            self._old.append(self._lump.table if self._lump else tables.emission)
             names.append("emission")
         if tables.end is not None:
             self._old.append(tables.stopping)
@@ -100,12 +105,14 @@ class BaumWelch(EMProblem):
         given = settings.experience_by_table(_number, len(_NAMES))
         for name in set(getattr(settings.experience, "keys", tuple)()).difference(names):
             raise ModelError(f"experience names {name!r}, but this fit has no such table")
-        self.cpts = Cpts(
-            [
-                _cpt(name, table, given[_number(name)], settings.prior, name not in self._fixed)
-                for name, table in zip(names, self._old, strict=True)
-            ]
-        )
+        cpts = []
+        for name, table in zip(names, self._old, strict=True):
+            prior = settings.prior * np.shape(tables.emission if name == "emission" else table)[-1]
+            cpts.append(_cpt(name, table, given[_number(name)], prior, name not in self._fixed))
+        self.cpts, self._hidden = Cpts(cpts), (0, 0.0)
+        """The free parameters and the log prior that a lump hides."""
+        if self._lump and "emission" not in self._fixed:
+            self._hidden = self._lump.hidden(cpts[tables.order + 1].experience)
         is_family = isinstance(self._observed, Measurements)
         self.start = Parameters(self.cpts.logs, tables.emission if is_family else None)
         self._fits_family = is_family and "emission" not in self._fixed
@@ -201,7 +208,11 @@ class BaumWelch(EMProblem):
         return parameters._replace(emission=self._fitted_family(parameters, weights))
 
     def size(self, parameters: Parameters) -> int:
-        return super().size(parameters) + (self._fits_family and parameters.emission.parameters)
+        family = self._fits_family and parameters.emission.parameters
+        return super().size(parameters) + family + self._hidden[0]
+
+    def log_prior(self, parameters: Parameters) -> float:
+        return super().log_prior(parameters) + self._hidden[1]
 
     def model(self, parameters: Parameters, learnt: np.ndarray) -> HMMTables:
         tables, order = self._tables, self._tables.order
@@ -215,6 +226,7 @@ class BaumWelch(EMProblem):
         if type(transition) is not type(tables.transition):
             transition = type(tables.transition).from_numpy(transition)
         emission = new[order + 1] if isinstance(self._observed, Symbols) else parameters.emission
+        emission = self._lump.spread(emission) if self._lump else emission
         return HMMTables(
             tables.opening if "start" in self._fixed else Opening.of(*new[:order]),
             transition,
@@ -229,11 +241,11 @@ def _number(name: Any) -> int:
     return _NAMES.index(name)
 
 
-def _cpt(name: str, table: Any, given: Any, prior: float, free: bool) -> Cpt:
+def _cpt(name: str, table: Any, given: Any, default: float, free: bool) -> Cpt:
     """The stored entries alone, if the table is sparse."""
     *rows, width = table.shape
     owner = f"the {name} table"
-    experience = checked_experience(given, prior * width, tuple(rows), owner)
+    experience = checked_experience(given, default, tuple(rows), owner)
     if isinstance(table, np.ndarray):
         return Cpt.of(owner, Factor((), table), width, experience, free)
     widths = np.bincount(table.linear_loc() // width)

@@ -10,7 +10,6 @@ from jtree.contract import Feed
 from jtree.domain.cells import is_missing, with_decimal_point
 from jtree.domain.sequences import is_series, place
 from jtree.errors import EvidenceError, ModelError
-from jtree.sequences.emissions.base import Emission
 from jtree.sequences.findings import Packing
 from jtree.sequences.hmm.symbols import as_array, packing_of
 
@@ -33,7 +32,7 @@ class Measurements(NamedTuple):
         """The rows, of an array with one for every step, at which something is observed."""
         return steps if len(steps) == len(self.values) else steps[self.lines < len(self.values)]
 
-    def feed(self, emission: Emission) -> Feed:
+    def feed(self, emission: Any) -> Feed:
         """The likelihoods of the states."""
         shape = len(self.values), self.states
         logs = emission.log_likelihoods(self.values) if shape[0] else np.empty(shape)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import inf, isfinite
 from typing import Any
 
@@ -34,39 +35,50 @@ class Observer:
     def __init__(
         self, tables: HMMTables, symbols: Sequence[Label] | None, unknown: Label | None
     ) -> None:
-        self._states = tables.states
-        self._emission: Any = tables.emission
-        """An `Emission`, or a table of log probabilities."""
-        self._numbers: dict[Any, int] = {}
+        self._states, self._emission, self._alphabet = tables.states, tables.emission, None
         if isinstance(tables.emission, np.ndarray):
             self._alphabet = Alphabet(tables.emission.shape[1], symbols, "symbol", unknown)
-            self._numbers, self._emission = self._alphabet.index.exact, log_of(tables.emission)
-            self._plain = self._alphabet.read([]).feed(self._emission)
-            """Its tables serve any sequence that holds no set."""
         elif unknown is not None:
             raise ModelError("unknown is for an HMM that emits symbols")
+
+    @cached_property
+    def _logs(self) -> np.ndarray:
+        return log_of(self._emission)
+
+    @cached_property
+    @standard_arithmetic()
+    def _plain(self) -> Feed:
+        """Its tables serve any sequence of symbols that holds no set."""
+        return self.read([], None, None).feed(self._logs)
+
+    @cached_property
+    def _lines(self) -> dict[Any, int]:
+        """The table of `_plain` for each symbol."""
+        return self._alphabet.index.exact if self._alphabet else {}
 
     def read(self, observations: Any, lengths: Any, log_likelihoods: Any) -> Observed:
         if (observations is None) == (log_likelihoods is None):
             raise EvidenceError("give either observations or log_likelihoods")
         if observations is None:
             return read_log_likelihoods(log_likelihoods, lengths, self._states)
-        if self._emission is None:
+        if self._alphabet:
+            return self._alphabet.read(observations, lengths)
+        if not isinstance(self._emission, Emission):
             raise EvidenceError("this HMM has no emission; give log_likelihoods=array")
-        if isinstance(self._emission, Emission):
-            return read_measurements(observations, lengths, self._emission.shape, self._states)
-        return self._alphabet.read(observations, lengths)
+        return read_measurements(observations, lengths, self._emission.shape, self._states)
 
     def feed(self, observed: Observed) -> Feed:
-        if isinstance(observed, Symbols) and not observed.reader.sets:
-            return self._plain._replace(lines=observed.numbers)
-        return observed.feed(self._emission)
+        if not isinstance(observed, Symbols):
+            return observed.feed(self._emission)
+        if observed.reader.sets:
+            return observed.feed(self._logs)
+        return self._plain._replace(lines=observed.numbers)
 
     def read_step(self, observation: Any, log_likelihoods: Any = None) -> np.ndarray:
         """The log likelihoods of the states at one step."""
         if log_likelihoods is None:
             try:
-                line = self._numbers[observation]
+                line = self._lines[observation]
                 return self._plain.log_weights[line]
             except (KeyError, TypeError):
                 if observation is None:

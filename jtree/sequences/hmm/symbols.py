@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -42,13 +43,16 @@ class Alphabet:
         self, count: int, labels: Sequence[Label] | None, what: str, unknown: Label | None = None
     ) -> None:
         self._count, self._labels, self._what = count, labels, what
-        self.index = LabelIndex(labels or [*range(count), -1])
-        self._is_letters = all(isinstance(s, str) and len(s) == 1 for s in self.index.labels)
+        self._is_letters = all(isinstance(s, str) and len(s) == 1 for s in labels or [0])
         self._unknown = None if unknown is None else self.index.find(unknown)
         if self._unknown is None and unknown is not None:
             if unknown != "missing":
                 raise ModelError(f'unknown must be "missing" or a symbol, not {unknown!r}')
             self._unknown = count
+
+    @cached_property
+    def index(self) -> LabelIndex:
+        return LabelIndex(self._labels or [*range(self._count), -1])
 
     def read(self, given: Any, lengths: Any = None) -> Symbols:
         if not self._is_sequence(given):
@@ -165,6 +169,8 @@ def packing_of(parts: list[Any], lengths: Any, many: bool) -> Packing:
         raise EvidenceError(
             f"lengths must be a list of whole numbers, 0 or more, not {lengths!r:.100}"
         )
-    if (total := sum(each := counts.tolist())) != len(parts[0]):
+    starts = np.append(0, counts.cumsum(dtype=np.int64))
+    if starts[-1] != len(parts[0]) or counts.max(initial=0) > starts[-1]:  # The sum can wrap round.
+        total = sum(counts.tolist())
         raise EvidenceError(f"lengths add up to {total}, but there are {len(parts[0])} steps")
-    return Packing(starts_of(each), True)
+    return Packing(starts, True)

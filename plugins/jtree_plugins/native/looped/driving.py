@@ -94,11 +94,11 @@ def run(
         flags,
     )
     lost = 0
+    take_flags(flags)
     for sequence in which:
         first, length = starts[sequence], starts[sequence + 1] - starts[sequence]
-        take_flags(flags)
         total = _run_sequence(space, first, length) if length else 0.0
-        totals[sequence] = np.nan if take_flags(flags) else total
+        totals[sequence] = np.nan if flags and take_flags(flags) else total
         lost += np.isnan(totals[sequence])
     return lost
 
@@ -118,13 +118,13 @@ def _run_sequence(space: LoopSpace, first: int, length: int) -> float:
         if index:
             _copy(messages[span], space.checkpoints[index])
         total += _forward(space, first, length, index)
-        if has_raised(space.flags):
+        if index < last_span and _is_abandoned(space):
             return np.nan
     final = _time_slice(space, length - 1)
     last = space.complements[0]
     _copy(messages[length - last_span * span], last)
     weight, best = _total(last, final, space.algebra), np.int64(-1)
-    if take_flags(space.flags) or fetch(space.stop, 0):
+    if _is_abandoned(space):
         return np.nan
     if weight > -np.inf and final.backward:
         _fill_ones(space.complements[length & 1], final.entries, final.plane, space.algebra)
@@ -133,6 +133,12 @@ def _run_sequence(space: LoopSpace, first: int, length: int) -> float:
                 _forward(space, first, length, index)
             best = _backward(space, first, length, index, best)
     return total + weight
+
+
+@inlined
+def _is_abandoned(space: LoopSpace) -> bool:
+    """Whether the run has left the range, or been told to stop. Reading the flags is slow."""
+    return fetch(space.stop, 0) != 0 or (space.flags != 0 and has_raised(space.flags))
 
 
 @inlined
@@ -166,13 +172,13 @@ def _forward(space: LoopSpace, first: int, length: int, span: int) -> float:
     step = base = span * (len(space.messages) - 1)
     stop, scale = min(base + len(space.messages) - 1, length), 0.0
     _copy(space.checkpoints[span], space.messages[0])
-    while step < stop and not fetch(space.stop, 0):
+    while step < stop:
         time_slice = _time_slice(space, step)
         count = min(space.steps_per_call, stop - step) if step >= len(space.time_slices) - 1 else 1
         given = _arguments(space, first + step, step - base, count)
         scale += call_for_float(time_slice.forward, given) + count * time_slice.scale
         step += count
-        if count == space.steps_per_call and has_raised(space.flags):
+        if count == space.steps_per_call and _is_abandoned(space):
             break
     return scale
 
