@@ -77,7 +77,7 @@ def unbounded(name: str, net: jtree.BayesNet, timeout: float) -> dict[str, Any]:
     return row
 
 
-def many_rows(rows: int) -> dict[str, Any]:
+def many_rows(rows: int, empty: float) -> dict[str, Any]:
     """Columns of four states, each of which mostly follows two earlier ones."""
     generator = np.random.default_rng(0)
     columns = generator.integers(4, size=(COLUMNS, rows), dtype=np.int8)
@@ -86,10 +86,12 @@ def many_rows(rows: int) -> dict[str, Any]:
         follows = generator.integers(4, size=(4, 4), dtype=np.int8)[columns[first], columns[second]]
         np.copyto(columns[child], follows, where=generator.random(rows) < 0.6)
     df = pd.DataFrame(columns.T, copy=False)
-    jtree.learn_structure(df.head(100))
+    df = df.mask(generator.random(df.shape) < empty) if empty else df
+    jtree.learn_structure(df.head(5000 if empty else 100))  # It loads the kernels.
     seconds = common.seconds(lambda: jtree.learn_structure(df))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
-    return {"rows": rows, "jtree_seconds": seconds, "row_seconds": seconds / rows, "peak_MB": peak}
+    times = {"jtree_seconds": seconds, "row_seconds": seconds / rows}
+    return {"rows": rows, "empty": empty, **times, "peak_MB": peak}
 
 
 def main() -> None:
@@ -104,8 +106,8 @@ def main() -> None:
         common.report(rows, arguments.json and arguments.json.with_suffix(f".{part}.json"))
 
     if arguments.only in (None, "rows"):
-        sizes = 10**4, 10**5, 10**6
-        report("rows", [common.isolated(partial(many_rows, rows), 600) for rows in sizes])
+        sizes = (10**4, 0), (10**5, 0), (10**6, 0), (50_000, 0.05)
+        report("rows", [common.isolated(partial(many_rows, *size), 600) for size in sizes])
     if arguments.only in (None, "width"):
         report("width", [bounded(name, arguments.effort) for name in arguments.names or K_MAX])
     if arguments.only in (None, "pyagrum"):

@@ -26,7 +26,7 @@ def test_counts_and_weights_match_the_oracle(seed):
     ]
     for row, oracle in zip(states, (Oracle(graph, each) for each in given), strict=True):
         counts = np.zeros(len(logs))
-        total = Enumeration.of(layout, 10**6).count(logs, row[None], np.array([2.5]), counts)
+        total = Enumeration.of(layout, 10**6).add_counts(logs, row[None], np.array([2.5]), counts)
         assert total == pytest.approx([oracle.log_partition])
         for factor, span in zip(factors, layout.spans, strict=True) if total > -np.inf else ():
             assert counts[span] == pytest.approx(2.5 * oracle.posterior(factor.variables).ravel())

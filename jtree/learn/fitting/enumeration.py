@@ -55,7 +55,7 @@ class Enumeration(NamedTuple):
         sizes, starts = np.array(layout.sizes), np.array([span.start for span in layout.spans])
         return cls(sizes, starts, Incidence.of(of_tables), Incidence.of(of_variables), most_terms)
 
-    def count(
+    def add_counts(
         self, logs: np.ndarray, states: np.ndarray, weights: np.ndarray, counts: np.ndarray
     ) -> np.ndarray:
         """Add the rows' weighted beliefs to `counts`. Returns their log weights, or NaN."""

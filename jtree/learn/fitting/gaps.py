@@ -9,6 +9,7 @@ import numpy as np
 from jtree.data.encoding import Findings
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
+from jtree.jit import load_numba
 from jtree.learn import costs
 from jtree.learn.fitting.enumeration import Enumeration
 from jtree.learn.fitting.layout import Solvers, TableLayout
@@ -39,7 +40,9 @@ class RowsWithGaps:
             step = self._block(findings.width)
             for rows in (slice(start, start + step) for start in range(0, len(totals), step)):
                 states = findings[rows].states()
-                totals[rows] = enumeration.count(logs, states, weights[rows], entries)
+                totals[rows] = enumeration.add_counts(logs, states, weights[rows], entries)
+            if np.isnan(totals).all():  # The same rows would be left out every time.
+                self._enumeration = None
         if len(left := np.flatnonzero(np.isnan(totals))):
             solver, step = self._solvers.at(logs), self._block(len(logs) + findings.width)
             for some in np.split(left, range(step, len(left), step)):
@@ -72,6 +75,10 @@ class RowsWithGaps:
     @cached_property
     def _enumeration(self) -> Enumeration | None:
         """Of the rows that it counts sooner than the tree would."""
+        try:
+            load_numba()
+        except ImportError:
+            return None
         reading = costs.ENTRIES_PER_LINK * sum(map(len, self._layout.scopes))
         most = costs.MOST_ENUMERATED_TERMS * costs.ENTRIES_PER_TERM
         terms = int(min(self._entries_per_row - reading, most)) // costs.ENTRIES_PER_TERM
