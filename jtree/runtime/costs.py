@@ -119,6 +119,9 @@ SEARCHED_ENTRIES = 3 * 10**7
 SMALL_FAMILY_ENTRIES = 64
 """A noisy family of up to three parents is one table in a query's own plan, up to this size."""
 
+MANY_LOOPS = 80
+"""Chains of gates whose shared inputs close so many loops are wide in their declared order."""
+
 MANY_LEAVES = 16
 """So many unobserved findings get their marginals from one row each."""
 

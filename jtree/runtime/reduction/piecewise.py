@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from math import inf
 
@@ -48,11 +49,11 @@ class Piecewise:
         known = self._leaves(pattern, cases)
         rest = pattern._replace(asked=pattern.asked.difference(known))
         parts = [rest]
-        if not self._is_cheap(rest, rows):
-            base = self._network.prune(pattern._replace(asked=frozenset()))
-            known |= self._levels(rest, base, cases)
+        base = cache(lambda: self._network.prune(pattern._replace(asked=frozenset())))
+        if self._is_tangled(rest, base) or not self._is_cheap(rest, rows):
+            known |= self._levels(rest, base(), cases)
             rest = pattern._replace(asked=pattern.asked.difference(known))
-            parts = [rest] if self._is_cheap(rest, rows) else self._pieces(rest, base, rows)
+            parts = [rest] if self._is_cheap(rest, rows) else self._pieces(rest, base(), rows)
         if parts == [pattern]:
             return self._run(pattern, goal, cases)
         values = np.empty((rows, offsets[-1]))
@@ -67,6 +68,17 @@ class Piecewise:
         if cases.wanted is not None:
             values = values.take(spans(offsets, cases.wanted), axis=1)
         return Result(result.totals, values)
+
+    def _is_tangled(self, pattern: Pattern, base: Callable[[], Pruned]) -> bool:
+        """Whether the asked variables pin down chains whose shared inputs close many loops.
+
+        That graph is seldom narrow, and ordering it to find out takes as long as the answer.
+        """
+        if len(pattern.asked & self._network.inner) < costs.MANY_LOOPS:
+            return False
+        inputs = [parent for _, merged in base().families for parent in merged.parents]
+        loops = len(inputs) - len(set(inputs)) - len(base().families)
+        return min(loops, len(pattern.asked & base().merged)) >= costs.MANY_LOOPS
 
     def _is_cheap(self, pattern: Pattern, rows: int) -> bool:
         with suppress(TooLargeError):
@@ -186,12 +198,15 @@ def _first_to_fire(
         ends.append(len(owners))
         below = scope[-1]
     lines = np.arange(len(owners)).repeat(list(map(len, effects)))
-    columns = spans(np.append(offsets, offsets[-1] + 1), owners)
+    spanned = spans(np.append(offsets, [offsets[-1] + 1]), owners)
+    used, columns = np.unique(spanned, return_inverse=True)
     quiet, fires = log_of(np.concatenate(effects)).T
-    logs = np.zeros((len(owners) + 1, offsets[-1] + 1))
-    logs[lines + 1, columns] = quiet
-    logs = logs.cumsum(axis=0)[:-1]
-    logs[lines, columns] += fires
+    weights = np.zeros((len(owners) + 1, len(used)))
+    weights[lines + 1, columns] = quiet
+    weights = weights.cumsum(axis=0)[:-1]
+    weights[lines, columns] += fires
+    logs = np.zeros((len(owners), offsets[-1] + 1))
+    logs[:, used] = weights
     return logs[:, :-1], logs[:, -1], np.array(ends[:-1])
 
 

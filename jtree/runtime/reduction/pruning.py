@@ -80,6 +80,11 @@ class Network:
         leaves[list(held.union(*[self.scopes[index] for index in self._others]))] = -2
         return leaves
 
+    @cached_property
+    def inner(self) -> frozenset[int]:
+        """The variables with an absent state that some other factor holds."""
+        return frozenset(np.flatnonzero(self._lowest != self.leaves).tolist())
+
     def patterns(
         self, cases: Cases, asked: frozenset[int]
     ) -> Iterator[tuple[list[int], Pattern, Cases]]:
