@@ -72,7 +72,7 @@ MANY_LINKS = 2000
 SECONDS_PER_PLANNED_FACTOR = 5e-5
 """Pruning, ordering, lowering and preparing, for one factor of a query's own graph."""
 
-SECONDS_PER_REDUCED_RUN = 3e-4
+SECONDS_PER_REDUCED_RUN = 5e-4
 """Finding a question's pattern and restating it for the pattern's graph, even if that is kept."""
 
 SEARCH_GAIN = 10
