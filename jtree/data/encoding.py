@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from jtree.data.states import ColumnReader
+from jtree.data.states import ColumnReader, plain_states
 from jtree.domain.cells import UNKNOWN, UNOBSERVED, advice
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError
 
 _BLOCK_CELLS = 2**16
 _ROWS_WORTH_THREADS = 20_000
+_FEW_ROWS = 64
+"""So many cells are looked up one by one in the time that it takes to open a column."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,9 @@ class Findings:
 
     def filled(self, variables: Iterable[int]) -> set[int]:
         """Those of some variables that every row observes."""
-        wanted, columns = set(variables), zip(self.variables, self.codes, strict=True)
-        return {v for v, codes in columns if v in wanted and codes.min(initial=0) >= 0}
+        if not (wanted := set(variables).intersection(self.variables)):
+            return wanted
+        return wanted.intersection(compress(self.variables, self.codes.min(axis=1, initial=0) >= 0))
 
     def distinct(self) -> tuple[Findings, np.ndarray]:
         """The different rows, and the position of each row among them."""
@@ -77,8 +81,15 @@ def read_findings(
     largest = max((domain.sizes[variable] for variable in columns), default=1)
     codes = np.empty((len(columns), len(frame)), np.min_scalar_type(-largest - 1))
 
-    def read(out: np.ndarray, reader: ColumnReader, column: nw.Series[Any]) -> None:
-        reader.read(column, out)
+    readers = readers or [ColumnReader(domain.state_indexes[variable]) for variable in columns]
+    jobs = list(zip(codes, readers, columns.values(), strict=True))
+
+    def read(job: tuple[np.ndarray, ColumnReader, Any], cells: list[Any] | None = None) -> None:
+        out, reader, name = job
+        if cells and (states := plain_states(reader.index, cells)):
+            out[:] = states
+            return
+        reader.read(column := frame.get_column(name), out)
         if out.min(initial=0) == UNKNOWN:
             row = int(out.argmin())
             (value,) = column[row : row + 1].to_list()
@@ -87,14 +98,25 @@ def read_findings(
                 f"there is no state {value!r:.100}; {advice(reader.index, value)}"
             )
 
-    readers = readers or [ColumnReader(domain.state_indexes[variable]) for variable in columns]
-    jobs = codes, readers, map(frame.get_column, columns.values())
-    if threads > 1 and len(frame) >= _ROWS_WORTH_THREADS:
+    if len(frame) <= _FEW_ROWS:
+        list(map(read, jobs, _cells(frame, columns.values())))
+    elif threads > 1 and len(frame) >= _ROWS_WORTH_THREADS:
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(read, *jobs))
+            list(pool.map(read, jobs))
     else:
-        list(map(read, *jobs))
+        list(map(read, jobs))
     return Findings(list(columns), codes, len(domain.names))
+
+
+def _cells(frame: nw.DataFrame[Any], names: Iterable[Any]) -> Iterator[list[Any]]:
+    """The columns of these names, as lists."""
+    table = frame.to_native()
+    if frame.implementation.is_pyarrow():
+        return (table[name].to_pylist() for name in names)
+    if not frame.implementation.is_pandas():
+        return (table[name].to_list() for name in names)
+    cells = dict(zip(frame.columns, table.to_numpy(object).T.tolist(), strict=True))
+    return map(cells.__getitem__, names)
 
 
 def row_name(frame: nw.DataFrame[Any], row: int) -> str:

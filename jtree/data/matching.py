@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable
 from difflib import get_close_matches
 from typing import Any
 
@@ -51,11 +51,13 @@ def match_columns(
     absent = _absent(domain, columns)
     asks_all = all(variable in asked for variable in range(domain.visible))
     unasked = {text: v for text, v in absent.items() if asks_all or v not in asked}
+    worded = [(_words(text), v) for text, v in unasked.items() if len(text) > 2]
     for name in others[: _MAX_COMPARISONS // len(absent)] if absent else ():
         text = str(name).strip().casefold()
+        words = _words(text)
         alike = (
             [absent[close] for close in get_close_matches(text, absent, n=1, cutoff=0.75)]
-            or _named_within(text, unasked)
+            or [v for own, v in worded if own and own <= words]  # As "noise level" has "noise".
             or _with_states(domain, _first_texts(frame, name), unasked.values())
         )
         if alike and text != COUNT.casefold():
@@ -78,12 +80,6 @@ def _absent(domain: Domain, columns: Container[int]) -> dict[str, int]:
     titles = [(c.title, domain.numbers.get(name)) for name, c in domain.legend.items() if c.title]
     names = [(str(name), variable) for variable, name in enumerate(domain.shown.labels)]
     return {text.casefold(): v for text, v in titles + names if v is not None and v not in columns}
-
-
-def _named_within(text: str, variables: Mapping[str, int]) -> list[int]:
-    """The variables whose names have all their words in a text, such as "noise level"."""
-    words = _words(text)
-    return [v for name, v in variables.items() if len(name) > 2 and set() < _words(name) <= words]
 
 
 def _words(text: str) -> set[str]:

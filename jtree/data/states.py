@@ -7,7 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jtree.domain.cells import UNOBSERVED, find_states
+from jtree.domain.cells import UNKNOWN, UNOBSERVED, find_states, is_null, state_of
 from jtree.domain.frames import distinct, to_arrow
 from jtree.domain.labels import LabelIndex
 
@@ -40,6 +40,22 @@ class ColumnReader:
                 found = find_states(self.index, values)
             states = np.concatenate([[UNOBSERVED], found]).astype(out.dtype)
             states.take(np.add(positions, 1, dtype=np.intp), out=out, mode="clip")
+
+
+def plain_states(index: LabelIndex, cells: list[Any]) -> list[int] | None:
+    """The states of some cells, unless one is unknown or needs its column's type to be read."""
+    states = []
+    for cell in cells:
+        if type(cell) is str and index.scale is None:
+            state = state_of(index, cell)
+        elif is_null(cell):
+            state = UNOBSERVED
+        else:
+            state = index.exact.get(cell, UNKNOWN) if type(cell) in (str, int, float) else UNKNOWN
+        if state == UNKNOWN:
+            return None
+        states.append(state)
+    return states
 
 
 def _is_arrow_text(column: nw.Series[Any]) -> bool:

@@ -36,10 +36,11 @@ DOMAIN = Domain(
     ],
 )
 @pytest.mark.parametrize("library", ["pandas", "pyarrow", "polars"])
-def test_cells(library, name, cells, states):
-    table = pd.DataFrame({name: cells})
+@pytest.mark.parametrize("times", [1, 50], ids=["short", "long"])
+def test_cells(library, times, name, cells, states):
+    table, states = pd.concat([pd.DataFrame({name: cells})] * times), states * times
     if library != "pandas":
-        table = pa.Table.from_pandas(table.rename(columns=str))
+        table = pa.Table.from_pandas(table.rename(columns=str), preserve_index=False)
     if library == "polars":
         table = pytest.importorskip("polars").from_arrow(table)
     expected = np.full((len(states), 5), -1)

@@ -132,6 +132,31 @@ def test_a_broken_file_gives_its_line(tmp_path, sample, old, new, message):
     assert str(caught.value).startswith(str(tmp_path))
 
 
+@pytest.mark.parametrize("suffix", ["bif", "net", "dne", "xdsl", "xmlbif"])
+def test_tables_that_are_checked_together_keep_their_own_rows_and_faults(tmp_path, suffix):
+    net = jtree.BayesNet()
+    for name, row in zip("abcd", [[0.25, 0.75], [0.125, 0.875], [0.4, 0.6], [1, 0]], strict=True):
+        net.add_variable(name, ["no", "yes"])
+        net.add_cpt(name, row)
+    jtree.save(net, path := tmp_path / f"four.{suffix}")
+    text = path.read_text()
+    rounded = load_text(tmp_path, suffix, text.replace("0.875", "0.865"))
+    assert rounded.cpt("b").values.tolist() == pytest.approx([0.125 / 0.99, 0.865 / 0.99])
+    assert rounded.cpt("c").values.tolist() == [0.4, 0.6]
+    assert not rounded.family("c").values.flags.writeable
+    tiny = load_text(tmp_path, suffix, text.replace("0.125", "1e-400").replace("0.875", "1"))
+    assert [tiny.family(name).log for name in "abcd"] == [False, True, False, False]
+    with pytest.raises(jtree.FormatError, match="'b'"):  # The earlier of two faults is named.
+        load_text(tmp_path, suffix, text.replace("0.125", "-0.125").replace("0.6", "0.6 0"))
+
+
+def test_bif_rows_with_quoted_labels_come_in_any_order(tmp_path):
+    text = """variable a { type discrete [2] { "0 to 1", ")" }; }
+        variable b { type discrete [2] { no, yes }; } probability (a) { table 1, 0; }
+        probability (b | a) { (")") 0.25, 0.75; ("0 to 1") 1, 0; }"""
+    assert load_text(tmp_path, "bif", text).cpt("b").values.tolist() == [[1, 0], [0.25, 0.75]]
+
+
 def test_a_cycle_is_refused(tmp_path):
     with pytest.raises(jtree.FormatError, match="cycle"):
         edited(tmp_path, "garden.net", "(season)\n{\n  data = ( 5 3 2 );", "(season | wet) {")
