@@ -69,7 +69,10 @@ class FactorQueries(Queries):
         """The tables, and the noisy families outside them, whose logs sum to the log weight."""
         noisy = [f for f in self._untabled.values() if not f.combination.is_deterministic]
         if self._untabled:
-            is_whole = self.solver.is_sparse or bool(self._in_full(costs.WIDE_TREE_ENTRIES))
+            # In a wide net, the series of each family needs plans of its own.
+            plans = min(len(noisy) * self.solver.deferred, costs.ENTROPY_PLANS)
+            most = max(costs.WIDE_TREE_ENTRIES, plans * costs.NOISY_PLAN_ENTRIES)
+            is_whole = self.solver.is_sparse or bool(self._in_full(most))
         else:
             is_whole = not self._levels_are_settled
         if not is_whole:

@@ -122,6 +122,9 @@ SMALL_FAMILY_ENTRIES = 64
 MANY_LOOPS = 80
 """Chains of gates whose shared inputs close so many loops are wide in their declared order."""
 
+ENTROPY_PLANS = 25
+"""The entropy takes a tree of full tables that is worth at most so many plans."""
+
 MANY_LEAVES = 16
 """So many unobserved findings get their marginals from one row each."""
 
