@@ -10,10 +10,14 @@ import pytest
 
 import jtree
 from benchmarks.diagnosis_models import diagnosis_net
+from jtree.runtime.options import Forced, Options
 from jtree.runtime.reduction import reducing
+from jtree.runtime.solvers.families import FamilySolver
 from jtree.runtime.solvers.solver import GraphSolver
 from jtree.testing import Oracle
-from tests.query.wide_models import grid
+from jtree.testing.models import Problem
+from tests.query import noisy_models
+from tests.query.wide_models import check_queries, grid
 from tests.strategies import compile_with
 
 EVIDENCE = dict.fromkeys(range(0, 121, 3), 0)
@@ -165,3 +169,15 @@ def test_a_pattern_with_a_chain_is_planned_beside_the_whole_order():
     model.add_factor([0, 3, 12, 15, "any"], np.eye(2)[np.indices([2] * 4).max(axis=0)])
     found = compile_with(model, simplify=True).marginals(5, {"any": 1})[5].values
     np.testing.assert_allclose(found, Oracle(model, {"any": 1}).posterior([5]))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_bought_tree_of_chains_matches_enumeration(seed):
+    random, options = np.random.default_rng(seed), Options(forced=Forced(chains=True))
+    net = noisy_models.small_net(random, gates=True)
+    compiled = jtree.CompiledModel(net, options, like=FamilySolver(net, options))
+    problem = Problem(net, **noisy_models.findings(random, net))
+    expected = jtree.compile(net).sensitivity(0, 0).to_numpy()
+    for _ in range(2):
+        check_queries(compiled, problem)
+        np.testing.assert_allclose(compiled.sensitivity(0, 0).to_numpy(), expected, atol=1e-12)
