@@ -3,9 +3,10 @@
 `queries`: posteriors and Viterbi, per step of one long sequence. `range`: posteriors of sequences
 that leave float64's range, beside a mild one. `short`: 5,000 short sequences. `avx2`: the queries,
 on code without AVX-512. `gaussian`: a fit of ten EM iterations from the same start, per iteration.
-`filter`: one update. `windows`: the posteriors of 300 sliding windows in which sensors come and go,
-first on a new net and then again. Each call includes the checking of its input, and hmmlearn runs
-with `implementation="scaling"`, its faster form.
+`vocabulary`: the same for 30,000 symbols, most of them unseen. `filter`: one update. `windows`: the
+posteriors of 300 sliding windows in which sensors come and go, first on a new net and then again.
+Each call includes the checking of its input, and hmmlearn runs with `implementation="scaling"`, its
+faster form.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ from jtree.runtime.starting import without_stand_ins
 STATES = (4, 5, 8, 12, 16, 17, 32, 64, 128, 256)
 SYMBOLS = 32
 ITERATIONS = 10
-RANGE_CASES = ("left to right", "one -800")
+RANGE_CASES = ("left to right", "full triangle", "one -800")
 GAUSSIANS = [
     (3, 1, "diag", 3),
     (4, 3, "diag", 3),
@@ -43,11 +44,14 @@ GAUSSIANS = [
 timed = partial(common.median_seconds, budget=0.15)
 
 
-def models(states: int, left_to_right: bool = False) -> tuple[jtree.HMM, CategoricalHMM]:
+def models(states: int, case: str = "") -> tuple[jtree.HMM, CategoricalHMM]:
     generator = np.random.default_rng(states)
     start, *transition = generator.dirichlet(np.ones(states), states + 1)
     emission = generator.dirichlet(np.ones(SYMBOLS), states)
-    if left_to_right:
+    if case == "full triangle":
+        weights = np.triu(generator.random((states, states))) + 10 * states * np.eye(states)
+        start, transition = np.eye(states)[0], list(weights / weights.sum(axis=1, keepdims=True))
+    if case == "left to right":
         start, stays = np.eye(states)[0], np.append(np.full(states - 1, 0.99), 1)
         transition = list(np.diag(stays) + np.diag(1 - stays[:-1], 1))
     peer = CategoricalHMM(states, n_features=SYMBOLS, implementation="scaling")
@@ -78,11 +82,11 @@ def compare(states: int) -> dict[str, Any]:
 
 def out_of_range(states: int, case: str) -> dict[str, Any]:
     """hmmlearn has no call for log likelihoods, so it is timed on the symbols that they are for."""
-    (mild, _), (ours, peer) = models(states), models(states, case == "left to right")
+    (mild, _), (ours, peer) = models(states), models(states, case)
     length = min(20_000, 10**8 // states**2)
     _, symbols = ours.sample(length, seed=0)
     given = usual = {"observations": symbols}
-    if case == "left to right":
+    if case != "one -800":
         expected = peer.predict_proba(symbols[:, None])
         np.testing.assert_allclose(ours.posteriors(symbols), expected, atol=1e-9)
     else:
@@ -167,6 +171,28 @@ def gaussian(steps: int, states: int, size: int, form: str, spread: float) -> di
     }
 
 
+def vocabulary(symbols: int = 30_000, steps: int = 5000, states: int = 8) -> dict[str, Any]:
+    generator = np.random.default_rng(0)
+    start, *transition = generator.dirichlet(np.ones(states), states + 1)
+    emission = generator.dirichlet(np.ones(symbols), states)
+    seen = generator.integers(symbols, size=(steps, 1))
+
+    def ours() -> Any:
+        return jtree.HMM(start, transition, emission).fit(seen, max_iter=ITERATIONS, tol=0).model
+
+    def theirs() -> Any:
+        peer = CategoricalHMM(states, n_features=symbols, init_params="", n_iter=ITERATIONS)
+        peer.set_params(implementation="scaling")
+        peer.monitor_.tol = -np.inf
+        peer.startprob_, peer.transmat_, peer.emissionprob_ = start, np.array(transition), emission
+        return peer.fit(seen)
+
+    np.testing.assert_allclose(ours().emission, theirs().emissionprob_, atol=1e-9)
+    seconds, peer_seconds = (common.median_seconds(call) / ITERATIONS for call in (ours, theirs))
+    times = {"jtree_seconds": seconds, "hmmlearn_seconds": peer_seconds}
+    return {"symbols": symbols, "steps": steps, **times, "ratio": peer_seconds / seconds}
+
+
 def filter_step(states: int) -> dict[str, Any]:
     generator = np.random.default_rng(states)
     start, *rows = generator.dirichlet(np.ones(states), states + 1)
@@ -218,7 +244,7 @@ def windows(sensors: int = 8, width: int = 10, count: int = 300) -> dict[str, An
     peer_seconds, first = common.median_seconds(theirs), common.seconds(ours)
     np.testing.assert_allclose(np.ravel(ours()), np.ravel(theirs()))
     times = {"first_seconds": first, "again_seconds": common.median_seconds(ours)}
-    return {"windows": count, **times, "unrolled_seconds": peer_seconds}
+    return {"sensors": sensors, "windows": count, **times, "unrolled_seconds": peer_seconds}
 
 
 def main() -> None:
@@ -230,8 +256,9 @@ def main() -> None:
         "short": lambda: [short("posteriors", "predict_proba"), short("viterbi", "decode")],
         "avx2": lambda: avx2(arguments.states),
         "gaussian": lambda: [gaussian(n, *case) for n in (500, 50_000) for case in GAUSSIANS],
+        "vocabulary": lambda: [vocabulary()],
         "filter": lambda: [filter_step(states) for states in (2, 8, 64)],
-        "windows": lambda: [windows()],
+        "windows": lambda: [windows(), windows(sensors=40)],
     }
     options.add_argument("--only", choices=parts)
     arguments = options.parse_args()

@@ -63,7 +63,7 @@ class NativeLoopRunner:
     def _engine(self, algebra: int, sequences: Sequences) -> LoopEngine:
         """Its key is the algebra, and the feeds that give plain weights to it."""
         key: tuple[int, ...] = (algebra,)
-        for number, feed in enumerate(sequences.feeds) if algebra == PLAIN else ():
+        for number, feed in enumerate(sequences.feeds) if algebra != LOG_MAX else ():
             key += () if feed.weights is None else (number,)
         if key not in self._engines:
             constants = self._constants if algebra == self._algebra else self._constants_in(algebra)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import inf
 
 from jtree.plugin import Step
 from jtree_plugins.native.llvm import INTEGER, LANES, Value
 from jtree_plugins.native.looped.nests import ONE, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot
 from jtree_plugins.native.looped.tables import TableWriter
-from jtree_plugins.native.writing import Cursor
+from jtree_plugins.native.writing import Cursor, Wide, constant, width_of
 
 
 class StepWriter(TableWriter):
@@ -38,7 +39,16 @@ class StepWriter(TableWriter):
         scope = self.program.scopes[table]
         role = Role.WEIGHTS if number in self.shared.plain else Role.LOG_WEIGHTS
         line = self.item(self.array(Slot(Role.LINES, number), INTEGER), self.step)
-        return self.row(Slot(role, number), line, scope)
+        given = self.row(Slot(role, number), line, scope)
+        if not (self.is_wide and role is Role.WEIGHTS):
+            return given
+        self.map(scope, wide := self.allocate(scope), given, self._widened)
+        return wide
+
+    def _widened(self, weight: Value) -> Value:
+        zero, none = (constant(number, width_of(weight)) for number in (0.0, -inf))
+        exponent = self.code.select(self.code.fcmp_ordered(">", weight, zero), zero, none)
+        return self.normalised(Wide(weight, exponent))
 
     def _result(self, step: Step) -> View:
         kept = self.program.scopes[step.out]
