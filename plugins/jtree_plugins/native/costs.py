@@ -49,11 +49,15 @@ ALIGNING_PRODUCTS = 4.5
 """Bringing an entry to a common exponent, or back, takes as long as so many wide products."""
 FEW_OPTION_PRODUCTS = 100
 """A step with no more products is quicker to choose in for every state than for a given one."""
+INLINED_STEPS = 64
+"""In a time slice of more, steps of one shape call one function, which is quicker to compile."""
+PREFETCHED_ENTRIES = range(48, 257)
+"""The processor's own prefetching keeps up with smaller messages, and larger ones take longer."""
 LISTED_SHARE, LISTED_FROM_ENTRIES = 1 / 16, 256
 """A dense factor is run as a list if it has so many entries, and this share weigh anything."""
 LISTED_ENTRIES_PER_STATE = 3
 """Wide products cost more, so a list also pays if it has only so many entries for each state."""
-SPAN_ENTRIES, KEPT_ENTRIES, SPARE_ENTRIES = 2**16, 2**23, 2**21
+SPAN_ENTRIES, KEPT_ENTRIES, SPARE_ENTRIES = 2**16, 2**23, 2**22
 """The messages that fit in a cache, that a sequence keeps, and whose memory the next run gets."""
 
 # Threads.

@@ -16,7 +16,8 @@ from functools import reduce
 from math import exp
 
 from jtree.plugin import Output, Slice
-from jtree_plugins.native.llvm import FLOAT, INTEGER, Value, call, ir
+from jtree_plugins.native import costs
+from jtree_plugins.native.llvm import FLOAT, INTEGER, LANE, Value, call, ir
 from jtree_plugins.native.looped.aligning import AligningWriter
 from jtree_plugins.native.looped.nests import Piece, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot
@@ -24,6 +25,8 @@ from jtree_plugins.native.looped.tables import Shared
 from jtree_plugins.native.writing import Cursor, Variable, constant, width_of
 
 _TABLE = FLOAT.as_pointer()
+
+_STEPS_AHEAD = 8
 
 _PROBE_LOGS, _PEAK_LOG = (92.0, 200.0), 28.0
 """The sizes of a moderate log weight: among a few plain weights or logarithms, and at the peak."""
@@ -41,14 +44,23 @@ class Pass(AligningWriter):
     def steps(self, direction: int) -> Iterator[Value]:
         """Loop over the steps, forward (1) or back (-1). Gives the outgoing message of each."""
         code, (first, start, row, count) = self.code, self.code.function.args[2:6]
+        scope = self.program.scopes[self._incoming]
         for turn in self.loop(count):
             offset = code.mul(turn, INTEGER(direction))
             self.step, incoming = (
                 code.add(first, offset),
                 self.further(start, code.mul(offset, row)),
             )
-            self.views[self._incoming] = self.weights(incoming, self.program.scopes[self._incoming])
+            self.views[self._incoming] = self.weights(incoming, scope)
+            self.prefetch(incoming, code.mul(row, INTEGER(direction * _STEPS_AHEAD)), scope)
             yield self.further(incoming, row)
+
+    def prefetch(self, pointer: Value, distance: int | Value, scope: Scope) -> None:
+        """Bring a table that lies so far on into the second-level cache, if that pays."""
+        entries, start = self.program.size(scope), self.further(pointer, distance)
+        for first in range(0, entries if entries in costs.PREFETCHED_ENTRIES else 0, 8):
+            hints = map(LANE, (0, 2, 1))  # To read, in that cache, data.
+            call(self.code, "llvm.prefetch.p0", ir.VoidType(), self.further(start, first), *hints)
 
     def keep_in_range(self, pointer: Value, scope: Scope, scale: Variable | None = None) -> None:
         """Rescale a message unless a few entries look moderate. The flags catch any loss."""
@@ -157,6 +169,7 @@ class Backward(Pass):
         view = self.view(belief.table, belief.scope)
         share = self.inverse(self.total(belief.scope, view))
         row = self.row(Slot(Role.WATCH, number), self.step, belief.scope)
+        self.prefetch(row.pointer, -_STEPS_AHEAD * self.program.size(belief.scope), belief.scope)
 
         def probability(weight: Value) -> Value:
             return self.plain(self.times(weight, self.spread(share, width_of(weight))))

@@ -6,14 +6,12 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from jtree.plugin import Slice, Step, strides
+from jtree_plugins.native import costs
 from jtree_plugins.native.algebra import PLAIN
 from jtree_plugins.native.llvm import FLOAT, INTEGER, LANES, Value, internal_function, ir
 from jtree_plugins.native.looped.nests import ONE, NestWriter, Scope, View
 from jtree_plugins.native.looped.slots import Role, Slot, padded
 from jtree_plugins.native.writing import Cursor, Wide
-
-_INLINED_STEPS = 64
-"""In a time slice of more, steps of one shape call one function, which is quicker to compile."""
 
 
 class Shared(NamedTuple):
@@ -55,7 +53,7 @@ class TableWriter(NestWriter):
     def contract(self, kept: Scope, reduced: Scope, out: View, left: View, right: View) -> None:
         """In a large time slice, by a call: writing out every step would take seconds."""
         views = out, left, right
-        if len(self.makers) <= _INLINED_STEPS:
+        if len(self.makers) <= costs.INLINED_STEPS:
             super().contract(kept, reduced, *views)
             return
         loops = (tuple(self.axes(scope, views)) for scope in (kept, reduced))
