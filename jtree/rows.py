@@ -76,21 +76,26 @@ class Rows(_Lazy[tuple[int, ...]]):
     """
 
     def __init__(self, starts: np.ndarray, values: np.ndarray) -> None:
-        """`starts` is int64, and `values` is int32."""
+        """Both are int32."""
         self.starts, self.values = starts, values
 
     @staticmethod
-    def of(rows: Sequence[Sequence[int]]) -> Rows:
+    def of(rows: Sequence[Sequence[Any]], number: Callable[[Any], int] | None = None) -> Rows:
+        """These rows, or the `number` of each item in them."""
         if type(rows) is Rows:
             return rows
-        starts = np.fromiter(accumulate(map(len, rows), initial=0), np.int64, len(rows) + 1)
-        flat = Rows(starts, np.fromiter(chain.from_iterable(rows), np.int32))
-        if type(rows) is tuple:
+        starts = np.fromiter(accumulate(map(len, rows), initial=0), np.int32, len(rows) + 1)
+        values = chain.from_iterable(rows)
+        flat = Rows(starts, np.fromiter(map(number, values) if number else values, np.int32))
+        if type(rows) is tuple and not number:
             vars(flat)["_items"] = rows
         return flat
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def lengths(self) -> list[int]:
+        return (self.starts[1:] - self.starts[:-1]).tolist()
 
     def _make(self) -> tuple[tuple[int, ...], ...]:
         values = tuple(self.values.tolist())

@@ -64,7 +64,7 @@ class FactorGraph(Model):
         """The graph's own list of its factors, for the compiler to read in bulk."""
         return self._factors
 
-    def scopes(self, domain: Domain) -> tuple[tuple[int, ...], ...]:
+    def scopes(self, domain: Domain) -> Sequence[tuple[int, ...]]:
         """The variables of each factor, by their numbers in `domain`.
 
         >>> from jtree.testing import garden

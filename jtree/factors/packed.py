@@ -14,6 +14,7 @@ from jtree.domain.labels import Label
 from jtree.factors.checks import read_only
 from jtree.factors.costs import FEW_ENTRIES
 from jtree.factors.factor import Factor, new_factor
+from jtree.rows import Rows
 
 Shape = tuple[int, ...]
 
@@ -93,19 +94,9 @@ class FactorList(Sequence[Factor]):
         """The positions of the factors that have a child."""
         return [at for at, factor in enumerate(self._made) if factor.child is not None]
 
-    @collector_paused
-    def numbered(self, numbers: Mapping[Label, int]) -> tuple[tuple[int, ...], ...]:
+    def numbered(self, numbers: Mapping[Label, int]) -> Rows:
         """The scopes, with each variable's number in place of its name."""
-        number = numbers.__getitem__
-        # Spelling out the commonest two lengths halves the time.
-        return tuple(
-            [
-                (numbers[scope[0]], numbers[scope[1]])
-                if len(scope) == 2
-                else ((numbers[scope[0]],) if len(scope) == 1 else tuple(map(number, scope)))
-                for scope in self.scopes
-            ]
-        )
+        return Rows.of(self.scopes, numbers.__getitem__)
 
     def __copy__(self) -> FactorList:
         twin = object.__new__(FactorList)

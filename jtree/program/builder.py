@@ -103,15 +103,12 @@ class Builder:
         """
         if left == self.one:
             left, right = right, left
-        mask, entries, scope = keep & (self.masks[left] | self.masks[right]), 1, []
-        for variable in variables:
-            if self.bits[variable] & mask:
-                entries *= self.sizes[variable]
-                scope.append(variable)
+        mask = keep & (self.masks[left] | self.masks[right])
+        scope = self._scope(variables, mask, left)
         if right == self.one and len(scope) == len(self.scopes[left]):
             return left
-        scope.sort()
-        out, products = len(self.masks), self.product_size(left, right)
+        out, entries = len(self.masks), self.size(scope, EVERY)
+        products = self.product_size(left, right)
         drift = self.drifts[left] + self.drifts[right]
         rescale = 1 if drift >= RESCALE_EVERY else 0
         self.steps.append((out, left, right, op if entries < products else ADD, rescale))
@@ -121,6 +118,14 @@ class Builder:
         self.entries.append(entries)
         self.drifts.append(0 if rescale else drift)
         return out
+
+    def _scope(self, variables: Sequence[int], mask: int, like: int) -> list[int]:
+        """Those in the mask, in rising order. The scope of the table `like` is shared if equal."""
+        if like > self.one and mask == self.masks[like]:
+            return self.scopes[like]
+        scope = [variable for variable in variables if self.bits[variable] & mask]
+        scope.sort()
+        return scope
 
     def choose(self, step: int, op: int) -> None:
         """Write a choice of the variables that an earlier step reduced."""

@@ -26,13 +26,16 @@ class Pairing:
     """For each variable, the number of the clique's tables that are over it."""
     tables: list[int]
     """Those that are yet to be multiplied."""
+    seen: list[int]
+    """Their masks, as they are gathered."""
     op: int
     pending: int
     """The mask of the variables that `op` has yet to reduce."""
 
     def __init__(self, builder: Builder, maximised: Collection[int]) -> None:
         self.builder, self.maximised = builder, set(maximised)
-        self.variables, self.tables, self.holders = [], [], [0] * len(builder.sizes)
+        self.variables, self.tables, self.seen = [], [], []
+        self.holders = [0] * len(builder.sizes)
 
     def eliminate(self, groups: list[Group], keep: int) -> int:
         """The product of all the tables, with every variable outside `keep` reduced."""
@@ -64,8 +67,8 @@ class Pairing:
 
     def _gather(self, groups: list[Group]) -> None:
         """Merge each group, then equal scopes, so that a hub costs one step a neighbour."""
-        masks, tables = self.builder.masks, self.tables
-        seen: list[int] = []
+        masks, tables, seen = self.builder.masks, self.tables, self.seen
+        seen.clear()
         for group in groups:
             table = group[0]
             for place in range(1, len(group)):

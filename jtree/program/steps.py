@@ -207,10 +207,10 @@ def most_alive(
     steps: Sequence[Row], entries: list[int], one: int, total: int, outputs: Sequence[int]
 ) -> int:
     """A program's `peak_entries`. From the last step back, a table comes alive at its last use."""
-    is_alive, alive = [True] * (one + 1) + [False] * (len(entries) - one - 1), 0
-    is_alive[total] = True
+    is_alive = [table <= one or table == total for table in range(len(entries))]
     for table in outputs:
         is_alive[table] = True
+    alive = 0
     for table in range(len(entries)):
         if is_alive[table]:
             alive += entries[table]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from math import prod
 from numbers import Integral
@@ -153,7 +153,7 @@ def checked_model(model: Model) -> Model:
     return model
 
 
-def _from_networkx(graph: nx.Graph) -> tuple[Domain, tuple[tuple[int, ...], ...]]:
+def _from_networkx(graph: nx.Graph) -> tuple[Domain, Sequence[tuple[int, ...]]]:
     counts = graph.nodes(data="states", default=2)
     domain = Domain({node: _node_states(node, states) for node, states in counts})
     families = ((n, *graph.pred[n]) for n in graph) if graph.is_directed() else graph.edges()

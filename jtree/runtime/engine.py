@@ -19,7 +19,7 @@ from jtree.runtime.options import Options
 from jtree.runtime.planning import Plan, Planner
 from jtree.runtime.selection import attempt, is_broken
 from jtree.runtime.sparsity import sparser_tree
-from jtree.structure import Tree, build_tree, find_order, find_tree
+from jtree.structure import Tree, best_tree, find_tree
 
 SUM, MAX = "sum-product", "max-product"
 
@@ -39,6 +39,7 @@ class Engine:
     ) -> None:
         self.graph, self.options, self._tree = graph, options, tree
         self.cache = cache or RunnerCache(options)
+        self._tried_entries = 0.0
         self.key = object()
         """Marks this engine's runners in the cache, without keeping the engine alive."""
         self._plans: dict[tuple[Goal, str | Semiring], Plan] = {}
@@ -57,8 +58,9 @@ class Engine:
 
     def order_within(self, entries: float) -> bool:
         """Whether the tree is no larger than this. It is not searched for if a greedy one is."""
-        sizes, effort = self.graph.sizes, self.options.effort
-        self._tree = self._tree or find_tree(sizes, self._scopes, effort, (), entries)
+        if self._tree is None and entries > self._tried_entries:
+            self._tree = find_tree(self.graph.sizes, self._scopes, self.options.effort, (), entries)
+            self._tried_entries = entries
         return self._tree is not None and self._tree.table_entries <= entries
 
     @cached_property
@@ -77,8 +79,7 @@ class Engine:
         )
 
     def _search(self, last: tuple[int, ...] = ()) -> Tree:
-        sizes, scopes = self.graph.sizes, self._scopes
-        return build_tree(sizes, scopes, find_order(sizes, scopes, self.options.effort, last=last))
+        return best_tree(self.graph.sizes, self._scopes, self.options.effort, last)
 
     def run(self, goal: Goal, cases: Cases, semiring: str | Semiring = SUM) -> Result:
         """Run cases whose draws may hold more numbers than the program has choices."""

@@ -191,21 +191,21 @@ class Planner:
         return TooLargeError(f"{within}this {overrun}; {remedy}. {self._largest()}")
 
     def _largest(self) -> str:
-        sizes = self.skeleton.tree.sizes
-        entries = {clique: prod(sizes[v] for v in clique) for clique in self.skeleton.tree.cliques}
-        largest = max(entries, key=entries.__getitem__, default=())
-        names = [repr((self.graph.names or range(len(sizes)))[v]) for v in sorted(largest)]
+        tree = self.skeleton.tree
+        entries = max(tree.entries, default=0)
+        largest = tree.cliques[tree.entries.index(entries)] if entries else ()
+        names = [repr((self.graph.names or range(len(tree.sizes)))[v]) for v in sorted(largest)]
         shown = names if len(names) <= _SHOWN_VARIABLES else [*names[:_SHOWN_VARIABLES], "..."]
         return (
             f"The largest clique has {len(names):,} variables and "
-            f"{_amount(entries.get(largest, 0))} entries: {', '.join(shown)}"
+            f"{_amount(entries)} entries: {', '.join(shown)}"
         )
 
 
 def _sketch(skeleton: Skeleton) -> Program:
     """A program that only sums each clique: less work than any query, and quick to write."""
     cliques, one = skeleton.tree.cliques, len(skeleton.tree.cliques)
-    return Program(
+    sketch = Program(
         sizes=skeleton.tree.sizes,
         scopes=(*cliques, *[()] * (one + 1)),
         inputs=range(one, one),
@@ -213,6 +213,8 @@ def _sketch(skeleton: Skeleton) -> Program:
         total=2 * one,
         sparse=skeleton.sparse,
     )
+    vars(sketch)["products"] = skeleton.tree.entries
+    return sketch
 
 
 def _own_seconds(backend: BaseBackend, program: Program) -> float:

@@ -13,6 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from jtree.factors import FactorList
+from jtree.rows import Rows
 from jtree.runtime import costs
 from jtree.runtime.engine import Engine
 from jtree.runtime.graph import NumberedGraph
@@ -42,11 +43,13 @@ def width_of(engine: Engine, has_families: bool, recogniser: Callable[[], Recogn
         return Width.NARROW
     if options.forced.simplify is not None:
         return Width.WIDE if options.once and options.forced.simplify else Width.NARROW
-    many = max(costs.MANY_GATES, len(graph.scopes) / 4)
-    if not has_families and _may_be_gates(graph, many) and recogniser().merged_gates() >= many:
+    lengths = Rows.of(graph.scopes).lengths()
+    many = max(costs.MANY_GATES, len(lengths) / 4)
+    may_be_gates = not has_families and lengths.count(3) >= many and _binary_triples(graph) >= many
+    if may_be_gates and recogniser().merged_gates() >= many:
         return Width.NOISY
 
-    has_large_tables = max(map(len, graph.scopes), default=0) > costs.MANY_PARENTS
+    has_large_tables = max(lengths, default=0) > costs.MANY_PARENTS
     is_bayes = bool(graph.cpts)
     # Backends prune a Bayes net for each query themselves, so a plain one gains little by waiting.
     is_plain = is_bayes and not has_large_tables and _possible_sizes(graph) == graph.sizes
@@ -75,12 +78,10 @@ def narrow_entries(graph: NumberedGraph, entries: float) -> float:
     return max(entries, costs.NARROW_GROWTH * ordering_entries(graph))
 
 
-def _may_be_gates(graph: NumberedGraph, many: float) -> bool:
-    """Whether so many factors have the shape of a gate with two inputs."""
-    if len(graph.scopes) < many:
-        return False
+def _binary_triples(graph: NumberedGraph) -> int:
+    """How many factors have the shape of a gate with two inputs."""
     sizes, triples = graph.sizes, [scope for scope in graph.scopes if len(scope) == 3]
-    return sum([sizes[a] == sizes[b] == sizes[c] == 2 for a, b, c in triples]) >= many
+    return sum([sizes[a] == sizes[b] == sizes[c] == 2 for a, b, c in triples])
 
 
 def _shrinks_by_zeros(graph: NumberedGraph, is_bayes: bool) -> bool:

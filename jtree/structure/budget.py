@@ -27,8 +27,8 @@ SHORTEST_ROUND = PYTHON_PASS + 100
 CHEAP_ENTRIES = 1_000_000
 """Below this, no smaller tree would repay the import of numba."""
 
-LARGE_GRAPH_EDGES = 20_000
-"""With more, a bound on the width may well save a long greedy pass."""
+DENSE_EDGES, DENSE_DEGREE = 20_000, 10
+"""With more in all, and for each variable, a bound on the width may save a long greedy pass."""
 
 HOPELESS_ENTRIES = 10**13
 """Hours for one query. Such a tree gets a short search, and more only if that brings it down."""

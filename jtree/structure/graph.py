@@ -96,24 +96,31 @@ def _part(scope: Sequence[int], numbers: list[int]) -> list[int]:
     return [numbers[variable] for variable in scope if numbers[variable] >= 0]
 
 
+@compilable
 def least_width(adjacency: Adjacency) -> int:
     """A lower bound on the width of every tree: half the mean degree of a minor of the graph.
 
     Each variable in turn, the least connected first, is contracted into its poorest neighbour.
     """
-    graph = [{*adjacent} - {variable} for variable, adjacent in enumerate(adjacency)]
-    edges, width = sum(map(len, graph)) // 2, 0
-    for gone, variable in enumerate(sorted(range(len(graph)), key=lambda v: len(graph[v]))):
-        width = max(width, edges // (len(graph) - gone))
-        if adjacent := graph[variable]:
-            heir = min(adjacent, key=lambda v: len(graph[v]))
-            new = adjacent - graph[heir] - {heir}
-            for neighbour in adjacent:
-                graph[neighbour].remove(variable)
-            for neighbour in new:
+    graph: Graph = [set(adjacent) for adjacent in adjacency]
+    turns: list[tuple[int, int]] = [(len(graph[v]), v) for v in range(len(graph))]
+    edges = width = 0
+    for variable, adjacent in enumerate(graph):
+        adjacent.discard(variable)
+        edges += len(adjacent)
+    edges //= 2
+    for gone, (_, variable) in enumerate(sorted(turns)):
+        width, heir = max(width, edges // (len(graph) - gone)), -1
+        for neighbour in graph[variable]:
+            graph[neighbour].discard(variable)
+            if heir < 0 or (len(graph[neighbour]), neighbour) < (len(graph[heir]), heir):
+                heir = neighbour
+        for neighbour in graph[variable]:
+            if neighbour == heir or neighbour in graph[heir]:
+                edges -= 1
+            else:
                 graph[neighbour].add(heir)
-            graph[heir] |= new
-            edges += len(new) - len(adjacent)
+                graph[heir].add(neighbour)
     return width
 
 

@@ -16,7 +16,8 @@ from jtree.errors import TooLargeError
 from jtree.rows import Rows
 from jtree.structure.budget import (
     CHEAP_ENTRIES,
-    LARGE_GRAPH_EDGES,
+    DENSE_DEGREE,
+    DENSE_EDGES,
     PYTHON_PASS,
     SHORTEST_ROUND,
     Budget,
@@ -33,36 +34,25 @@ MAX_ANNEALED_ENTRIES = 10**100
 """Annealing counts entries in floating point."""
 
 
-def find_order(
+def best_tree(
     sizes: Sequence[int],
     scopes: Scopes,
     effort: Effort = "auto",
     last: Collection[int] = (),
     ceiling: float = inf,
-) -> list[int]:
-    """Order all the variables for elimination, those in `last` after all the others.
+) -> Tree:
+    """A tree that eliminates the variables in `last` after all the others.
 
     With `effort="auto"` the search works in proportion to what it could save, and always gives
-    the same order. A number is the most seconds to search for; 0 makes one greedy pass. Raises
+    the same tree. A number is the most seconds to search for; 0 makes one greedy pass. Raises
     `TooLargeError` if the best tree found is past the limits of `build_tree`; and, in time near
     linear in the graph, if the greedy tree of the core has more entries than `ceiling`.
 
-    >>> find_order([2, 2, 2], [(0, 1), (0, 2)], last=[0])
-    [1, 2, 0]
+    >>> best_tree([2, 2, 2], [(0, 1), (0, 2)], last=[0]).order
+    (1, 2, 0)
     """
-    check_effort(effort)
-    if len(last) > 0:
-        pieces = Pieces(len(sizes), scopes, last)
-        scopes = [*scopes, *map(tuple, pieces.boundaries)]
-        return pieces.reorder(
-            build_tree(sizes, scopes, find_order(sizes, scopes, effort, (), ceiling))
-        )
-
-    order, core, graph, parts, free = find_core(len(sizes), scopes)
-    if not core:
-        return order
-    tree = order_core([int(sizes[v]) for v in core], graph, parts, free, effort, ceiling)
-    return order + [core[i] for i in tree.order]
+    order, tree = _search(sizes, scopes, effort, last, ceiling)
+    return tree or build_tree(sizes, scopes, order)
 
 
 def find_tree(
@@ -72,11 +62,38 @@ def find_tree(
     last: Collection[int] = (),
     ceiling: float = inf,
 ) -> Tree | None:
-    """The tree of `find_order`, or None where that gives up."""
+    """`best_tree`, or None where that gives up."""
     try:
-        return build_tree(sizes, scopes, find_order(sizes, scopes, effort, last, ceiling))
+        return best_tree(sizes, scopes, effort, last, ceiling)
     except TooLargeError:
         return None
+
+
+def find_order(
+    sizes: Sequence[int],
+    scopes: Scopes,
+    effort: Effort = "auto",
+    last: Collection[int] = (),
+    ceiling: float = inf,
+) -> list[int]:
+    """The order of `best_tree`."""
+    return _search(sizes, scopes, effort, last, ceiling)[0]
+
+
+def _search(
+    sizes: Sequence[int], scopes: Scopes, effort: Effort, last: Collection[int], ceiling: float
+) -> tuple[list[int], Tree | None]:
+    """An order, and its tree if the search has built that."""
+    check_effort(effort)
+    if len(last) > 0:
+        pieces = Pieces(len(sizes), scopes, last)
+        joined = [*scopes, *map(tuple, pieces.boundaries)]
+        return pieces.reorder(best_tree(sizes, joined, effort, (), ceiling)), None
+    order, core, graph, parts, free = find_core(len(sizes), scopes)
+    if not core:
+        return order, None
+    tree = order_core([int(sizes[v]) for v in core], graph, parts, free, effort, ceiling)
+    return (order + [core[i] for i in tree.order], None) if order else ([*tree.order], tree)
 
 
 def order_core(
@@ -84,7 +101,7 @@ def order_core(
 ) -> Tree:
     """The tree of a graph with no simplicial variable. The `free` cliques lie in peeled ones."""
     widest = int(min(log2(ceiling), NO_LIMIT))
-    if ceiling < inf and len(Rows.of(graph).values) > LARGE_GRAPH_EDGES:
+    if ceiling < inf and len(Rows.of(graph).values) > max(DENSE_EDGES, DENSE_DEGREE * len(graph)):
         check_ceiling(least_width(graph), widest)
     tree = first_tree(sizes, graph, scopes, effort != 0, widest)
     check_ceiling(entries := tree.table_entries, ceiling)

@@ -30,6 +30,9 @@ GROWTH = 8
 SETTLED = 2 * len(TEMPERATURES)
 """With "auto", stop once so many rounds in a row end at the size that they began with."""
 
+FRUITLESS = 2 * SETTLED
+"""Or once so many have left the first tree as good as it was. A gain mostly comes in the first."""
+
 MOVES_PER_CALL = 1_000_000
 """Python sees Ctrl-C only between calls of a kernel."""
 
@@ -51,10 +54,11 @@ def search(
             anneal(start, np.zeros(0), np.uint64(1))
     except Exception:  # A broken numba or LLVM can raise anything.
         return tree
-    repeats = 0
-    for temperature in cycle(TEMPERATURES):
+    repeats, first = 0, entries
+    for rounds, temperature in enumerate(cycle(TEMPERATURES)):
         affordable = budget.left(tree.table_entries) / len(cover)
-        if affordable < SHORTEST_ROUND or (budget.seconds is None and repeats == SETTLED):
+        is_done = repeats == SETTLED or (rounds == FRUITLESS and entries > 0.99 * first)
+        if affordable < SHORTEST_ROUND or (budget.seconds is None and is_done):
             break
         sweeps = int(
             min(FIRST_SWEEPS + budget.spent / len(cover) / GROWTH, affordable - PYTHON_PASS)

@@ -57,9 +57,13 @@ class Tree:
         return tuple([tuple(sorted(variables)) for variables in shared])
 
     @cached_property
+    def entries(self) -> list[int]:
+        """The size of a table over each clique."""
+        return count_entries(self.sizes, self.cliques)
+
+    @cached_property
     def table_entries(self) -> int:
-        """The entries of one table per clique."""
-        return sum(count_entries(self.sizes, self.cliques))
+        return sum(self.entries)
 
 
 @compilable
@@ -156,7 +160,7 @@ class Buckets:
 
     def __init__(self, scopes: Scopes, order: Sequence[int]) -> None:
         step_of = positions(order)
-        self.members = [[step] for step in range(len(order))]
+        self.members = [[] for _ in order]
         self.parents, self.excess = [], 0
         self.widest = [0] * len(order)
         self.widest_child = [-1] * len(order)
@@ -172,8 +176,12 @@ class Buckets:
 
     def eliminate(self, step: int) -> list[int]:
         """Take the next step, and return the sorted clique that it forms."""
-        members = sorted(set(self.members[step]))
-        self.members[step].clear()
+        bucket, members = self.members[step], [step]
+        bucket.sort()
+        for member in bucket:
+            if member != members[-1]:
+                members.append(member)
+        bucket.clear()
         count = len(members)
         if count > 64:
             self.excess += count - 64

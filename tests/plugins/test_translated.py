@@ -12,6 +12,7 @@ from jtree.program import Goal, Kind, Skeleton, lower
 from jtree.program.slicing import lower_slice
 from jtree.rows import Rows
 from jtree.structure import build_tree, find_order, find_tree
+from jtree.structure.graph import least_width, moral_graph
 from jtree_plugins.native.translated import translate
 from tests.structure.graphs import complete, grid, random_structure
 
@@ -71,6 +72,8 @@ def tangle(seed):
 def test_orders_of_graphs_whose_sets_are_hashed(both, structure):
     interpreted, compiled = both(find_tree, *structure, 0)
     assert interpreted == compiled
+    graph = [*map(sorted, moral_graph(len(structure[0]), structure[1]))]
+    assert len(set(both(least_width, graph))) == 1
 
 
 def test_a_call_that_outgrows_its_memory_starts_again(both):
@@ -79,15 +82,16 @@ def test_a_call_that_outgrows_its_memory_starts_again(both):
     assert interpreted == compiled
 
 
-def test_python_takes_over_where_integers_would_overflow(both):
-    sizes, scopes = complete(70)
+@pytest.mark.parametrize("count", [30, 31, 32, 63, 70])
+def test_python_takes_over_where_integers_would_overflow(both, count):
+    sizes, scopes = complete(count)
 
     def counts():
-        tree = build_tree(sizes, scopes, range(70))
-        joint = lower(Skeleton(tree, [tuple(range(70))]), Goal(Kind.TOTAL))
+        tree = build_tree(sizes, scopes, range(count))
+        joint = lower(Skeleton(tree, [tuple(range(count))]), Goal(Kind.TOTAL))
         return tree.table_entries, max(joint.entries)
 
-    assert both(counts) == ((2**70, 2**70),) * 2
+    assert both(counts) == ((2**count, 2**count),) * 2
 
 
 def test_errors_keep_their_messages(both):

@@ -7,6 +7,7 @@ import pytest
 import jtree
 from jtree.structure import build_tree, find_order
 from jtree.structure.budget import Moves
+from jtree.structure.graph import least_width, moral_graph
 from tests.published import DATA, needs_data
 from tests.structure.graphs import complete, fewest_entries, grid, random_structure
 
@@ -133,3 +134,12 @@ def test_a_broken_numba_leaves_a_greedy_order(tmp_path):
         "print(sorted(find_order([2] * 400, grid)) == list(range(400)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "True"
+
+
+def test_a_bound_on_the_width_is_never_too_high():
+    def bound(sizes, scopes):
+        return least_width([*map(sorted, moral_graph(len(sizes), scopes))])
+
+    for structure in map(random_structure, range(100)):
+        assert bound(*structure) <= tree_of(*structure).width
+    assert bound(*complete(41)) == 20

@@ -7,19 +7,19 @@ from collections.abc import Collection, Iterable, Sequence
 from jtree.domain.labels import Label, repeated
 from jtree.domain.variables import Domain
 from jtree.errors import EvidenceError, ModelError
-from jtree.structure import Effort, Tree, build_tree, check_effort, find_order, find_tree
+from jtree.structure import Effort, Tree, best_tree, build_tree, check_effort, find_tree
 
 
 def tree_for(
     domain: Domain,
-    scopes: tuple[tuple[int, ...], ...],
+    scopes: Sequence[tuple[int, ...]],
     order: Iterable[Label] | None,
     effort: Effort,
 ) -> Tree:
     """The tree of the user's order, or of the best one that `effort` finds."""
     check_effort(effort)
     if order is None:
-        return build_tree(domain.sizes, scopes, find_order(domain.sizes, scopes, effort))
+        return best_tree(domain.sizes, scopes, effort)
     return build_tree(domain.sizes, scopes, _numbered(order, domain))
 
 

@@ -70,7 +70,8 @@ class NativeBackend(Backend):
         """The tables, two more copies of the factors, the options of a choice, and the plan."""
         constants = FactorList.of(factors).entry_count()
         tables = program.peak_entries + constants
-        if 2**17 < program.peak_entries < 2**40:  # The gaps between large tables matter too.
+        # The gaps between large tables matter too.
+        if 2**17 < program.peak_entries < 2**40 and max(program.entries) > 16:
             from jtree_plugins.native.tiled.placing import place
 
             tables = place(program).entries

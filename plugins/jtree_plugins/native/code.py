@@ -51,7 +51,9 @@ def _encode(program: Program) -> Code:
     steps, outputs, layouts = program.plain
     own, further = Rows.of(program.scopes), Rows.of(layouts)
     sizes = np.fromiter(program.sizes, np.int64)
-    scope_starts = np.concatenate([own.starts, further.starts[1:] + len(own.values)])
+    scope_starts = np.concatenate(
+        [own.starts, further.starts[1:] + len(own.values)], dtype=np.int64
+    )
     variables = np.concatenate([own.values, further.values])
     starts = np.zeros(len(scope_starts), np.int64)
     arguments = sizes, scope_starts, variables, starts

@@ -9,6 +9,7 @@ import numpy as np
 
 from jtree.plugin import Program, Resources
 from jtree_plugins.native import costs
+from jtree_plugins.native.circuit.building import MAX_MAP_ENTRIES
 from jtree_plugins.native.circuit.engine import CircuitEngine
 from jtree_plugins.native.circuit.sums import ROWS
 from jtree_plugins.native.code import Batch, encode
@@ -19,7 +20,7 @@ from jtree_plugins.native.support import NO_SUPPORT, find_support
 from jtree_plugins.native.threads import share
 from jtree_plugins.native.tiled.engine import TiledEngine
 
-_BYTES_PER_LISTED_CONSTANT, _MOST_LISTED = 16, 2**24
+_BYTES_PER_LISTED_CONSTANT, _MOST_LISTED = 16, MAX_MAP_ENTRIES
 """Both engines gain from a list of the constants that are not zero, if there is room for one."""
 
 

@@ -7,6 +7,7 @@ instructions through an `ir.IRBuilder`.
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable
 from functools import wraps
@@ -163,7 +164,8 @@ def _optimise(module: binding.ModuleRef, machine: binding.TargetMachine) -> None
 class Pointer(types.IterableType):
     """An instance of a Python class, as the address of its fields. No references are counted.
 
-    Each field takes a word. One with the fields `length` and `data` can be iterated over.
+    Each field takes a word. One with the fields `length` and `data` can be iterated over, and
+    gives its items `widened`.
     """
 
     def __init__(self, cls: type, fields: dict[str, Any]) -> None:
@@ -182,7 +184,7 @@ class Pointer(types.IterableType):
 class _Cursor(types.SimpleIteratorType):
     def __init__(self, owner: Pointer) -> None:
         self.owner = owner
-        super().__init__(f"iter({owner})", owner.fields["data"].dtype)
+        super().__init__(f"iter({owner})", _wide(owner.fields["data"].dtype))
 
 
 @extending.register_model(Pointer)
@@ -232,7 +234,8 @@ def _next(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, resu
     index = builder.load(cursor.index)
     result.set_valid(is_valid := builder.icmp_signed("<", index, length))
     with builder.if_then(is_valid):
-        result.yield_(builder.load(builder.gep(data, [index])))
+        item, narrow = builder.load(builder.gep(data, [index])), kind.fields["data"].dtype
+        result.yield_(context.cast(builder, item, narrow, _wide(narrow)))
         builder.store(builder.add(index, INTEGER(1)), cursor.index)
 
 
@@ -242,6 +245,36 @@ def pointer_to(context: Any, address: Any, like: Any) -> Any:
     kind = getattr(like, "instance_type", like)
     return kind(types.int64, like), lambda context, builder, _, values: builder.inttoptr(
         values[0], context.get_value_type(kind)
+    )
+
+
+@extending.overload(operator.ne, strict=False)
+def _differ(first: Any, second: Any) -> Any:
+    if isinstance(first, Pointer):
+        return lambda first, second: _address(first) != _address(second)
+    return None
+
+
+_address = instruction(INTEGER, ...)(lambda builder, pointer: builder.ptrtoint(pointer, INTEGER))
+
+
+def _wide(kind: Any) -> Any:
+    if isinstance(kind, types.UniTuple):
+        return types.UniTuple(types.int64, len(kind))
+    return kind if isinstance(kind, Pointer) else types.int64
+
+
+@intrinsic
+def widened(context: Any, kind: Any) -> Any:
+    """An integer, or a tuple of them, in 64 bits. A pointer stays as it is."""
+    return _wide(kind)(_wide(kind)), lambda context, builder, _, values: values[0]
+
+
+@intrinsic
+def item_bytes(context: Any, data: Any) -> Any:
+    """The size of what a `CPointer` points to."""
+    return types.int64(data), lambda context, *_: INTEGER(
+        context.get_abi_sizeof(context.get_value_type(data.dtype))
     )
 
 

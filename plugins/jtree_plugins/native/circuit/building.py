@@ -15,8 +15,8 @@ MAX_MAP_ENTRIES = 2**24
 
 _FAN_IN_CLASSES = 32
 
-_PRODUCT = np.dtype([(name, np.uint32) for name in ("out", "left", "right", "option")])
-_NODE = np.dtype([("entry", "i8"), ("share", "i4"), ("option", "i4"), ("next", "i4")], align=True)
+_PRODUCT = np.dtype([(name, np.uint32) for name in ("out", "left", "right")])
+_PARTNER = np.dtype([(name, np.int32) for name in ("share", "option", "next")])
 _KEY, _RESULT, _OPTION = range(3)
 PAIR = np.dtype([("left", np.uint32), ("right", np.uint32)])
 
@@ -38,12 +38,15 @@ class _Draft(NamedTuple):
     """The circuit before unused nodes are dropped."""
 
     first_node: np.ndarray
-    nodes: np.ndarray
-    """Of _NODE: its `entry` in its table. While it is a right operand, its `share` of the
-    result's entry and of the `option`, and the `next` node that agrees with it on the shared
-    variables, plus one."""
+    positions: np.ndarray
+    """(nodes,): the entry that each is in its table."""
+    partners: np.ndarray
+    """Of _PARTNER, for each node of the present right operand: its `share` of the result's entry
+    and of the `option`, and the `next` that agrees with it on the shared variables, plus one."""
     products: np.ndarray
-    """Of _PRODUCT. If the program makes choices, `option` numbers the states that it reduces."""
+    """Of _PRODUCT."""
+    options: np.ndarray
+    """If the program makes choices, the number of the states that each product reduces."""
     results: np.ndarray
     by_key: np.ndarray
     by_entry: np.ndarray
@@ -56,7 +59,7 @@ def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> C
     """The circuit, or None if the products of collect, or of the whole, would pass their budget.
 
     `stored` holds the rising positions of the non-zero constants, with all laid end to end.
-    They become the first nodes, in that order.
+    They become the first nodes, in that order. There are at most `MAX_MAP_ENTRIES` constants.
     """
     arguments = code, stored, collect_budget, budget
     draft, count = direct(_draft, *arguments)(*arguments)
@@ -64,7 +67,7 @@ def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> C
         return None
     products = ordered = draft.products[:count]
     if code.chooses:
-        ordered = products.take(products["option"].argsort(kind="stable"))
+        ordered = products.take(draft.options[:count].argsort(kind="stable"))
     return direct(_compact, code, draft, products, ordered)(code, draft, products, ordered)
 
 
@@ -79,8 +82,10 @@ def _draft(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> 
     inputs = starts[code.one + 1] - starts[code.first_input]
     draft = _Draft(
         np.zeros(tables + 1, np.int64),
-        np.empty(fits * (len(stored) + inputs + budget), _NODE),
+        np.empty(fits * (len(stored) + inputs + budget), np.int32),
+        np.empty(fits * min(largest, MAX_MAP_ENTRIES), _PARTNER),
         np.empty(fits * budget, _PRODUCT),
+        np.empty(fits * code.chooses * budget, np.int32),
         np.empty(fits * (starts[-1] - starts[tables] + 1), np.int64),
         np.zeros(fits * min(largest, MAX_MAP_ENTRIES), np.int32),
         np.zeros(fits * min(largest, MAX_MAP_ENTRIES), np.int32),
@@ -114,11 +119,11 @@ def _list_sources(code: Code, draft: _Draft, stored: np.ndarray) -> None:
     for table in range(code.one + 1):
         if table < code.first_input:
             while made < len(stored) and stored[made] < code.starts[table + 1]:
-                draft.nodes[made].entry = stored[made] - code.starts[table]
+                draft.positions[made] = stored[made] - code.starts[table]
                 made += 1
         else:
             for position in range(entries(code, table)):
-                draft.nodes[made].entry = position
+                draft.positions[made] = position
                 made += 1
         draft.first_node[table + 1] = made
 
@@ -190,7 +195,7 @@ def _project(
 @inlined
 def _join(code: Code, draft: _Draft, step: Record, count: int, budget: int) -> int:
     """List one step's products, by a hash join on the variables that its operands share."""
-    first, nodes, strides = draft.first_node, draft.nodes, draft.strides
+    first, positions, strides = draft.first_node, draft.positions, draft.strides
     left, right = scope(code, step.left), scope(code, step.right)
     keys = 1
     for variable in left:
@@ -203,34 +208,37 @@ def _join(code: Code, draft: _Draft, step: Record, count: int, budget: int) -> i
     _set_strides(code, strides, step.out, True)
     if code.chooses and _set_option_strides(code, strides, step) >= 2**31:
         return -1
-    for node in range(first[step.right + 1] - 1, first[step.right] - 1, -1):
-        own = nodes[node]
-        key, own.share, own.option = _project(right, code.sizes, strides, own.entry)
-        own.next, draft.by_key[key] = draft.by_key[key], node + 1
+    base = first[step.right]
+    for partner in range(first[step.right + 1] - base - 1, -1, -1):
+        own = draft.partners[partner]
+        key, own.share, own.option = _project(right, code.sizes, strides, positions[base + partner])
+        own.next, draft.by_key[key] = draft.by_key[key], partner + 1
     for variable in right:
         strides[variable, _RESULT] = strides[variable, _OPTION] = 0
 
     made = first[step.out]
     for node in range(first[step.left], first[step.left + 1]):
-        key, share, option = _project(left, code.sizes, strides, nodes[node].entry)
+        key, share, option = _project(left, code.sizes, strides, positions[node])
         partner = draft.by_key[key] - 1
         while partner >= 0:
             if count >= budget:
                 return -1
-            position = share + nodes[partner].share
+            position = share + draft.partners[partner].share
             if draft.by_entry[position] == 0:
-                nodes[made].entry = position
+                positions[made] = position
                 made += 1
                 draft.by_entry[position] = made
             product = draft.products[count]
-            product.out, product.left, product.right = draft.by_entry[position] - 1, node, partner
-            product.option = option + nodes[partner].option
+            product.out = draft.by_entry[position] - 1
+            product.left, product.right = node, base + partner
+            if code.chooses:
+                draft.options[count] = option + draft.partners[partner].option
             count += 1
-            partner = nodes[partner].next - 1
+            partner = draft.partners[partner].next - 1
     first[step.out + 1] = made
 
     for node in range(first[step.out], made):
-        draft.by_entry[nodes[node].entry] = 0
+        draft.by_entry[positions[node]] = 0
     for key in range(keys):
         draft.by_key[key] = 0
     for variable in left:
@@ -243,14 +251,14 @@ def _find_results(code: Code, draft: _Draft, table: int, shape: int, results: np
     """The node of `table` for each entry over the scope of `shape`; -1 where it is zero."""
     first, last = draft.first_node[table], draft.first_node[table + 1]
     for node in range(first, last):
-        draft.by_entry[draft.nodes[node].entry] = node + 1
+        draft.by_entry[draft.positions[node]] = node + 1
     _set_strides(code, draft.strides, table, True)
     for index in range(entries(code, shape)):
         _, position, _ = _project(scope(code, shape), code.sizes, draft.strides, index)
         results[index] = draft.by_entry[position] - 1
     _set_strides(code, draft.strides, table, False)
     for node in range(first, last):
-        draft.by_entry[draft.nodes[node].entry] = 0
+        draft.by_entry[draft.positions[node]] = 0
 
 
 @routine

@@ -20,7 +20,7 @@ import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from threading import Lock
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -36,28 +36,30 @@ _MEMORY = np.empty(2**18, np.int64)
 _ONE_AT_A_TIME = nullcontext() if getattr(sys, "_is_gil_enabled", lambda: True)() else Lock()
 """All calls take memory through one pair of words. They hold the GIL, if there is one."""
 
-_WORDS_PER_ITEM = 64
-"""The memory that a call is given at first, for each item of its arguments."""
+_WORDS_PER_ITEM, _GROWTH = 32, 16
+"""The memory that a call is given for each integer of its arguments, and by what factor that
+grows if the call has to start again. Pages that it does not reach cost nothing."""
+
+_LOADS = ("a{}", "list_of(a{})", "rows_of(*a{})")
+_STORES = ("results[{}]", "to_list(results[{}])", "to_rows(results[{}])")
+"""By depth, what a kernel does with an argument and with a result."""
 
 routine = routines()
 
 
 def translate(function: Callable[..., Any]) -> Callable[..., Any]:
     """Load or compile a function. A call raises `OverflowError` if only Python can make it."""
-    hints = get_type_hints(function)
-    result = hints.pop("return")
-    is_single = result.__origin__ is not tuple
-    given, returned = (
-        [*map(_depth, hints.values())],
-        [*map(_depth, [result] if is_single else get_args(result))],
-    )
-    samples = _arrays(given, [0 if depth == 0 else () for depth in given])
-    machine_code = _kernel(function, given, returned, is_single).machine_code(_MEMORY, *samples)
+    *parameters, result = get_type_hints(function).values()
+    is_single = get_origin(result) is not tuple
+    given = [_depth(hint) for hint in parameters]
+    returned = [_depth(hint) for hint in ([result] if is_single else get_args(result))]
     nested = [place for place, depth in enumerate(returned) if depth == 2]
+    samples, _ = _arrays(given, [() if depth else 0 for depth in given])
+    machine_code = _kernel(function, given, returned, is_single).machine_code(_MEMORY, *samples)
 
     def run(*arguments: Any) -> Any:
-        arrays = _arrays(given, arguments)
-        words = _WORDS_PER_ITEM * sum([len(a) for a in arguments if type(a) is not int])
+        arrays, items = _arrays(given, arguments)
+        words = _WORDS_PER_ITEM * items
         while True:
             memory = _MEMORY if words <= len(_MEMORY) else _reserve(words)
             try:
@@ -65,7 +67,7 @@ def translate(function: Callable[..., Any]) -> Callable[..., Any]:
                     results = [*machine_code(memory, *arrays)]
                 break
             except MemoryError:
-                words = 8 * len(memory)
+                words = _GROWTH * len(memory)
         for place in nested:
             results[place] = Rows(*results[place])
         return results[0] if is_single else tuple(results)
@@ -78,15 +80,17 @@ def _depth(hint: Any) -> int:
     return 1 + _depth(get_args(hint)[0]) if get_args(hint) else 0
 
 
-def _arrays(depths: list[int], arguments: Any) -> list[Any]:
-    arrays: list[Any] = []
-    for depth, given in zip(depths, arguments, strict=True):
+def _arrays(depths: list[int], arguments: Any) -> tuple[list[Any], int]:
+    """The arguments as a kernel takes them, and the number of integers in them."""
+    arrays, items = [*arguments], 0
+    for place, depth in enumerate(depths):
         if depth == 2:
-            given = Rows.of(given)
-            arrays.append((given.starts, given.values))
-        else:
-            arrays.append(np.fromiter(given, np.int64, len(given)) if depth else given)
-    return arrays
+            rows = Rows.of(arrays[place])
+            arrays[place], items = (rows.starts, rows.values), items + len(rows.values)
+        elif depth:
+            arrays[place] = np.fromiter(arrays[place], np.int64, len(arrays[place]))
+            items += len(arrays[place])
+    return arrays, items
 
 
 def _reserve(words: int) -> np.ndarray:
@@ -98,25 +102,15 @@ def _reserve(words: int) -> np.ndarray:
 
 def _kernel(function: Any, given: list[int], returned: list[int], is_single: bool) -> Any:
     """A kernel from arrays to lists and arrays. As a closure, it would miss numba's cache."""
-    parameters = [f"a{place}" for place in range(len(given))]
-    loads = [
-        ("{}", "list_of({})", "rows_of(*{})")[d].format(p)
-        for d, p in zip(given, parameters, strict=True)
-    ]
-    stores = [
-        ("r[{}]", "to_list(r[{}])", "to_rows(r[{}])")[d].format(i) for i, d in enumerate(returned)
-    ]
-    source = f"""def {function.__name__}(memory, {", ".join(parameters)}):
+    parameters = ", ".join(f"a{place}" for place in range(len(given)))
+    loads = ", ".join(_LOADS[depth].format(place) for place, depth in enumerate(given))
+    stores = ", ".join(_STORES[depth].format(place) for place, depth in enumerate(returned))
+    source = f"""def {function.__name__}(memory, {parameters}):
         use_memory(memory)
-        r = function({", ".join(loads)}){"," * is_single}
-        return {", ".join(stores)},"""
-    called = {
-        "function": function,
-        "use_memory": use_memory,
-        "list_of": list_of,
-        "rows_of": rows_of,
-    }
-    names = globals() | {name: callable_form(value) for name, value in called.items()}
+        results = function({loads}){"," * is_single}
+        return {stores},"""
+    names = globals() | {f.__name__: callable_form(f) for f in (use_memory, list_of, rows_of)}
+    names["function"] = callable_form(function)
     exec(compile(source, __file__, "exec"), names)
     return allocating(names[function.__name__], function.__module__, nogil=False)
 
@@ -128,7 +122,7 @@ def to_list(items: Any) -> Any:
 
 @routine
 def to_rows(rows: Any) -> Any:
-    starts = np.zeros(len(rows) + 1, np.int64)
+    starts = np.zeros(len(rows) + 1, np.int32)
     for place, row in enumerate(rows):
         starts[place + 1] = starts[place] + len(row)
     values, place = np.empty(starts[-1], np.int32), 0

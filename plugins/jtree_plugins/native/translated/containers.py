@@ -7,9 +7,7 @@ and nothing is freed before the whole call ends.
 # mypy: ignore-errors
 from __future__ import annotations
 
-import numba
-
-from jtree_plugins.native.llvm import overload, pointer_to, shared_words
+from jtree_plugins.native.llvm import item_bytes, pointer_to, shared_words, widened
 
 _NEXT, _END = 0, 1
 
@@ -26,28 +24,18 @@ def use_memory(block):
     words[_END] = words[_NEXT] + block.nbytes
 
 
-def allocate(count, like):
-    """A pointer of the type `like`, to so many words."""
+def allocate(size, like):
+    """A pointer of the type `like`, to so many bytes."""
     words = shared_words()
     address = words[_NEXT]
-    words[_NEXT] += count << 3
+    words[_NEXT] += size + 7 & -8
     if words[_NEXT] > words[_END]:
         raise MemoryError
     return pointer_to(address, like)
 
 
-def words_in(data):
-    """The words in each item at a pointer."""
-
-
-@overload(words_in)
-def _count_words(data):
-    count = len(data.dtype) if isinstance(data.dtype, numba.types.UniTuple) else 1
-    return lambda data: count
-
-
 class List:
-    """Its items are integers, tuples of them, or other containers."""
+    """Its items are integers of 32 bits, tuples of them, or other containers."""
 
     length: int
     capacity: int
@@ -62,10 +50,10 @@ class List:
         return self.length > 0
 
     def __getitem__(self, index):
-        return self.data[self.place(index)]
+        return widened(self.data[self.place(index)])
 
     def __setitem__(self, index, item):
-        self.data[self.place(index)] = item
+        self.put(self.place(index), item)
 
     def __contains__(self, item):
         return self.index(item) >= 0
@@ -81,15 +69,20 @@ class List:
             raise IndexError
         return place
 
+    def put(self, place, item):
+        self.data[place] = item
+        if widened(self.data[place]) != item:
+            raise OverflowError
+
     def reserve(self, capacity):
         old = self.data
-        self.data, self.capacity = allocate(capacity * words_in(old), old), capacity
+        self.data, self.capacity = allocate(capacity * item_bytes(old), old), capacity
         for place in range(self.length):
             self.data[place] = old[place]
 
     def blank(self, capacity):
         """An empty list of the same type."""
-        other = allocate(3, self)
+        other = allocate(24, self)
         other.length = 0
         other.reserve(capacity)
         return other
@@ -99,7 +92,7 @@ class List:
         places = range(start, min(stop, self.length))
         other = self.blank(len(places))
         for place in places:
-            other.append(self.data[place])
+            other.append(self[place])
         return other
 
     def repeated(self, count):
@@ -113,7 +106,7 @@ class List:
     def append(self, item):
         if self.length == self.capacity:
             self.reserve(max(self.length, 1) << (2 if self.length > _LARGE else 1))
-        self.data[self.length] = item
+        self.put(self.length, item)
         self.length += 1
 
     def extend(self, items):
@@ -187,7 +180,7 @@ class Set(List):
 
     def index(self, item):
         if self.slots.length:
-            return self.slots.data[self.slot(item)]
+            return self.slots[self.slot(item)]
         for place in range(self.length):
             if self.data[place] == item:
                 return place

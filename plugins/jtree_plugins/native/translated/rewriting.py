@@ -15,10 +15,10 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numba
 
 from jtree_plugins.native.llvm import Pointer, overload
-from jtree_plugins.native.translated.containers import BUILTINS, List, Set, allocate, words_in
+from jtree_plugins.native.translated.containers import BUILTINS, List, Set, allocate
 
-LARGEST_PRODUCT = 2.0**40
-"""A larger one raises `OverflowError`, so that millions of products can be added unchecked."""
+LARGEST_PRODUCT = 2.0**60
+"""A larger one raises `OverflowError`, as does an item past 32 bits. So sums need no check."""
 
 _OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
@@ -40,17 +40,17 @@ def _define(function: Any, choose: Callable[..., Any]) -> Any:
 def callable_form(function: Any) -> Any:
     """What compiled code calls in place of a function or a class. It is translated on first use."""
     if isinstance(function, type):
-        return _constructor(numba_type(function))
+        return _constructor(pointer_type(function))
     return _define(lambda: None, lambda *_: _translated(function))
 
 
 @cache
 def _constructor(kind: Pointer) -> Any:
-    take, words = callable_form(allocate), len(kind.fields)
+    take, size = callable_form(allocate), 8 * len(kind.fields)
     initialise = _method("__init__")
 
     def construct(*arguments: Any) -> Any:
-        instance = take(words, kind)
+        instance = take(size, kind)
         initialise(instance, *arguments)
         return instance
 
@@ -79,18 +79,21 @@ _times = _define(lambda: None, _choose_product)
 
 
 @cache
-def numba_type(hint: Any) -> Any:
-    """The compiled form of an annotation. A sequence or collection of any kind is a list."""
-    origin, items = get_origin(hint), get_args(hint)
-    if hint in (int, bool):
-        return numba.int64
-    if origin is tuple and ... not in items:
-        return numba.types.UniTuple(numba.int64, len(items))
+def pointer_type(hint: Any) -> Pointer:
+    """The compiled form of a class or a container. Any sequence or collection is a list."""
+    origin = get_origin(hint)
     cls = hint if origin is None else Set if origin is set else List
-    fields = {name: numba_type(field) for name, field in get_type_hints(cls).items()}
-    return Pointer(
-        cls, fields | ({"data": numba.types.CPointer(numba_type(items[0]))} if items else {})
-    )
+    hints = get_type_hints(cls).items()
+    fields = {name: numba.int64 if field is int else pointer_type(field) for name, field in hints}
+    if origin is not None:
+        fields["data"] = numba.types.CPointer(_item_type(get_args(hint)[0]))
+    return Pointer(cls, fields)
+
+
+def _item_type(hint: Any) -> Any:
+    if get_origin(hint) is tuple and ... not in get_args(hint):
+        return numba.types.UniTuple(numba.int32, len(get_args(hint)))
+    return numba.int32 if hint in (int, bool) else pointer_type(hint)
 
 
 @cache
@@ -121,7 +124,7 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
 
     def _container(self, hint: Any, items: list[ast.expr]) -> ast.expr:
-        made = self._call(_constructor(numba_type(hint)))
+        made = self._call(_constructor(pointer_type(hint)))
         for item in items:
             made = self._call(
                 callable_form(_added if get_origin(hint) is set else _appended), made, item
@@ -248,7 +251,7 @@ def _added(items: Any, item: Any) -> Any:
 def _is_translated(value: Any) -> bool:
     if isinstance(value, type):
         return not issubclass(value, Exception)
-    return isinstance(value, FunctionType) and value is not words_in
+    return isinstance(value, FunctionType)
 
 
 def _plain(value: Any) -> Any:
