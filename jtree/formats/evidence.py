@@ -200,13 +200,13 @@ def _json_pairs(text: str) -> tuple[tuple[str, Any], ...]:
 def _read_uai(text: str, findings: WrittenFindings) -> None:
     tokens = Tokens(text, UAI_SYNTAX)
     first = tokens.count("NAME=STATE, a JSON object or the count of a UAI evidence file")
-    if len(tokens.words) != 1 + 2 * first:
+    if tokens.size != 1 + 2 * first:
         # The older form starts with a number of samples.
         observed = tokens.count("the number of observed variables") if first == 1 else -1
-        if len(tokens.words) != 2 + 2 * observed:
+        if tokens.size != 2 + 2 * observed:
             raise tokens.error(
                 f"expected {first} pairs of variable and state after the count, found "
-                f"{len(tokens.words) - 1} numbers; a file may hold only one sample"
+                f"{tokens.size - 1} numbers; a file may hold only one sample"
             )
     domain = findings.domain
     while tokens.peek():

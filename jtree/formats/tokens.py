@@ -57,7 +57,7 @@ def unescaped(word: str, newlines: bool = False) -> str:
 
 
 class Tokens:
-    """The words of a file, and the position `at` of the next one.
+    """The `words` of a file, then "" for its end; and the position `at` of the next one.
 
     Used as a context manager, it gives a `ModelError` the line of the last word taken.
     """
@@ -79,6 +79,8 @@ class Tokens:
                 raise TooLargeError(f"the file passes the limit of {MAX_FILE_WORDS:,} words")
         if not self.words:
             raise FormatError("the file is empty")
+        self.size = len(self.words)
+        self.words.append("")
 
     @cached_property
     def wide(self) -> bool:
@@ -93,38 +95,36 @@ class Tokens:
 
     def peek(self) -> str:
         """The next word, or "" at the end."""
-        return self.words[self.at] if self.at < len(self.words) else ""
+        return self.words[self.at]
 
     def take(self, what: str = "more") -> str:
         """The next word. `what` describes it for the error at the end of the file."""
-        try:
-            word = self.words[self.at]
-        except IndexError:
-            raise self.unexpected(what) from None
+        if not (word := self.words[self.at]):
+            raise self.unexpected(what)
         self.at += 1
         return word
 
     def accept(self, word: str) -> bool:
         """Take the next word if it is this one."""
-        found = self.at < len(self.words) and self.words[self.at] == word
+        found = self.words[self.at] == word
         self.at += found
         return found
 
     def expect(self, word: str) -> None:
-        if self.at >= len(self.words) or self.words[self.at] != word:
+        if self.words[self.at] != word:
             raise self.unexpected(repr(word))
         self.at += 1
 
     def name(self, what: str = "a name") -> str:
         """The next word, quoted or not, which must not be a punctuation mark."""
-        if (word := self.peek()) in self.syntax.marks:
+        if (word := self.words[self.at]) in self.syntax.marks:
             raise self.unexpected(what)
         self.at += 1
-        return unquoted(word)
+        return unquoted(word) if self.has_quotes else word
 
     def count(self, what: str) -> int:
         """The next word as a whole number, not negative."""
-        word = self.peek()
+        word = self.words[self.at]
         if not word.isdecimal() or len(word) > 30:
             raise self.unexpected(what)
         self.at += 1
@@ -167,7 +167,7 @@ class Tokens:
 
     def numbers(self, count: int) -> np.ndarray:
         """The next `count` words as numbers."""
-        if count > len(self.words) - self.at:
+        if count > self.size - self.at:
             raise self.error(f"the file is cut off: {count:,} numbers should follow")
         self.at += count
         return self.as_numbers(self.words[self.at - count : self.at], self.at - count)
@@ -198,12 +198,12 @@ class Tokens:
 
     def _line(self, at: int) -> int:
         """The line of a word, found by following the words through the text from its start."""
-        line, found = 1, 0
+        line, found, last = 1, 0, min(at, len(self.words) - 1 - (not self.words[-1]))
         for piece, special in self._pieces():
             if not special or piece[0] == '"':
                 offset = 0
                 while (offset := piece.find(self.words[found], offset)) >= 0:
-                    if found == min(at, len(self.words) - 1):
+                    if found == last:
                         return line + piece.count("\n", 0, offset)
                     offset += len(self.words[found])
                     found += 1
