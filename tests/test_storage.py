@@ -28,24 +28,13 @@ def test_bad_arguments(call, message):
         call()
 
 
-def test_loading_bif_imports_no_other_format():
+def test_loading_bif_imports_no_writer_and_no_other_format(tmp_path):
+    jtree.save(garden(), path := tmp_path / "plain.bif")
     code = "import sys, jtree; jtree.load(sys.argv[1]); print(*sys.modules)"
-    output = subprocess.check_output(
-        [sys.executable, "-c", code, SAMPLES / "garden.bif"], text=True
-    )
-    modules = set(output.split())
+    modules = set(subprocess.check_output([sys.executable, "-c", code, path], text=True).split())
     assert not {"pyexpat", "numba", "sparse"} & modules
-    formats = {name.split(".")[2] for name in modules if name.startswith("jtree.formats.")}
-    assert formats <= {
-        "bif",
-        "builder",
-        "content",
-        "numbers",
-        "properties",
-        "rows",
-        "source",
-        "tokens",
-    }
+    formats = {name.split(".", 2)[2] for name in modules if name.startswith("jtree.formats.")}
+    assert formats == {"bif", "builder", "content", "numbers", "source"}
 
 
 def test_a_compiled_model_keeps_its_tree_or_converts_as_its_model(tmp_path):

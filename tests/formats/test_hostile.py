@@ -8,9 +8,11 @@ from contextlib import suppress
 import pytest
 
 import jtree
-from jtree.formats import FORMATS, elements, format_of, tokens
+from jtree.floats import standard_arithmetic
+from jtree.formats import FORMATS, bif, elements, format_of, tokens
+from jtree.formats.bif.grammar import read_words
 from jtree.limits import MAX_FILE_BYTES
-from tests.formats.models import SAMPLES, load_text
+from tests.formats.models import SAMPLES, garden, load_text
 
 FILES = sorted(SAMPLES.iterdir())
 JUNK = (
@@ -74,6 +76,23 @@ def test_mutations_of_evidence(tmp_path):
         with suppress(jtree.Error):
             for name, found in jtree.load_evidence(path, model).items():
                 assert set(model.variables[name]) >= (found if type(found) is set else {found})
+
+
+def test_whole_blocks_of_bif_read_as_their_words_do(tmp_path):
+    def outcome(read, text):
+        try:
+            net = read(text).model
+        except jtree.Error as error:
+            return str(error)
+        tables = [(net.parents(name), net.family(name).values.tolist()) for name in net.variables]
+        return net.name, dict(net.variables), tables, list(net.undefined_rows)
+
+    jtree.save(garden(), path := tmp_path / "plain.bif")
+    rng, data = random.Random(0), path.read_bytes()
+    for _ in range(600):
+        text = mutated(data, rng).decode(errors="surrogateescape")
+        with standard_arithmetic():
+            assert outcome(bif.read, text) == outcome(read_words, text)
 
 
 def wide_default(parents):

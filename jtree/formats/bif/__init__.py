@@ -1,83 +1,77 @@
-"""BIF, the Bayesian Interchange Format, as bnlearn, JavaBayes, aGrUM and pgmpy write it."""
+"""BIF, the Bayesian Interchange Format, as bnlearn, JavaBayes, aGrUM and pgmpy write it.
+
+Programs write each block in one plain form, which a regular expression takes whole. A file with
+anything more, such as properties, quoted names or a fault, is read word by word in `grammar`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from itertools import product, repeat
+from math import prod
 
-from jtree.errors import FormatError
+from jtree.errors import ModelError
 from jtree.formats.builder import NetBuilder
 from jtree.formats.content import FileContent
-from jtree.formats.rows import read_cpt, read_states
-from jtree.formats.tokens import C_COMMENT, PLAIN_STRING, Syntax, Tokens
+from jtree.formats.numbers import NoNumberError, parse_numbers
+from jtree.limits import MAX_FILE_WORDS
 
-SYNTAX = Syntax("{}()[];|", ",", f"{C_COMMENT}|{PLAIN_STRING}", '/"')
+_NAME = r'[^\s{}()\[\];|,"/]++'
+_NAMES = r'(?:[^{}()\[\];|"/]++|/(?![/*]))*+'
+_NETWORK = re.compile(rf'\s*network\s+({_NAME}|"[^"]+")\s*\{{(?:\s++|//[^\n]*+)*+\}}')
+_TYPE = rf"type\s+discrete\s*\[\s*(\d+)\s*\]\s*\{{({_NAMES})\}}\s*;"
+_VARIABLE = rf"variable\s+({_NAME})\s*\{{\s*{_TYPE}\s*\}}"
+_CPT = rf"probability\s*\(\s*({_NAME})(?!/)\s*+\|?({_NAMES})\)\s*\{{\s*+([^}}]*+)\}}"
+_BLOCK = re.compile(rf"\s*+(?:{_VARIABLE}|{_CPT}|[\s\S]+)")
+_ROW = re.compile(r"\(([^)]*+)\)([^;]*+);\s*+|[\s\S]+")
+"""Like `_BLOCK`, it ends with a match that has no groups if it meets anything else."""
 
 
 def read(text: str) -> FileContent:
     try:
-        return _read(text)
-    except FormatError:
-        from jtree.formats.bif.quoting import with_quoted_states
+        if len(text) <= MAX_FILE_WORDS and (content := _read_blocks(text)):
+            return content
+    except (ModelError, NoNumberError):
+        pass
+    from jtree.formats.bif.grammar import read_words
 
-        if (quoted := with_quoted_states(text)) == text:
-            raise
-    return _read(quoted)
+    return read_words(text)
 
 
-def _read(text: str) -> FileContent:
-    builder, own = NetBuilder(), []
-    with builder, Tokens(text, SYNTAX) as tokens:
-        cpts, in_network = [], False
-        while tokens.peek() or in_network:
-            keyword = tokens.take("'}'").lower()
-            if keyword == "variable":
-                _read_variable(tokens, builder)
-                builder.details["nested"] = in_network
-            elif keyword == "probability":
-                cpts.append(tokens.at)
-                tokens.at = tokens.find("}") + 1
-            elif keyword == "network" and not in_network:
-                builder.net.name, in_network = " ".join(tokens.names_until("{")), True
-            elif keyword == "property" and in_network:
-                own.append(" ".join(tokens.until(";")))
-            elif keyword == "}" and in_network:
-                in_network = False
-            elif keyword != ";":
-                tokens.at -= 1
-                raise tokens.unexpected("the BIF word 'network', 'variable' or 'probability'")
-        # A CPT may come before the variables that it names.
-        for tokens.at in cpts:
-            read_cpt(tokens, builder, builder.states)
+def _read_blocks(text: str) -> FileContent | None:
+    if not (network := _NETWORK.match(text)):
+        return None
+    blocks = _BLOCK.findall(text[network.end() :].replace(",", " ").rstrip())
+    if not (blocks and any(blocks[-1])):
+        return None
+    with NetBuilder(network[1].strip('"')) as builder:
+        for name, size, listing, child, parents, rows in blocks:
+            if name and size == str(len(states := listing.split())):
+                builder.add_node(name, states)
+            elif name or not _add_cpt(builder, child, parents.split(), rows):
+                return None
     builder.details["tables"] = list(builder.given)
-    if own:
-        builder.describe(None, **_described(own)[1])
     return builder.finish()
 
 
-def _described(lines: list[str], states: Sequence[str] = ()) -> tuple[Any, dict[str, Any]]:
-    """The scale and the metadata in some properties. Most files have none."""
-    from jtree.formats.properties import read_properties
+def _add_cpt(builder: NetBuilder, name: str, parents: list[str], text: str) -> bool:
+    """Add a CPT if its `text` has just one row for each case, or one `table` with no parents."""
+    shape = builder.start_table(name, parents)
+    height, width = prod(shape[:-1]), shape[-1]
+    if parents:
+        listed = _ROW.findall(text)
+        rows = {tuple(label.split()): numbers for label, numbers in listed}
+        cases = product(*map(builder.states.__getitem__, parents)) if len(listed) == height else ()
+        words = " ; ".join(map(rows.get, cases, repeat(""))).split()
+        words.append(";")
+    else:
+        words = text.removeprefix("table ").replace(";", " ;").split()
+    if len(words) != height * (width + 1) or words[width :: width + 1].count(";") != height:
+        return False
+    del words[width :: width + 1]
 
-    return read_properties(lines, states)
+    def add() -> None:
+        builder.add_table(name, parents, shape, parse_numbers(words, wide=True))
 
-
-def _read_variable(tokens: Tokens, builder: NetBuilder) -> None:
-    name, states, properties = tokens.name("a variable's name"), None, []
-    tokens.expect("{")
-    while (keyword := tokens.take("'}'").lower()) != "}":
-        if keyword == "type" and states is None:
-            states, declared = read_states(tokens, name), tokens.at
-        elif keyword == "property":
-            properties.append(" ".join(tokens.until(";")))
-        else:
-            tokens.at -= 1
-            raise tokens.unexpected("one 'type', 'property' or '}'")
-    if states is None:
-        raise tokens.error(f"variable {name!r} has no 'type discrete' line")
-    scale, metadata = _described(properties, states) if properties else (None, {})
-    end, tokens.at = tokens.at, declared
-    builder.add_node(name, states, scale=scale)
-    if metadata:
-        builder.describe(name, **metadata)
-    tokens.at = end
+    builder.add_words((*parents, name), shape, words, add)
+    return True

@@ -9,7 +9,7 @@ from itertools import count, product
 
 from jtree.domain.scales import Scale
 from jtree.errors import FormatError
-from jtree.formats.bif import SYNTAX
+from jtree.formats.bif.grammar import SYNTAX
 from jtree.formats.bif.quoting import with_quoted_rows
 from jtree.formats.output.draft import Draft, Node, Notes
 from jtree.formats.output.parts import Part, Span
