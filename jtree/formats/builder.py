@@ -15,10 +15,16 @@ import numpy as np
 from jtree.domain.labels import Label, nearest
 from jtree.domain.scales import Scale
 from jtree.errors import ModelError, TooLargeError
-from jtree.factors.checks import distributions
 from jtree.factors.factor import Factor, new_factor
 from jtree.formats.content import FileContent
-from jtree.formats.numbers import amount, as_weights, may_pass_range, optional_numbers, to_shape
+from jtree.formats.numbers import (
+    amount,
+    as_weights,
+    optional_numbers,
+    probabilities,
+    to_shape,
+    without_nan_rows,
+)
 from jtree.formats.source import ENCODING_HINT
 from jtree.limits import MAX_AXES, MAX_IMPLIED_ENTRIES, MAX_STATES, MAX_TOTAL_STATES
 from jtree.models import BayesNet, InfluenceDiagram
@@ -49,7 +55,7 @@ class NetBuilder:
         self.details: dict[str, Any] = {"tables": []}
         self.unfinished = False
         """Whether the file says that rows are yet to be filled in, so that they may occur."""
-        self.kinds: dict[str, str] = {}
+        self.kinds: dict[Label, str] = {}
         """Of the nodes that are a "decision" or a "utility"."""
         self.given: dict[str, None] = {}
         """The nodes whose parents have been given, in that order."""
@@ -156,7 +162,7 @@ class NetBuilder:
         return self._add_waiting() if len(batch) > _WAITING_WORDS else None
 
     def _add_waiting(self) -> None:
-        batches = {width: _probabilities(words, width) for width, words in self._words.items()}
+        batches = {width: probabilities(words, width) for width, words in self._words.items()}
         waiting, self._waiting, self._words = self._waiting, [], {}
         for scope, shape, start, add in waiting:
             if (numbers := batches[shape[-1]]) is None:
@@ -242,24 +248,6 @@ class NetBuilder:
         if undecoded:
             notice = "Some titles or comments are not UTF-8; %s 'cp1252'."
             logging.getLogger("jtree").info(notice, ENCODING_HINT)
-
-
-def _probabilities(words: list[str], width: int) -> np.ndarray | None:
-    """The numbers, if each row of `width` is a distribution that float64 can hold."""
-    try:
-        numbers = np.fromiter(map(float, words), float, len(words))
-    except ValueError:
-        return None
-    if numbers[numbers.argmin()] < 1e-300 and may_pass_range(" ".join(words)):
-        return None
-    return distributions(numbers, width)
-
-
-def without_nan_rows(table: np.ndarray) -> np.ndarray:
-    """A fit to no cases leaves a row of 0/0, which is undefined, as a row of zeros is."""
-    if table.dtype == object:
-        return table
-    return np.where(np.isnan(table).all(axis=-1, keepdims=True), 0.0, table)
 
 
 def unsupported(name: str, kind: str) -> ModelError:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from jtree.errors import ModelError
+from jtree.factors.checks import distributions
 from jtree.factors.factor import LOG_RANGE
 from jtree.limits import MAX_AXES
 
@@ -87,6 +88,24 @@ def _logarithm(word: str) -> float:
     if abs(places) > 1e15:
         raise ModelError(f"the exponent of {word[:40]} passes the limit of 1e15")
     return log(float(f"0.{digits}")) + places * log(10)
+
+
+def probabilities(words: list[str], width: int) -> np.ndarray | None:
+    """The numbers, if each row of `width` is a distribution that float64 can hold."""
+    try:
+        numbers = np.fromiter(map(float, words), float, len(words))
+    except ValueError:
+        return None
+    if numbers[numbers.argmin()] < 1e-300 and may_pass_range(" ".join(words)):
+        return None
+    return distributions(numbers, width)
+
+
+def without_nan_rows(table: np.ndarray) -> np.ndarray:
+    """A fit to no cases leaves a row of 0/0, which is undefined, as a row of zeros is."""
+    if table.dtype == object:
+        return table
+    return np.where(np.isnan(table).all(axis=-1, keepdims=True), 0.0, table)
 
 
 def amount(shape: Sequence[int]) -> str:

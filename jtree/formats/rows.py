@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import count, product
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +66,7 @@ def _usual_block(
         return words[1:-1] if words[0] == "table" else []
     for column in range(1, label - 1) if tokens.has_quotes else ():
         words[column::width] = map(unquoted, words[column::width])
+    starts: dict[Any, int]
     starts = {tuple(words[at : at + label]): at + label for at in range(0, len(words), width)}
     numbers: list[str] = []
     for case in product("(", *parents, ")"):

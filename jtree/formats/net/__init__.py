@@ -13,10 +13,9 @@ from jtree.formats.builder import (
     default_states,
     scale_of,
     unsupported,
-    without_nan_rows,
 )
 from jtree.formats.content import FileContent
-from jtree.formats.numbers import as_weights, optional_numbers, to_shape
+from jtree.formats.numbers import as_weights, optional_numbers, to_shape, without_nan_rows
 from jtree.formats.tokens import ESCAPED_STRING, Syntax, Tokens, unescaped
 
 COMMENT = r"%[^\n]*"
