@@ -98,7 +98,7 @@ def find_states(index: LabelIndex, values: Any) -> np.ndarray:
     known: dict[Any, int] = {}
     for position in rest:
         item = items[position]
-        if not isinstance(item, str | int | np.float32):
+        if not (item is None or isinstance(item, str | int | np.float32)):
             states[position] = state_of(index, item)
         elif item in known:
             states[position] = known[item]

@@ -97,6 +97,13 @@ def test_a_state_that_is_never_reached_stays():
             assert getattr(fitted, name)[1].tolist() == getattr(emission, name)[1].tolist()
 
 
+def test_nested_lists_mark_missing_parts_and_steps_as_arrays_do():
+    hmm = jtree.HMM([0.5, 0.5], np.eye(2), jtree.Gaussian([[0, 1], [2, 3]], [1, 2]))
+    expected = hmm.log_likelihood(np.array([[0.5, np.nan], [1, 2]]))
+    for steps in [[0.5, None], (1, np.float64(2))], [[0.5, "?"], None, [1, 2]]:
+        assert hmm.log_likelihood(steps) == pytest.approx(expected)
+
+
 def test_poisson_counts():
     rates = np.array([[0, 3], [5, 0.5]])
     hmm, values = chain(jtree.Poisson(rates)), np.array([[0, 2], [4, np.nan], [np.nan, 300]])

@@ -234,3 +234,19 @@ def test_the_first_of_paths_that_differ_by_rounding_is_taken(states, band):
     given = [jtree.Factor((), logs, True)], Sequences(np.arange(0, 121, 12), [feed])
     ours, theirs = (run(name, chain(states), Kind.BEST, *given) for name in ("native", "log"))
     assert ours.watches[0].tolist() == theirs.watches[0].tolist()
+
+
+@pytest.mark.parametrize("spread", [1, 400])
+def test_steps_of_one_shape_share_their_code_in_a_large_time_slice(spread):
+    rng, sensors = np.random.default_rng(0), range(2, 42)
+    sizes = (3, 3, *(2 + sensor % 2 for sensor in sensors))
+    feeds = tuple(enumerate((0, sensor) for sensor in sensors))
+    templates = (
+        Template(sizes, (), (0,), (), feeds, ((0, (0,)), (1, (5,)))),
+        Template(sizes, (1,), (0,), ((0, (1, 0)),), feeds, ((0, (0,)), (1, (5,)))),
+    )
+    _, sequences = random_numbers(rng, templates, [3], spread)
+    for feed in sequences.feeds:
+        feed.log_weights[:, 0] = 0
+    given = templates, KINDS[1], [jtree.Factor((), rng.normal(size=(3, 3)), True)], sequences
+    assert_same(run("native", *given), run("log", *given))

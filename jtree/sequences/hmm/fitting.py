@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.contract import Feed, Sequences
+from jtree.contract import Feed
 from jtree.domain.labels import as_scope, nearest
 from jtree.errors import Error, ModelError
 from jtree.floats import log_of
@@ -18,23 +18,15 @@ from jtree.learn.fitting.em import EMProblem, Parameters
 from jtree.learn.fitting.settings import Settings
 from jtree.learn.fitting.symmetry import Latent
 from jtree.models import Factor
-from jtree.program import Kind
-from jtree.runtime import costs
-from jtree.runtime.looped import Looped, chain
 from jtree.runtime.options import Options
 from jtree.sequences.common import check_informative
-from jtree.sequences.findings import log_feed, sum_by_line
+from jtree.sequences.findings import sum_by_line
 from jtree.sequences.hmm.clustering import memberships
+from jtree.sequences.hmm.counting import ChainCounter
 from jtree.sequences.hmm.lumping import Lump
 from jtree.sequences.hmm.measurements import Likelihoods, Measurements
 from jtree.sequences.hmm.observations import Observed, ending
-from jtree.sequences.hmm.parameters import (
-    HMMTables,
-    Opening,
-    fed,
-    going_on,
-    with_entries,
-)
+from jtree.sequences.hmm.parameters import HMMTables, Opening, going_on, with_entries
 from jtree.sequences.hmm.symbols import Symbols
 
 _NAMES = ("start", "transition", "emission", "end")
@@ -63,7 +55,7 @@ class BaumWelch(EMProblem):
         if isinstance(observed, Symbols) and isinstance(tables.emission, np.ndarray):
             self._lump = Lump.of(tables.emission, observed)
             observed = self._lump.renumbered(observed) if self._lump else observed
-        self._tables, self._observed, self._options = tables, observed, options
+        self._tables, self._observed, transition = tables, observed, tables.transition
         self._fixed = {_NAMES[_number(name)] for name in (() if fixed is None else as_scope(fixed))}
         if isinstance(observed, Likelihoods):
             self._fixed.add("emission")
@@ -77,16 +69,7 @@ class BaumWelch(EMProblem):
         self.cases, self._known = observed.packing.steps, known
         self._known_feeds = [] if known is None else [known.reader.feed(known.numbers)]
         feeds = 1 + len(self._known_feeds) + (tables.end is not None)
-        self._shape, transition = chain(tables.states, tables.order, feeds=feeds), tables.transition
-        self._fed: tuple[Looped, np.ndarray, np.ndarray] | None = None
-        """On little data, preparing a loop for each iteration would take longer than running it.
-        The tables are then feeds of one loop, and their counts are the sums of their beliefs."""
-        if (
-            type(transition) is np.ndarray
-            and self.cases * transition.size <= costs.FED_LOOP_ENTRIES
-        ):
-            steps = np.zeros(self.cases, np.int64)
-            self._fed = Looped(fed(self._shape), [], options), steps, steps + 1.0
+        self._counter = ChainCounter(tables, feeds, observed.packing, options)
         self._lay_out(tables.steps, settings)
         is_small = not isinstance(transition, np.ndarray) and transition.size <= _DENSE_ENTRIES
         if is_small and self.expect(self.start).log_weight == -inf:
@@ -107,7 +90,8 @@ class BaumWelch(EMProblem):
             raise ModelError(f"experience names {name!r}, but this fit has no such table")
         cpts = []
         for name, table in zip(names, self._old, strict=True):
-            prior = settings.prior * np.shape(tables.emission if name == "emission" else table)[-1]
+            whole: Any = tables.emission if name == "emission" else table
+            prior = settings.prior * whole.shape[-1]
             cpts.append(_cpt(name, table, given[_number(name)], prior, name not in self._fixed))
         self.cpts, self._hidden = Cpts(cpts), (0, 0.0)
         """The free parameters and the log prior that a lump hides."""
@@ -138,17 +122,8 @@ class BaumWelch(EMProblem):
 
     def expect(self, parameters: Parameters) -> Counts:
         factors, feeds = self._chain(parameters)
-        starts = self._observed.packing.starts
-        if self._fed is None:
-            loop = Looped(self._shape, factors, self._options)
-            result = loop.run(Kind.FACTOR_BELIEFS, Sequences(starts, feeds))
-            counts = [*result.counts]
-        else:
-            loop, lines, ones = self._fed
-            tables = [log_feed(factor.values.reshape(1, -1), lines) for factor in factors]
-            result = loop.run(Kind.MARGINALS, Sequences(starts, feeds + tables))
-            counts = [ones.dot(beliefs) for beliefs in result.watches[1:]]
-        posteriors = result.watches[0]
+        result = self._counter.count(factors, feeds)
+        counts, posteriors = result.counts, result.watches[0]
         if isinstance(self._observed, Symbols):
             logs = self._logs(parameters, self._tables.order + 1)
             counts.append(_emission_counts(self._observed, feeds[0], posteriors, logs).ravel())
@@ -185,9 +160,7 @@ class BaumWelch(EMProblem):
         return self.maximise(self.start, Counts(0.0, np.concatenate(counts, axis=None), weights))
 
     def refusal(self, parameters: Parameters) -> Error:
-        factors, feeds = self._chain(parameters)
-        sequences = Sequences(self._observed.packing.starts, feeds)
-        return Looped(self._shape, factors, self._options).impossible(sequences)
+        return self._counter.refusal(*self._chain(parameters))
 
     def latents(self, parameters: Parameters) -> list[Latent]:
         if self._known is not None and self._known.observes:

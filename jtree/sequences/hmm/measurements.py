@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,9 @@ from jtree.domain.sequences import is_series, place
 from jtree.errors import EvidenceError, ModelError
 from jtree.sequences.findings import Packing
 from jtree.sequences.hmm.symbols import as_array, packing_of
+
+_PLAIN = {float, int, np.float64, np.float32, np.int64, NoneType}
+"""numpy reads these as they are meant, with NaN for None."""
 
 
 class Measurements(NamedTuple):
@@ -146,12 +151,14 @@ def _numbers(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
 
 def _listed(items: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A list as floats. Its items may be masked, missing or text."""
-    if set(map(type, items)) <= {float, int}:
+    is_nested, is_number = set(map(type, items)) <= {list, tuple}, shape in ((), (1,))
+    cells = chain.from_iterable(items) if is_nested else items
+    if (is_nested or is_number) and set(map(type, cells)) <= _PLAIN:
         return np.array(items, float)
     if any(isinstance(item, np.ma.MaskedArray) and item.ndim for item in items):
         return np.ma.array(items, float)
     rows = [_cell(item) for item in items]
-    if shape not in ((), (1,)):
+    if not is_number:
         rows = [np.full(shape, np.nan) if row is np.nan else row for row in rows]
     return np.array(rows, float)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from jtree.errors import FormatError, ModelError
 from jtree.factors.checks import ROW_TOLERANCE, as_coo, checked_distributions, checked_table
 from jtree.floats import log_of, standard_arithmetic
 from jtree.models import Factor, Model
-from jtree.program.looping import Template
 from jtree.sequences.emissions.base import Emission
 from jtree.sequences.emissions.gaussian import Gaussian
 from jtree.sequences.emissions.poisson import Poisson
@@ -126,20 +124,6 @@ class HMMTables(NamedTuple):
             for name, table in zip(("first", "second"), tables.opening.tables, strict=True)
         )
         return tables._replace(opening=tables.opening._replace(tables=(first, second)))
-
-
-@cache
-def fed(shape: tuple[Template, ...]) -> tuple[Template, ...]:
-    """The same chain, with each factor as one more feed and one more watch."""
-    feeds, watches = len(shape[0].feeds), len(shape[0].watches)
-    return tuple(
-        template._replace(
-            factors=(),
-            feeds=template.feeds + tuple((feeds + n, scope) for n, scope in template.factors),
-            watches=template.watches + tuple((watches + n, scope) for n, scope in template.factors),
-        )
-        for template in shape
-    )
 
 
 def going_on(factors: Sequence[Factor], logs: np.ndarray) -> list[Factor]:

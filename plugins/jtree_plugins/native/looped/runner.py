@@ -123,7 +123,9 @@ class NativeLoopRunner:
         if not any_lost:
             return counts
         lost = np.isnan(result.totals[which])
-        if counts:  # A lost sequence may have counted some of its steps.
+        if lost.all():
+            counts = []
+        elif counts:  # A lost sequence may have counted some of its steps.
             counts, any_lost = first.run(sequences, which[~lost], result, stop)
             if any_lost:  # A tiny count underflows only in an empty tally.
                 counts, lost = [], np.ones_like(lost)
