@@ -35,9 +35,9 @@ if TYPE_CHECKING:
         FactorTables,
         Marginals,
         compile,
-        eliminate,
         triangulate,
     )
+    from jtree.query.elimination import eliminate
     from jtree.runtime.starting import warm_up
     from jtree.sequences.dynamic import DynamicBayesNet
     from jtree.sequences.emissions.base import Emission
@@ -64,7 +64,8 @@ _EXPORTS = {
     "learn.structure": "learn_structure",
     "models": "BayesNet InfluenceDiagram MarkovNet",
     "query": "Calibration CliqueTree CompiledModel Explanation FactorTables Marginals compile "
-    "eliminate triangulate",
+    "triangulate",
+    "query.elimination": "eliminate",
     "runtime.starting": "warm_up",
     "sequences.dynamic": "DynamicBayesNet",
     "sequences.emissions.base": "Emission",

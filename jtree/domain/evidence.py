@@ -34,6 +34,9 @@ class Encoder:
         indexes = zip(domain.names[: domain.visible], domain.state_indexes, strict=False)
         self._exact = {name: (number, index.exact) for number, (name, index) in enumerate(indexes)}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.domain,)
+
     def encode(self, evidence: Evidence, likelihood: Evidence = None) -> Cases:
         states = self._unobserved.copy()
         cases = Cases(states[None])

@@ -3,7 +3,6 @@
 from jtree.query.calibration import Calibration
 from jtree.query.cliques import CliqueTree, triangulate
 from jtree.query.compiled import CompiledModel, compile
-from jtree.query.elimination import eliminate
 from jtree.query.explanation import Explanation
 from jtree.query.results import FactorTables, Marginals
 
@@ -15,6 +14,5 @@ __all__ = [
     "FactorTables",
     "Marginals",
     "compile",
-    "eliminate",
     "triangulate",
 ]
