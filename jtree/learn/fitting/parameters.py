@@ -57,6 +57,7 @@ class Barren:
         for scope in layout.scopes:
             for variable in scope:
                 self._neighbours[variable].update(scope)
+        self._forest = _SearchForest(self._neighbours, self._observed)
         self.variables: set[int] = set()
         remaining: dict[int, set[int]] = {}
         for table in free:
@@ -86,12 +87,40 @@ class Barren:
         """All that a variable reaches inside a fence, or nothing if any of that is observed."""
         region, pending = {start}, [start]
         for variable in pending:
-            if variable in self._observed:
+            if variable in self._observed or self._forest.leads_out(variable, fence):
                 return set()
             new = self._neighbours[variable] - region - fence - self.variables
             region |= new
             pending += new
         return region
+
+
+class _SearchForest:
+    """A depth-first search from the observed variables, whose paths spare most other searches."""
+
+    def __init__(self, neighbours: list[set[int]], observed: set[int]) -> None:
+        parents: dict[int, int] = {}
+        pending = [(root, root) for root in observed]
+        while pending:
+            variable, parent = pending.pop()
+            if variable not in parents:
+                parents[variable] = parent
+                pending += [(neighbour, variable) for neighbour in neighbours[variable]]
+        sizes, self._above_findings = dict.fromkeys(parents, 1), set(observed)
+        for variable, parent in reversed(parents.items()):
+            sizes[parent] += sizes[variable] * (parent != variable)
+            if variable in self._above_findings:
+                self._above_findings.add(parent)
+        self._subtrees = {v: range(at, at + sizes[v]) for at, v in enumerate(parents)}
+
+    def leads_out(self, variable: int, fence: set[int]) -> bool:
+        """Whether the path up from a variable, or one down, reaches a finding and not the fence."""
+        if not (own := self._subtrees.get(variable)):
+            return False
+        others = [self._subtrees[other] for other in fence]
+        return not any(own.start in other for other in others) or (
+            variable in self._above_findings and not any(other.start in own for other in others)
+        )
 
 
 def owners_of(
