@@ -116,6 +116,9 @@ WIDEST_PLAN_ENTRIES = 10**13
 SEARCHED_ENTRIES = 3 * 10**7
 """A query's own greedy tree runs as it is, up to this size."""
 
+PROBED_ENTRIES, PROBE_MOVES = 10**9, 5 * 10**6
+"""Where families tie so large a greedy tree, so short a search shows whether a long one may pay."""
+
 SMALL_FAMILY_ENTRIES = 64
 """A noisy family of up to three parents is one table in a query's own plan, up to this size."""
 

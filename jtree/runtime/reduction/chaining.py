@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
 from math import inf, prod
 
 import numpy as np
@@ -19,7 +21,9 @@ from jtree.runtime import costs
 from jtree.runtime.graph import NumberedGraph, spans
 from jtree.runtime.options import Options
 from jtree.runtime.reduction.pruning import Network, Pattern, Pruned
+from jtree.structure import build_tree
 from jtree.structure.bracketing import Shape, bracket
+from jtree.structure.budget import Moves
 
 
 class Chained:
@@ -120,6 +124,15 @@ def _bracket(
     try:
         if are_few:
             return bracket(sizes, scopes, shapes, 0, inf)
+        if options.effort == "auto":
+            with suppress(TooLargeError):
+                return bracket(sizes, scopes, shapes, "auto", costs.PROBED_ENTRIES)
+            # A long search is made only if a short one comes within the time limit.
+            probe = Moves(costs.PROBE_MOVES)
+            all_sizes, links, order = found = bracket(sizes, scopes, shapes, probe, ceiling)
+            tree = build_tree(all_sizes, [*scopes, *chain.from_iterable(links)], order)
+            if tree.table_entries > options.time_limit / costs.SECONDS_PER_ENTRY:
+                return found
         return bracket(sizes, scopes, shapes, options.effort, ceiling)
     except TooLargeError:
         raise TooLargeError(
