@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -91,6 +92,18 @@ def many_states(name: str) -> Row:
             "marginals_in_log_Z": marginals / total}  # fmt: skip
 
 
+def boltzmann(name: str) -> Row:
+    """log Z of a Boltzmann machine with a treewidth of about 30, from the model to the answer."""
+    model = jtree.load(common.data("uai2022", f"{name}.uai.gz"))
+    findings = jtree.load_evidence(common.data("uai2022", f"{name}.uai.evid"), model)
+    lines = common.data("uai2022", "log10Z.tsv").read_text().splitlines()
+    published = float(dict(line.split("\t") for line in lines)[name])
+    start = time.perf_counter()
+    log10 = jtree.compile(model, threads=1).log_partition(findings) / np.log(10)
+    np.testing.assert_allclose(log10, published, atol=0.006)
+    return {"case": name, "jtree_seconds": time.perf_counter() - start, "log10_Z": log10}
+
+
 def new_tables(name: str) -> Row:
     """`with_tables` for one CPT and then all marginals, beside the marginals alone."""
     compiled, findings = network(name)
@@ -126,6 +139,7 @@ ROWS: dict[str, tuple[Callable[[str], Row], list[str]]] = {
     "likelihoods": (likelihoods, NETWORKS),
     "cold": (cold, ["Grids_12", "Grids_14", "Pedigree_11", "Segmentation_11", "DBN_11"]),
     "many-states": (many_states, [f"ObjectDetection_{number}" for number in (11, 15, 32, 53)]),
+    "boltzmann": (boltzmann, ["rus2_20_40_0_1"]),
     "new-tables": (new_tables, NETWORKS),
     "avx2": (avx2, ["barley", "diabetes", "munin2", "link"]),
 }

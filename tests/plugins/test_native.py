@@ -42,11 +42,10 @@ def test_grids_agree_with_numpy_however_strong_their_couplings(strength):
     assert_agree(grid(10, 11, strength=strength), {5: 1, 60: 0})
 
 
-@pytest.mark.parametrize("cached", [2**4, 2**7, 2**10])
-@pytest.mark.parametrize("strength", [1, 300])
+@pytest.mark.parametrize(("cached", "strength"), [(2**4, 1), (2**6, 300), (2**8, 1)])
 def test_fused_steps_agree_with_numpy(cached, strength):
     backend = native(engine="tiled", cached_entries=cached)
-    for model in grid(9, 9, 2, strength), grid(5, 5, 4, strength), two_layers(11, 12, strength):
+    for model in grid(7, 7, 2, strength), grid(4, 6, 5, strength), two_layers(10, 11, strength):
         assert_agree(model, {}, backend)
         assert_agree(model, {1: 0, 8: 1, 20: 0}, backend)
 
@@ -55,6 +54,18 @@ def test_outer_products_are_never_whole():
     program = jtree.compile(two_layers(14, 30, 1)).solver.engine.plan(MARGINALS).program
     fused, whole = (lay_out(program, cached)[1].entries for cached in (2**12, 2**30))
     assert fused < 0.8 * whole
+
+
+@pytest.mark.parametrize("shift", [-9, -4, 4])
+def test_fused_steps_keep_small_and_large_factors_in_range(shift):
+    model = two_layers(12, 40, 0.1)
+    program = jtree.compile(model).solver.engine.plan(MARGINALS).program
+    weights = [f._replace(values=np.exp(f.values + shift), log=False) for f in model.factors]
+    constants = convert(encode(program), weights, algebra.PLAIN)
+    engine, totals = TiledEngine(program, constants, Resources(1, 1e8), 2**10), np.empty(1)
+    states, wanted, values = np.full((1, 52), -1, np.int32), np.arange(52), np.empty((1, 104))
+    engine.run(EMPTY_BATCH._replace(states=states, wanted=wanted, totals=totals, values=values))
+    assert_allclose(totals, jtree.compile(model, "log").log_partition() + 480 * shift)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from jtree.runtime.runners.choosing import draw, ranked
+from jtree.runtime.runners.choosing import best, draw, ranked
 
 
 def test_a_draw_never_takes_an_option_of_no_weight():
@@ -20,3 +20,8 @@ def test_ranks_break_ties_by_position():
 def test_options_that_only_rounding_parts_are_tied():
     option, gap = ranked(np.tile([-1, 0, 2e-15, 1e-15], (4, 1)), np.arange(4), 1e-13)
     assert (option.tolist(), gap.tolist()) == ([1, 2, 3, 0], [0, 0, 1, inf])
+
+
+def test_the_best_option_is_that_of_rank_zero():
+    options = np.random.default_rng(0).choice([-inf, -1, 0, 2e-15, 3], (300, 3))
+    np.testing.assert_equal(best(options, 1e-13), ranked(options, np.zeros(300), 1e-13))

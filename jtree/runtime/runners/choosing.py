@@ -18,6 +18,16 @@ def draw(log_weights: Any, uniforms: Any, xp: Any = np) -> Any:
         return (running <= uniforms[:, None] * running[:, -1:]).sum(1) % running.shape[1]
 
 
+def best(log_weights: Any, margin: float, xp: Any = np) -> tuple[Any, Any]:
+    """As `ranked` with every rank 0, which needs no sorting."""
+    top = xp.amax(log_weights, 1)
+    with np.errstate(under="ignore", invalid="ignore"):
+        is_tied = log_weights >= (top - margin - TIE_SHARE * abs(top))[:, None]
+        lead = top - xp.amax(xp.where(is_tied, -inf, log_weights), 1)
+    count, option = is_tied.sum(1), (is_tied * 1).argmax(1)
+    return option, xp.where(top > -inf, xp.where(count > 1, 0.0, lead), inf)
+
+
 def ranked(log_weights: Any, ranks: Any, margin: float, xp: Any = np) -> tuple[Any, Any]:
     """For each line of (lines, options), the option of its rank, and its lead over the next.
 

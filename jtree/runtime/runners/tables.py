@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 from math import inf, prod
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -18,12 +19,12 @@ from jtree.factors import Factor
 from jtree.floats import tie_margin
 from jtree.program import Op, Output, Program, Step
 from jtree.program.steps import Scope
-from jtree.runtime.runners.choosing import draw, ranked
+from jtree.runtime.runners.choosing import best, draw, ranked
 
 T = TypeVar("T")
 
-BATCH_ENTRIES = 2**22
-"""Rows and draws are taken in blocks that need about this many entries."""
+BATCH_ENTRIES, CACHED_OPTIONS = 2**22, 2**16
+"""Rows and draws are taken in blocks of about so many entries; on a CPU, draws in smaller ones."""
 
 
 class Axes(NamedTuple):
@@ -55,6 +56,8 @@ class Axes(NamedTuple):
 
 
 def _aligned(table: Any, scope: Scope, target: Scope) -> Any:
+    if scope == target:
+        return table
     order = [0, *(1 + scope.index(variable) for variable in target if variable in scope)]
     spread = [slice(None) if variable in scope else None for variable in target]
     permute = table.permute if hasattr(table, "permute") else table.transpose
@@ -202,6 +205,10 @@ class _Run:
             draws = xp.asarray(cases.draws, device=self.device)
             states = xp.tile(self.states.clip(0)[:, None], (1, len(draws), 1))
             gaps = self._full((self.rows, *draws.shape), inf)
+            line = xp.arange(self.rows * len(draws), device=self.device)
+            self.lines = line // len(draws), line % len(draws)
+            """The row and the draw of each assignment to be made."""
+            self.has_ranks = np.count_nonzero(cases.draws, 0)
         choices = count()
         for index, step in enumerate(program.steps):
             if step.is_choice:
@@ -251,21 +258,24 @@ class _Run:
         xp, lines = self.xp, self.rows * len(draws)
         chosen = self._free(self.program.reduced(step))
         shape = self.program.shape(chosen)
-        block = max(1, BATCH_ENTRIES // prod(shape))
+        entries = CACHED_OPTIONS if str(self.device) == "cpu" else BATCH_ENTRIES
+        block = max(1, entries // prod(shape))
         for start in range(0, lines if chosen else 0, block):
-            line = xp.arange(start, min(start + block, lines), device=self.device)
-            row, numbers = line // len(draws), draws[line % len(draws), choice]
+            row, line = (numbers[start : start + block] for numbers in self.lines)
+            numbers = draws[line, choice]
             own = states.reshape(lines, -1)[start : start + block]
             given = {variable: own[:, variable] for variable in self.program.scopes[step.out]}
-            options = sum(self._options(t, row, given, chosen) for t in (step.left, step.right))
-            options = xp.broadcast_to(options, (len(row), *shape)).reshape(len(row), -1)
+            left, right = (self._options(t, row, given, chosen) for t in (step.left, step.right))
+            options = xp.broadcast_to(left + right, (len(row), *shape)).reshape(len(row), -1)
             if step.op is Op.DRAW:
                 option = draw(options, numbers, xp)
             else:
-                option, gap = ranked(options, numbers, self.runner.margin, xp)
+                rule = partial(ranked, ranks=numbers) if self.has_ranks[choice] else best
+                option, gap = rule(options, margin=self.runner.margin, xp=xp)
                 gaps.reshape(lines, -1)[start : start + block, choice] = gap
-            for variable, size in zip(chosen[::-1], shape[::-1], strict=True):
+            for variable, size in zip(chosen[:0:-1], shape[:0:-1], strict=True):
                 own[:, variable], option = option % size, option // size
+            own[:, chosen[0]] = option
 
     def _options(self, number: int, row: Any, given: dict[int, Any], chosen: Scope) -> Any:
         """The log weights of a table at the given states: (lines, *chosen), for broadcasting."""

@@ -37,7 +37,7 @@ LIGHT_PRODUCTS = 4
 """With more products for each entry of its largest table, a step waits for arithmetic instead."""
 STRIP_GAIN = 4
 """What is made in place of a table must be so many times smaller."""
-STRIP_RUN, FUSED_STEPS = 32, 32
+STRIP_RUN, FUSED_STEPS = 32, 16
 """The consecutive entries that a strip leaves whole, and the most steps between rescalings."""
 RANKED_PRODUCTS, RANKED_STEPS, PRODUCTS_PER_TRIAL, MAX_TRIALS = 4000, 2000, 1000, 10**6
 """The search for an order of axes weighs the heaviest steps, for about the time of one query."""

@@ -50,11 +50,21 @@ def rescale(table: np.ndarray, algebra: int) -> float:
     Any scale is correct, since the range flags catch a loss. So a table is left as it is if a few
     of its entries show a moderate weight.
     """
-    peak = _peak(table, algebra, len(table) // _PROBES | 1)
-    if _is_moderate(peak, algebra):
+    if _is_moderate(_peak(table, algebra, len(table) // _PROBES | 1), algebra):
         return 0.0
     peak = _peak(table, algebra, 1)
-    if peak == zero(algebra) or _is_moderate(peak, algebra):
+    return 0.0 if _is_moderate(peak, algebra) else _divide(table, algebra, peak)
+
+
+@routine
+def rescale_fully(table: np.ndarray, algebra: int) -> float:
+    """As `rescale`, however little the table has drifted."""
+    return _divide(table, algebra, _peak(table, algebra, 1))
+
+
+@inlined
+def _divide(table: np.ndarray, algebra: int, peak: float) -> float:
+    if peak == zero(algebra):
         return 0.0
     if algebra & LOG:
         for index in range(len(table)):

@@ -68,6 +68,10 @@ class TorchRunner:
         self._block = min(max(1, int(room // self._engine.row_bytes)), MOST_ROWS)
 
     def run(self, cases: Cases) -> Result:
+        with torch.inference_mode(self._device.type == "cpu"):  # It spares time on small tables.
+            return self._run(cases)
+
+    def _run(self, cases: Cases) -> Result:
         if cases.draws is None or self._ranks:
             return _on_host(self.tensors(cases))
         # Samples have no gaps, and their lines may hold more numbers than this program reads.

@@ -90,18 +90,21 @@ class Tensors(TableBackend[Bounded]):
         return Bounded(data, left.log_scale + right.log_scale, *bounds)
 
     def read(self, table: Bounded, semiring: Semiring) -> Any:
-        return table.data if self._logs else table.data.log() + table.by_row(table.log_scale)
+        return table.data if self._logs else table.data.log().add_(table.by_row(table.log_scale))
 
     def take(self, table: Bounded, index: tuple[Any, ...]) -> Bounded:
         """Only choices index with tensors, and they do not depend on the scale."""
         if not isinstance(index[0], Tensor):
             return replace(table, data=table.data[index])
         # One index into the memory stands for all, of which CUDA takes only so many.
-        data = table.data.contiguous()
+        data = table.data
         axes = list(zip(index, data.shape, data.stride(), strict=True))
         whole = [(size, stride) for part, size, stride in axes if isinstance(part, slice)]
-        at = sum(part.long() * stride for part, _, stride in axes if not isinstance(part, slice))
-        starts = data.numel() - sum((size - 1) * stride for size, stride in whole)
+        given = [(part, size, stride) for part, size, stride in axes if isinstance(part, Tensor)]
+        at = index[0] * data.stride(0)
+        for part, _, stride in given[1:]:
+            at.add_(part, alpha=stride)
+        starts = 1 + sum((size - 1) * stride for _, size, stride in given)
         shape, strides = zip((starts, 1), *whole, strict=True)
         return Bounded(data.as_strided(shape, strides)[at])
 

@@ -44,6 +44,8 @@ class _Fusion:
         self._made: set[int] = set()
         self._variables: list[int] = []
         self._latest: dict[int, int] = {}
+        self._whole: dict[int, int] = {}
+        """For each table that can be rescaled, the index of its step."""
         self._drifted: set[int] = set()
         """Tables that were due for a rescaling, which falls to the steps that read them."""
         self._outer_products = self._find_outer_products()
@@ -76,15 +78,19 @@ class _Fusion:
                 if len(steps) <= FUSED_STEPS and (variables := self._strip_variables(steps)):
                     return self._reopen(steps, variables)
             self.close()
-            steps = self._with(step)
-            self._reopen(steps, self._strip_variables(steps) if len(steps) > 1 else [])
+            steps, variables = self._with(step), []
+            while len(steps) > 1 and not (variables := self._strip_variables(steps)):
+                self._reopen([steps.pop(0)], [])
+                self.close()
+            self._reopen(steps, variables)
 
     def _reopen(self, steps: list[Step], variables: list[int]) -> None:
         self._open, self._made, self._variables = steps, {step.out for step in steps}, variables
 
     def _with(self, step: Step) -> list[Step]:
-        """The open group, then the outer products that a step lacks, and the step."""
+        """The open group, the outer products that a step lacks (smaller first), and the step."""
         lacking = sorted(self._outer_products.keys() & {step.left, step.right} - self._made)
+        lacking.sort(key=self._entries.__getitem__)
         return [*self._open, *(self._outer_products[table] for table in lacking), step]
 
     def _largest(self, step: Step) -> int:
@@ -131,7 +137,7 @@ class _Fusion:
         return {*outer} if is_light else {*outer} & left & right
 
     def close(self) -> None:
-        """Write the open group. Only its last result can be rescaled, once that is whole."""
+        """Write the open group. Only its operands and its last result can be rescaled."""
         steps, variables, first = self._open, self._variables, len(self.steps)
         self._reopen([], [])
         reductions = []
@@ -146,8 +152,12 @@ class _Fusion:
                 step = step._replace(out=kept)
             self._write(step, may_rescale=not variables or step is steps[-1])
         if variables:
+            read = {table for step in self.steps[first:] for table in step[1:3]}
+            feeders = [index for table in read if (index := self._whole.get(table, first)) < first]
+            for index in feeders:
+                self.steps[index] = self.steps[index]._replace(rescale=True)
             strip = max(map(self._largest, steps)) // self._old.size(variables)
-            self.groups.append(Group(range(first, len(self.steps)), variables, strip))
+            self.groups.append(Group(range(first, len(self.steps)), variables, strip, feeders))
         for step in reductions:
             self._write(step)
 
@@ -162,4 +172,6 @@ class _Fusion:
             self._drifted.add(out)
         latest = self._latest.get
         tables = latest(out, out), latest(left, left), latest(right, right)
+        if may_rescale and not step.is_choice:
+            self._whole[tables[0]] = len(self.steps)
         self.steps.append(Step(*tables, op, rescale and may_rescale))

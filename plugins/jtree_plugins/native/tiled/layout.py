@@ -27,8 +27,11 @@ AXIS = np.dtype([(name, np.int32) for name in ("variable", "left", "right", "out
 `cut` numbers the variables of a fused step's strips from 1, the outermost first. Others have 0.
 """
 
-GROUP = np.dtype([(name, np.int64) for name in ("end", "cuts", "strip")])
-"""At the first step of a `Group`: its end, the count of its variables, and its strip. Else 0."""
+GROUP = np.dtype([(name, np.int64) for name in ("end", "cuts", "strip", "feeds")])
+"""At the first step of a `Group`: its end, the count of its variables, and its strip. Else 0.
+
+`feeds` is 1 at the feeders of a group.
+"""
 
 
 class Layout(NamedTuple):
@@ -82,8 +85,9 @@ def _lay_out(program: Program, groups: list[Group], ranks: np.ndarray) -> Layout
     _find_axes(*bounds, slots, ranks, axes, axis_starts)
 
     starting = np.zeros(len(code.steps), GROUP)
-    for group, variables, strip in groups:
-        starting[group.start] = group.stop, len(variables), strip
+    for group, variables, strip, feeders in groups:
+        starting[group.start] = group.stop, len(variables), strip, 0
+        starting["feeds"][feeders] = 1
         own = axes[axis_starts[group.start] : axis_starts[group.stop]]
         for cut, variable in enumerate(variables, 1):
             own["cut"][own["variable"] == variable] = cut

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections.abc import Sequence
-from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -30,6 +30,8 @@ class Group(NamedTuple):
     steps: range
     variables: list[int]
     strip: int
+    feeders: list[int]
+    """Earlier steps whose results it reads. Since it rescales nothing, those peak at one."""
 
 
 class Places(NamedTuple):
@@ -59,12 +61,14 @@ def place(program: Program) -> Places:
 
 
 def place_fused(program: Program, groups: list[Group]) -> Places:
-    whole = replace(program, fixed=frozenset()) if program.fixed else program
-    sizes, first_input, one = np.array(whole.entries), program.inputs.start, program.one
+    """Strips interleave a group's steps, so none of its tables is free before all are done."""
+    sizes, first_input, one = np.array(program.entries), program.inputs.start, program.one
+    if program.fixed:
+        sizes[:one] = [prod(program.shape(scope)) for scope in program.scopes[:one]]
     rooms = -(-sizes // _LINE) * _LINE
     halves = -(-sizes[:first_input] // (2 * _LINE)) * _LINE
     strips, ends = np.zeros_like(rooms), list(range(len(program.steps)))
-    for steps, _, strip in groups:
+    for steps, _, strip, _ in groups:
         ends[steps.start : steps.stop] = [steps[-1]] * len(steps)
         for out, *_ in program.steps[steps.start : steps.stop]:
             if program.last_use[out] in steps:
@@ -89,9 +93,9 @@ def _place_large(
     program: Program, room: list[int], start: int, ends: Sequence[int], places: np.ndarray
 ) -> int:
     """Returns where they end. What step i uses up is free after step `ends[i]`."""
-    last_use, choice, heap = program.last_use, Op.DRAW, _Heap(start)
+    last_use, choice, heap = program.last_use, int(Op.DRAW), _Heap(start)
     taken, spent = dict[int, int](), list[tuple[int, int]]()
-    for index, (out, left, right, op, _) in enumerate(program.steps):
+    for index, (out, left, right, op, _) in enumerate(program.plain[0]):
         if room[out] > _SMALL and op < choice:
             places[out] = taken[out] = heap.take(room[out])
         for table in (left, right):

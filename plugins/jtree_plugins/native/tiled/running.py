@@ -7,7 +7,7 @@ import numpy as np
 from jtree_plugins.native.algebra import one, times, zero
 from jtree_plugins.native.code import Batch, Code, carry_scales, entries
 from jtree_plugins.native.compiling import Record, entry, inlined
-from jtree_plugins.native.costs import SPINS
+from jtree_plugins.native.costs import CACHED_ENTRIES, SPINS
 from jtree_plugins.native.processor import fetch, fetch_add, take_flags, yield_thread
 from jtree_plugins.native.tiled.binding import bind, is_certain
 from jtree_plugins.native.tiled.contracting import Worker, contract
@@ -33,6 +33,7 @@ from jtree_plugins.native.weights import (
     narrow,
     pick,
     rescale,
+    rescale_fully,
     to_log,
     to_log_at,
 )
@@ -105,15 +106,24 @@ def _work(
             elif job.kind == STRIPS:
                 _run_strips(layout, space, worker, index)
             elif job.kind == RESCALE:
-                view = space.views[code.steps[job.step].out]
-                table = space.memory[view.start : view.start + view.entries]
-                space.shifts[code.steps[job.step].out] = rescale(table, space.algebra)
+                _rescale(code, layout, space, job.step)
             elif job.kind == CHOOSE:
                 _choose(code, layout, space, worker, batch, row, job)
         if take_flags(space.flags):
             fetch_add(counters, STOP, 1)
         fetch_add(counters, TASKS_DONE, 1)
         task = fetch_add(counters, NEXT_TASK, 1)
+
+
+@inlined
+def _rescale(code: Code, layout: Layout, space: TiledSpace, index: int) -> None:
+    out = code.steps[index].out
+    view, group = space.views[out], layout.groups[index]
+    table = space.memory[view.start : view.start + view.entries]
+    if group.feeds and view.entries < CACHED_ENTRIES:
+        space.shifts[out] = rescale_fully(table, space.algebra)
+    else:
+        space.shifts[out] = rescale(table, space.algebra)
 
 
 @inlined
