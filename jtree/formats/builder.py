@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import filterfalse, pairwise
+from itertools import filterfalse, pairwise, repeat
 from math import isfinite, prod
 from typing import Any, Self
 
@@ -199,10 +199,10 @@ class NetBuilder:
                 f"{name!r} lists {len(outcomes):,} outcomes, but needs {amount(shape[:-1])}"
             )
         column = {state: index for index, state in enumerate(self.states[name])}
-        for outcome in outcomes:
+        for outcome in dict.fromkeys(outcomes):
             if outcome not in column and outcome is not None:
                 raise ModelError(f"{name!r} has no state {outcome!r}; {nearest(outcome, column)}")
-        columns = np.array([column.get(outcome, -1) for outcome in outcomes])
+        columns = np.fromiter(map(column.get, outcomes, repeat(-1)), int, len(outcomes))
         rows = self.blank(name, shape)
         rows[np.arange(len(rows)), columns] = columns >= 0
         self.add_table(name, parents, shape, rows)

@@ -114,6 +114,7 @@ def parse(text: str) -> Element:
     parser.CharacterDataHandler = tree.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     _feed(parser, text)
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = None  # No cycle then holds the tree.
     top: Any = tree.close()
     # The parser has listed the names of all tags and attributes.
     for element in () if "".join(filter(None, parser.intern)).islower() else top.iter():
