@@ -118,7 +118,7 @@ class Encoder:
     def _weigh_plainly(self, likelihood: Mapping[Any, Any], cases: Cases) -> bool:
         """Weigh by short lists of valid weights, too few for numpy. False if any is otherwise."""
         sizes, offsets = self.domain.sizes, self.domain.offsets
-        entries = (logs := np.zeros(offsets[-1])).data
+        entries: Any = (logs := np.zeros(offsets[-1])).data
         try:
             for name, weights in likelihood.items():
                 variable = self._exact[name][0]
