@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 from functools import cached_property
 from math import inf, log
-from sys import float_info
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from jtree.floats import flushing, log_of
 Evidence = Mapping[Any, Any] | None
 
 _SCALARS, _LISTS, _SHORT_LIST = (str, int, float, np.number), (list, tuple, np.ndarray, dict), 100
-_LARGEST = float_info.max
 
 
 class Encoder:
@@ -131,11 +129,11 @@ class Encoder:
                     weights = map(weights.__getitem__, self.domain.states[variable])
                 elif type(weights) is np.ndarray:
                     weights = weights.tolist()
-                for at, weight in enumerate(weights, offsets[variable]):
-                    if not 0 <= weight <= _LARGEST:
+                for at, weight in enumerate(map(float, weights), offsets[variable]):
+                    if not 0 <= weight < inf:
                         return False
-                    entries[at] = log(weight) if weight else -inf
-        except (KeyError, TypeError, AttributeError, ValueError):
+                    entries[at] += log(weight) if weight else -inf
+        except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
             return False
         if flushing():
             return False

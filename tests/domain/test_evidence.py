@@ -25,6 +25,18 @@ def test_a_state_is_a_label_and_never_an_index(compiled, state):
     assert compiled.marginals(evidence={"level": state})["alarm"]["on"] == pytest.approx(0.9)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.longdouble, np.uint8])
+def test_weights_may_be_any_of_numpys_numbers(compiled, kind):
+    for weights in [kind(1), kind(3)], {"no": kind(1), "yes": kind(3)}:
+        assert compiled.marginals(likelihood={"a": weights})["a"]["yes"] == pytest.approx(0.75)
+
+
+def test_two_likelihoods_of_one_variable_multiply(compiled):
+    twice = pd.Series([[1, 2], [1, 1.5]], ["a", "a"])
+    assert compiled.marginals(likelihood=twice)["a"]["yes"] == pytest.approx(0.75)
+
+
 def test_sets_likelihoods_and_findings_multiply(compiled):
     given = {"evidence": {"level": {2, 1}, "alarm": "on"}, "likelihood": {"level": [1, 4, 9]}}
     assert_allclose(compiled.marginals(**given)["level"].values, np.array([0.18, 0.6, 0]) / 0.78)
@@ -66,6 +78,7 @@ def test_a_tiny_probability_is_not_impossible(compiled):
         ({"likelihood": {"alarm": [1, 2, 3]}}, "needs 2 weights"),
         ({"likelihood": {"alarm": [1, -1]}}, ">= 0"),
         ({"likelihood": {"alarm": [1, np.nan]}}, "finite"),
+        ({"likelihood": {"alarm": [1, np.float32("inf")]}}, "finite"),
         ({"likelihood": {"alarm": "on"}}, "numbers"),
         ({"variables": ["a", "a"]}, "twice"),
         ({"variables": {"alarm": "on"}}, "evidence="),
