@@ -13,7 +13,7 @@ from itertools import accumulate, count, groupby
 from math import comb, inf
 from operator import itemgetter
 
-from jtree.program.steps import Output, Program, Step
+from jtree.program.steps import DRAW, Output, Program, Step
 
 SMALL_SHARE = 1 / 8
 """The smallest tables are always kept, as long as together they take this share of the room."""
@@ -57,6 +57,7 @@ class _Rewrite:
         self.collect_steps = _collect_steps(old)
         self.scopes = list(old.scopes[: old.one + 1])
         self.steps: list[Step] = []
+        self.products: list[int] = []
         self.operations = 0
         self.latest = {table: table for table in range(old.one + 1)}
         """The new number of each table's latest copy."""
@@ -134,11 +135,12 @@ class _Rewrite:
         return kept + tables[start:]
 
     def write(self, index: int) -> None:
-        step, latest = self.old.steps[index], self.latest
-        if not step.is_choice:
-            latest[step.out] = len(self.scopes)
-            self.scopes.append(self.old.scopes[step.out])
-        self.steps.append(Step(latest[step.out], latest[step.left], latest[step.right], *step[3:]))
+        (out, left, right, op, rescale), latest = self.old.steps[index], self.latest
+        if op < DRAW:
+            latest[out] = len(self.scopes)
+            self.scopes.append(self.old.scopes[out])
+        self.steps.append(Step(latest[out], latest[left], latest[right], op, rescale))
+        self.products.append(self.old.products[index])
         self.operations += self.old.products[index]
 
     def retire(self, index: int) -> None:
@@ -147,13 +149,15 @@ class _Rewrite:
             self.room += self.old.entries[table]
 
     def program(self) -> Program:
-        return replace(
+        program = replace(
             self.old,
             scopes=tuple(self.scopes),
             steps=tuple(self.steps),
             total=self.latest[self.old.total],
             outputs=tuple(Output(self.latest[table], scope) for table, scope in self.old.outputs),
         )
+        vars(program)["products"] = self.products  # It spares the cached property a pass.
+        return program
 
 
 def _crossing(sizes: list[int], read_at: list[int], start: int, stop: int) -> list[int]:

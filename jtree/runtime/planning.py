@@ -61,6 +61,8 @@ class Planner:
     ) -> None:
         self.skeleton, self.goal, self.semiring = skeleton, goal, semiring
         self.graph, self.options = graph, options
+        self._sliced: list[Plan] = []
+        """The `_slicings` so far. A search for a leaner plan goes through them again."""
         self.workers, self.worker_bytes = 1, inf
         if options.executor is not None:
             from jtree.runtime.workers import capacity
@@ -158,14 +160,20 @@ class Planner:
 
     def _slicings(self, backend: BaseBackend) -> Iterator[Plan]:
         """Plans with no variable fixed, then one, two and so on."""
+        yield from self._sliced
         candidates = sliceable(self.goal, len(self.graph.sizes))
-        program = lower_slice(self.skeleton, self.goal, frozenset())
-        while _slices(program) <= MAX_SLICES:
-            yield self._costed(program, backend)
-            may_slice = self.options.forced.slices and not program.sparse
-            if not may_slice or (variable := next_to_fix(program, candidates)) is None:
+        while True:
+            fixed = frozenset[int]()
+            if self._sliced:
+                last = self._sliced[-1].program
+                may_slice = self.options.forced.slices and not last.sparse
+                if not may_slice or (variable := next_to_fix(last, candidates)) is None:
+                    return
+                fixed = last.fixed | {variable}
+            if _slices(program := lower_slice(self.skeleton, self.goal, fixed)) > MAX_SLICES:
                 return
-            program = lower_slice(self.skeleton, self.goal, program.fixed | {variable})
+            self._sliced.append(self._costed(program, backend))
+            yield self._sliced[-1]
 
     def _checkpointed(self, plan: Plan, limit: float) -> Plan | None:
         """Start with too much room for checkpoints, and take away whatever passes the limit."""

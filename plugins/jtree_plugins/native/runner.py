@@ -39,7 +39,8 @@ class NativeRunner:
     ) -> None:
         self._program, self._resources = program, resources
         self._code, self._overrides = encode(program), overrides
-        self._widths = np.diff(self._code.starts[self._code.first_output :]).tolist()
+        bounds = self._code.starts[self._code.first_output :]
+        self._widths = (bounds[1:] - bounds[:-1]).tolist()
         self._outputs, self._width = np.arange(len(self._widths)), sum(self._widths)
         self._variables, starts = len(program.sizes), self._code.starts
         self._input_entries = int(starts[program.one] - starts[program.inputs.start])

@@ -125,7 +125,8 @@ class CircuitEngine:
         planes = nodes.reshape(self._planes, -1, lanes)
         one, zero = (0, -np.inf) if constants.algebra & LOG else (1, 0)
         planes[-1, circuit.first_node[code.one]], planes[-1, -1] = one, zero
-        planes[:-1, circuit.first_node[code.one]] = planes[:-1, -1] = 1
+        if is_wide:
+            planes[0, circuit.first_node[code.one]] = planes[0, -1] = 1
         options = int((circuit.first_product[1:] - circuit.first_product[:-1]).max())
         return CircuitSpace(
             nodes,
