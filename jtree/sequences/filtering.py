@@ -46,19 +46,19 @@ class Stepper:
     ) -> tuple[float, np.ndarray, Any]:
         """The step's log weight, its outgoing message and its posterior. `closing` is the
         complement of that message, from the steps after it."""
-        totals, (outgoing, _, *beliefs) = self._run(step, incoming, findings, closing)
+        total, (outgoing, _, *beliefs) = self._run(step, incoming, findings, closing)
         with np.errstate(under="ignore"):
-            each = [np.exp(belief[0]) for belief in beliefs]
-        posterior = dict(zip(self.names, each, strict=True)) if self.names else each[0]
-        return totals.item(), outgoing[0], posterior
+            each = list(map(np.exp, beliefs))
+        return total, outgoing, dict(zip(self.names, each, strict=True)) if self.names else each[0]
 
     def backward(self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any) -> Any:
         """The complement of the step's incoming message."""
-        return self._run(step, incoming, findings, closing)[1][1]
+        return self._run(step, incoming, findings, closing)[1][1][None]
 
     def _run(self, step: int, incoming: np.ndarray, findings: np.ndarray, closing: Any) -> Any:
         runner = self._runners[min(step, len(self.templates) - 1)]
-        return runner.outputs([findings[None], incoming[None]], slice(None), closing)
+        totals, outputs = runner.outputs([findings[None], incoming[None]], closing)
+        return totals.item(), list(map(outputs[0].__getitem__, runner.spans))
 
     @cached_property
     def _runners(self) -> list[TimeSliceRunner]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
 
-from jtree.arrays import dense, finite
+from jtree.arrays import dense
 from jtree.contract.loops import LoopResult, Sequences, stored_logs
 from jtree.contract.running import Runner
 from jtree.domain.cases import Cases
@@ -16,6 +16,8 @@ from jtree.factors import Factor
 from jtree.floats import standard_arithmetic
 from jtree.program import Kind, Program
 from jtree.program.looping import Loop, Slice, strides
+
+_LEAST = np.finfo(float).min
 
 
 class TimeSliceRunner:
@@ -26,26 +28,31 @@ class TimeSliceRunner:
 
     def __init__(self, time_slice: Slice, runner: Runner, chooses: bool = False) -> None:
         self.template, program, self._runner = time_slice.template, time_slice.program, runner
-        self._sizes = [program.size(output.scope) for output in program.outputs]
+        sizes = [program.size(output.scope) for output in program.outputs]
+        self.spans = list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
+        """Where each output lies in a row of them all. The outgoing message is the first."""
+        self._unobserved = np.full((1, len(self.template.sizes)), -1, np.int32)
+        self._every = np.arange(len(sizes))
         self._ranks = np.zeros((1, program.choices)) if chooses else None
-        self._closing_entries, self._state_entries = self._sizes[0], sum(self.template.sizes)
+        self._closing_entries, self._state_entries = sizes[0], sum(self.template.sizes)
 
     def outputs(
-        self, given: list[np.ndarray], wanted: slice, closing: np.ndarray | None = None
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The totals, and some outputs divided by them. The first rows may have a `closing`."""
-        numbers = np.arange(*wanted.indices(len(self._sizes)))
-        result = self._runner.run(Cases(*self._rows(given, closing), numbers, self._ranks))
-        values = dense(result.values) - finite(result.totals)[:, None]
-        ends = accumulate(self._sizes[wanted], initial=0)
-        return result.totals, [values[:, first:stop] for first, stop in pairwise(ends)]
+        self, given: list[np.ndarray], closing: np.ndarray | None = None, count: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The totals, and the first `count` outputs divided by any that are not zero.
+
+        The first rows may have a `closing`.
+        """
+        states, inputs = self._rows(given, closing)
+        result = self._runner.run(Cases(states, inputs, self._every[:count], self._ranks))
+        return result.totals, dense(result.values) - np.maximum(result.totals, _LEAST)[:, None]
 
     def best_states(self, given: list[np.ndarray], following: np.ndarray | None) -> np.ndarray:
         """Of every variable. The first rows may have the states that a later step chose."""
         states, inputs = self._rows(given, None)
         if following is not None:
             states[: len(following), self.template.following] = following
-        best = self._runner.run(Cases(states, inputs, np.empty(0, np.int64), self._ranks)).states
+        best = self._runner.run(Cases(states, inputs, self._every[:0], self._ranks)).states
         assert best is not None
         return best[:, 0]
 
@@ -56,7 +63,7 @@ class TimeSliceRunner:
         rest = np.zeros((len(given[0]), self._closing_entries + self._state_entries))
         if closing is not None:
             rest[: len(closing), : self._closing_entries] = closing
-        states = np.full((len(rest), len(self.template.sizes)), -1, np.int32)
+        states = self._unobserved.repeat(len(rest), axis=0)
         return states, np.concatenate([*given, rest], axis=1)
 
 
@@ -92,7 +99,7 @@ class SteppedRunner:
             runner = self._runners[min(step, len(self._runners) - 1)]
             at = firsts[lengths > step] + step
             taken.append((runner, at, incoming := message[: len(at)]))
-            totals, (message,) = runner.outputs([*fed(runner, at), incoming], slice(1))
+            totals, message = runner.outputs([*fed(runner, at), incoming], count=1)
             result.totals[order[: len(at)]] += totals
         if self._loop.kind is Kind.TOTAL:
             return result
@@ -109,7 +116,8 @@ class SteppedRunner:
         self, runner: TimeSliceRunner, given: Any, closing: Any, at: np.ndarray, result: LoopResult
     ) -> np.ndarray:
         """Record the beliefs of the steps `at`, and return the complement of their messages."""
-        _, (complement, *tables) = runner.outputs(given, slice(1, None), closing)
+        _, outputs = runner.outputs(given, closing)
+        complement, *tables = (outputs[:, span] for span in runner.spans[1:])
         watches, factors = runner.template.watches, runner.template.factors
         for (number, _), belief in zip(watches, tables, strict=False):
             result.watches[number][at] = np.exp(belief)

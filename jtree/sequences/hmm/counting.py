@@ -34,6 +34,9 @@ class ChainCounter:
             self._lines, self._ones = np.zeros(packing.steps, np.int64), np.ones(packing.steps)
 
     def count(self, factors: list[Factor], feeds: list[Feed]) -> LoopResult:
+        # While these live, the allocator reuses the memory of the iteration before, and does not
+        # hand it back to the system. Fresh pages would add half to the time of a small model.
+        self._latest = feeds
         if self._fed is None:
             loop = Looped(self._shape, factors, self._options)
             return loop.run(Kind.FACTOR_BELIEFS, Sequences(self._starts, feeds))
