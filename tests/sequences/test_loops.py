@@ -250,3 +250,15 @@ def test_steps_of_one_shape_share_their_code_in_a_large_time_slice(spread):
         feed.log_weights[:, 0] = 0
     given = templates, KINDS[1], [jtree.Factor((), rng.normal(size=(3, 3)), True)], sequences
     assert_same(run("native", *given), run("log", *given))
+
+
+def test_a_time_slice_may_only_reorder_its_message():
+    own = ((0, (0, 1)),)
+    templates = Template((2, 3), (), (0, 1), (), own, own), Template((2, 3), (0, 1), (1, 0))
+    feed = Feed(np.log([np.arange(1.0, 7)]), np.zeros(3, np.int64))
+    ending = Template((3, 2), (0, 1), (0, 1), ((0, (0, 1)),))
+    factors = [jtree.Factor((), np.arange(6.0).reshape(3, 2))]
+    sequences = Sequences(np.array([0, 3]), [feed])
+    beliefs = run("native", (*templates, ending), KINDS[1], factors, sequences).watches[0][0]
+    expected = np.arange(1, 7) * factors[0].values.T.ravel()
+    assert beliefs == pytest.approx(expected / expected.sum())

@@ -63,9 +63,6 @@ class SeriesReader:
         self.domain, self._static, self._encoder = domain, static, Encoder(domain)
         self._sizes = np.array(domain.sizes)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SeriesReader, (self.domain, self._static)
-
     def read_step(self, evidence: Evidence, likelihood: Evidence = None) -> np.ndarray:
         """The log weights of one step: those of each variable's states, end to end."""
         return self._encoder.as_likelihoods(self._encoder.encode(evidence, likelihood))[0]

@@ -48,8 +48,8 @@ class LoopSpace(NamedTuple):
     """(span + 1, entries): row i comes into step i of the span in hand."""
     checkpoints: np.ndarray
     """(spans, entries): the message into each span."""
-    complements: np.ndarray
-    """(2, entries): used in turn."""
+    complement: np.ndarray
+    """(entries,): of the message that the way back has reached."""
     stop: np.ndarray
     """(1,): set by another thread to abandon the run."""
     steps_per_call: int
@@ -78,8 +78,7 @@ def run(
     memory = memory[-np.int64(memory.ctypes.data) % 64 // 8 :]
     count = (len(memory) - scratch) // entries
     rows = memory[scratch : scratch + count * entries].reshape(count, entries)
-    messages, complements = rows[: span + 1], rows[span + 1 : span + 3]
-    checkpoints = rows[span + 3 :]
+    messages, complement, checkpoints = rows[: span + 1], rows[span + 1], rows[span + 2 :]
     each = max(1, min(_STEPS_PER_CALL, _ENTRIES_PER_CALL // (scratch + entries)))
     space = LoopSpace(
         time_slices,
@@ -87,7 +86,7 @@ def run(
         memory,
         messages,
         checkpoints,
-        complements,
+        complement,
         stop,
         each,
         algebra,
@@ -121,13 +120,13 @@ def _run_sequence(space: LoopSpace, first: int, length: int) -> float:
         if index < last_span and _is_abandoned(space):
             return np.nan
     final = _time_slice(space, length - 1)
-    last = space.complements[0]
+    last = space.complement
     _copy(messages[length - last_span * span], last)
     weight, best = _total(last, final, space.algebra), np.int64(-1)
     if _is_abandoned(space):
         return np.nan
     if weight > -np.inf and final.backward:
-        _fill_ones(space.complements[length & 1], final.entries, final.plane, space.algebra)
+        _fill_ones(last, final.entries, final.plane, space.algebra)
         for index in range(last_span, -1, -1):
             if index < last_span:
                 _forward(space, first, length, index)
@@ -190,13 +189,12 @@ def _backward(space: LoopSpace, first: int, length: int, span: int, best: int) -
     step, repeated = min(base + len(space.messages) - 1, length) - 1, len(space.time_slices) - 1
     while step >= base and not fetch(space.stop, 0):
         count = max(1, min(space.steps_per_call, step + 1 - max(base, repeated)))
-        function, turn = _time_slice(space, step).backward, step & 1
+        function = _time_slice(space, step).backward
         given = _arguments(space, first + step, step - base, count)
         if space.algebra & MAX:
             best = call_for_integer(function, given + (best,))  # noqa: RUF005
         else:
-            tables = address_at(space.complements, 1 - turn), address_at(space.complements, turn)
-            call_for_float(function, given + tables)
+            call_for_float(function, given + (space.complement.ctypes.data,))  # noqa: RUF005
         step -= count
     return best
 

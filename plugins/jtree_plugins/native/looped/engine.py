@@ -129,7 +129,7 @@ class LoopEngine:
         return total
 
     def _room(self, length: int, span: int) -> int:
-        rows = span + 3 + -(-length // span)
+        rows = span + 2 + -(-length // span)
         return _CACHE_LINE + self._scratch + rows * self._entries
 
     def run(

@@ -109,7 +109,8 @@ class NestWriter(Arithmetic):
         width = self.panel_width(run.extent) if in_panels else _BLOCK * LANES
         full, rest = divmod(run.extent, width)
         origin, across = self.panels(views, run, width)
-        for start in self.turns(outer, origin):
+        is_small = math.prod(self.sizes[variable] for variable in scope) <= _UNROLLED // 4
+        for start in self.turns(outer, origin, unrolled=is_small):
             for block in self.loop(full):
                 yield self._cut(self.shifted(start, block, across), run, width, is_dear)
             if rest:

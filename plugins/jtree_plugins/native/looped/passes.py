@@ -5,7 +5,7 @@ begin with and its incoming message, the entries from one message to the next, a
 steps. Then:
 
     forward() -> the log weight taken out of the messages
-    backward(closing, complement), two tables that change places at each step
+    backward(closing), which it replaces by the complement of the last incoming message
     trace(the best entry of the outgoing message, or else -1) -> that of the last incoming one
 """
 
@@ -133,36 +133,33 @@ class Backward(Pass):
     """The messages come rescaled, so every belief is divided by a total of its own."""
 
     def __init__(self, shared: Shared, time_slice: Slice) -> None:
-        super().__init__(shared, time_slice, FLOAT, _TABLE, _TABLE)
-        tables = [Variable(self.code, pointer) for pointer in self.arguments]
+        super().__init__(shared, time_slice, FLOAT, _TABLE)
+        (carried,), complement = self.arguments, time_slice.complement
+        carried.add_attribute("noalias")  # A small table can then stay in registers.
+        assert complement is not None
         for outgoing in self.steps(-1):
-            closing, complement = (table.get() for table in tables)
-            self._distribute(time_slice, outgoing, closing, complement)
-            tables[0].set(complement)
-            tables[1].set(closing)
+            self.views |= self.converted_feeds(outgoing)
+            given = {time_slice.closing: carried, self.resolve(time_slice.outgoing.table): outgoing}
+            for table, pointer in given.items():
+                self.views.setdefault(table, self.weights(pointer, time_slice.outgoing.scope))
+            self.compute([complement.table])
+            self._record(time_slice, complement)
+            if self.resolve(complement.table) == time_slice.closing:  # Its axes may change places.
+                closing, scope = self.views[time_slice.closing], time_slice.outgoing.scope
+                self.views[time_slice.closing] = self.allocate(scope)
+                self.map(scope, self.views[time_slice.closing], closing)
+            self.copy(complement, carried)
+            self.keep_in_range(carried, complement.scope)
         self.code.ret(FLOAT(0.0))
 
-    def _distribute(
-        self, time_slice: Slice, outgoing: Value, closing: Value, complement: Value
-    ) -> None:
-        assert time_slice.complement is not None
-        self.views |= self.converted_feeds(outgoing)
-        for table, pointer in (time_slice.outgoing.table, outgoing), (time_slice.closing, closing):
-            self.views.setdefault(
-                self.resolve(table), self.weights(pointer, time_slice.outgoing.scope)
-            )
-        self.copy(time_slice.complement, complement)
+    def _record(self, time_slice: Slice, complement: Output) -> None:
         for (number, _), belief in zip(self.template.watches, time_slice.beliefs, strict=True):
             self._report(number, belief)
         if time_slice.gradients:
-            scope = time_slice.complement.scope
-            total = self.total(
-                scope, self.views[time_slice.incoming], self.weights(complement, scope)
-            )
-            share = self.inverse(total)
+            both = self.views[time_slice.incoming], self.view(complement.table, complement.scope)
+            share = self.inverse(self.total(complement.scope, *both))
             for factor, gradient in enumerate(time_slice.gradients):
                 self._count(factor, self._parts(gradient), share)
-        self.keep_in_range(complement, time_slice.complement.scope)
 
     def _report(self, number: int, belief: Output) -> None:
         self.compute([belief.table])
