@@ -37,10 +37,10 @@ from jtree_plugins.native.writing import Cursor, Variable, Wide, constant, each
 POINT = np.dtype([(name, np.int64) for name in ("left", "right", "out", "mask")])
 """A position in each table, and one bit for each lane that is used there; -1 for all."""
 
-BLOCKED, LONG, ACROSS, SPREAD = 8, 16, 32, 64
+BLOCKED, LONG, ACROSS, SPREAD, UNMASKED = 8, 16, 32, 64, 128
 """With an algebra, these bits make the number of a tile's function. LONG: a point stands for
 several vectors. ACROSS: the variables along the lanes are reduced. SPREAD: the right operand lacks
-them. The left one always has them."""
+them. The left one always has them. UNMASKED, for plain sums only: every lane is used."""
 
 LONG_LANES = 32 if LANES == 8 else 8
 
@@ -86,6 +86,7 @@ class _Tile(Arithmetic):
         table, points = FLOAT.as_pointer(), INTEGER.as_pointer()
         function = internal_function(module, 3 * [table] + 2 * [INTEGER] + 5 * [points])
         super().__init__(function, variant % BLOCKED)
+        self._unmasked = variant & UNMASKED
         self._lanes = LONG_LANES if variant & LONG else LANES
         self._across, self._spread, self._blocked = (variant & b for b in (ACROSS, SPREAD, BLOCKED))
         left, right, out, plane, self._accumulate, *bounds = function.args
@@ -133,7 +134,8 @@ class _Tile(Arithmetic):
     def _point(self, points: _Points, index: Value) -> _Point:
         fields = len(_Point._fields)
         record = self.further(points.start, self.code.mul(index, INTEGER(fields)))
-        return _Point(*(self.item(record, INTEGER(field)) for field in range(fields)))
+        point = _Point(*(self.item(record, INTEGER(field)) for field in range(fields)))
+        return point._replace(mask=INTEGER(-1)) if self._unmasked else point
 
     def _blocks(self, points: _Points, size: int) -> Iterator[list[_Point]]:
         """Loop over a list, `size` points at a time, and then over half a block if that will do.
@@ -278,6 +280,7 @@ class _Tile(Arithmetic):
 def _write_tiles(module: ir.Module) -> dict[int, ir.Function]:
     every = map(sum, product(_BLOCKS, (0, ACROSS), (0, SPREAD)))
     variants = [variant for variant in every if not (variant & LONG and variant & ACROSS)]
+    variants += [variant | UNMASKED for variant in variants if variant % BLOCKED == PLAIN]
     return {variant: _Tile(module, variant).code.function for variant in variants}
 
 
@@ -292,6 +295,6 @@ def _find_tiles(addresses: np.ndarray) -> None:
 @cache
 def tile_functions() -> np.ndarray:
     """The address of each function, by its number."""
-    addresses = np.zeros(2 * SPREAD, np.int64)
+    addresses = np.zeros(2 * UNMASKED, np.int64)
     _find_tiles(addresses)
     return addresses

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
+from jtree_plugins.native.algebra import PLAIN
 from jtree_plugins.native.compiling import Record, inlined
 from jtree_plugins.native.llvm import LANES
 from jtree_plugins.native.tiled.loops import set_loop, turns
-from jtree_plugins.native.tiled.tiles import ACROSS, BLOCKED, LONG, LONG_LANES, SHAPES, SPREAD
+from jtree_plugins.native.tiled.tiles import (
+    ACROSS,
+    BLOCKED,
+    LONG,
+    LONG_LANES,
+    SHAPES,
+    SPREAD,
+    UNMASKED,
+)
 
 MAX_RUN, MAX_ROWS, MAX_TERMS, MAX_SIDE = 512, 128, 32, 32
 """The size of a tile, chosen so that it stays in cache. A side is a blocked tile's rows or columns,
@@ -42,6 +51,7 @@ def group_loops(nest: np.ndarray, algebra: int, job: Record, loops: np.ndarray, 
     if fills_long and not variant & ACROSS and SHAPES >> (variant % ACROSS | LONG) & 1:
         variant, width, vectors = variant | LONG, LONG_LANES, -(-run // LONG_LANES)
     unused = vectors * width - run
+    variant |= UNMASKED if algebra == PLAIN and not unused else 0
     job.variant, job.mask = variant, (1 << width - unused) - 1 if unused else -1
     job.lanes, job.batches = -1, end
 
