@@ -11,6 +11,7 @@ other such functions by position. The rules are few, and numba refuses most code
 - The methods are those of `containers.List` and `containers.Set`.
 - There is no `:=`, which numba mistranslates.
 - No result may depend on the order of a set.
+- An item has 32 bits. For a larger one, the call starts again in Python.
 - Nothing is freed until the call ends, so an inner loop should make no containers.
 """
 

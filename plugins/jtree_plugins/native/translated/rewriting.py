@@ -125,10 +125,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def _container(self, hint: Any, items: list[ast.expr]) -> ast.expr:
         made = self._call(_constructor(pointer_type(hint)))
+        put = callable_form(_added if get_origin(hint) is set else _appended)
         for item in items:
-            made = self._call(
-                callable_form(_added if get_origin(hint) is set else _appended), made, item
-            )
+            made = self._call(put, made, item)
         return made
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
@@ -147,20 +146,16 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         member = getattr(self._globals.get(ast.unparse(node.value)), node.attr, None)
-        return (
-            ast.Constant(int(member)) if isinstance(member, IntEnum) else self.generic_visit(node)
-        )
+        if isinstance(member, IntEnum):
+            return ast.Constant(int(member))
+        return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> Any:
-        if isinstance(node.func, ast.Attribute):
-            return self._call(
-                _method(node.func.attr), *map(self.visit, [node.func.value, *node.args])
-            )
-        return (
-            self._container(set[int], [])
-            if ast.unparse(node) == "set()"
-            else self.generic_visit(node)
-        )
+        if ast.unparse(node) == "set()":
+            return self._container(set[int], [])
+        if not isinstance(node.func, ast.Attribute):
+            return self.generic_visit(node)
+        return self._call(_method(node.func.attr), *map(self.visit, [node.func.value, *node.args]))
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         self.generic_visit(node)
@@ -173,9 +168,11 @@ class _Rewriter(ast.NodeTransformer):
         return self._container(set[int], [*map(self.visit, node.elts)])
 
     def visit_List(self, node: ast.List) -> Any:
-        return self._container(
-            getattr(node, "hint", None) or list[int], [*map(self.visit, node.elts)]
-        )
+        hint = getattr(node, "hint", None) or list[int]
+        return self._container(hint, [*map(self.visit, node.elts)])
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        raise SyntaxError(f"line {node.lineno}: numba mistranslates :=")
 
     def visit_ListComp(self, node: ast.ListComp) -> Any:
         raise SyntaxError(f"line {node.lineno}: a comprehension must be assigned or returned")
