@@ -6,6 +6,7 @@ import sys
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jtree
@@ -113,6 +114,15 @@ def test_rows_with_empty_cells_share_the_whole_tree(monkeypatch, as_tables):
     assert compiled.predict(rows).equals(reference.predict(rows))
     check_ranking(compiled.top_k(5, *given), reference.top_k(5, *given))
     assert compiled.entropy(*given) == pytest.approx(reference.entropy(*given))
+
+
+def test_a_short_table_does_not_pay_for_a_long_search():
+    net = diagnosis_net(26, 30, (7, 9))
+    rows = [{f"f{row}": 1, f"f{row + 1}": 0} for row in range(20)]
+    compiled, reference = jtree.compile(net), jtree.compile(net, once=True)
+    found = compiled.score_samples(pd.DataFrame(rows))
+    np.testing.assert_allclose(found, list(map(reference.log_probability, rows)))
+    assert not compiled.solver._router._is_bought
 
 
 @pytest.fixture(scope="module", params=["declared", "tables"])

@@ -38,6 +38,8 @@ class Router(ABC):
 
     worth: float
     """The entries of the whole tree that a plan for the evidence is worth."""
+    pattern_seconds: float
+    """The rent that a pattern is taken to add, before it has been planned."""
 
     def __init__(self, reducer: Reducer) -> None:
         self.reducer = self._sampler = reducer
@@ -89,7 +91,7 @@ class Router(ABC):
         if cases.draws is not None and cases.draws.any():
             return 0.0  # Ranks refer to the plan of the run before, which must stay.
         others = len(self.reducer.groups(goal, cases, semiring)) - 1
-        due = min(others * self.worth * costs.SECONDS_PER_ENTRY, costs.READY_SEARCH_SECONDS)
+        due = min(others * self.pattern_seconds, costs.READY_SEARCH_SECONDS)
         return due + (0.0 if self._options.once else self._paid(goal, cases, semiring))
 
     def _buys(self, seconds: float) -> bool:
@@ -140,6 +142,7 @@ class PlainRouter(Router):
     as the whole tree would. So it serves only where that tree is missing, huge or refused."""
 
     worth = costs.PLAIN_PLAN_ENTRIES
+    pattern_seconds = worth * costs.SECONDS_PER_ENTRY
 
     def __init__(self, reducer: Reducer, engine: Engine, is_ordered: bool) -> None:
         super().__init__(reducer)
@@ -195,6 +198,8 @@ class NoisyRouter(Router):
     make, and runs in next to no time. So the whole tree serves only where little of it is left."""
 
     worth: float = costs.NOISY_PLAN_ENTRIES
+    pattern_seconds = costs.SECONDS_PER_REDUCED_RUN
+    """The least that one costs: a few findings prune most of such a net, whatever its tree."""
 
     def __init__(
         self, reducer: Reducer, engine: Callable[[], Engine], restate: Restate | None = None
