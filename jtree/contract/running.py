@@ -54,8 +54,8 @@ class Runner(Protocol):
 
     - `with_factors(factors)` returns a runner of the same program for other numbers, and leaves
       this one as it is. `with_tables` and fitting then skip `prepare`.
-    - `bind(case)` returns `(call, result)`, or None. Each `call()` answers the case as its arrays
-      then are, into that same result. A total of NaN means that the case needs `run`.
+    - `bind_case(case)` returns `(call, result)`, or None. Each `call()` answers the case as its
+      arrays then are, into that same result. A total of NaN means that the case needs `run`.
     """
 
     def run(self, cases: Cases) -> Result: ...

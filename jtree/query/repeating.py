@@ -1,7 +1,7 @@
 """Repeated queries on a small model, where making a case's arrays takes longer than answering it.
 
-A runner that has `bind` ties a kernel to one case and one result. A query then writes its findings
-into that case, and copies its answer out. Whatever is unusual takes the ordinary way.
+A runner that has `bind_case` ties a kernel to one case and one result. A query then writes its
+findings into that case, and copies its answer out. Whatever is unusual takes the ordinary way.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ class Repeater:
         return answer
 
     def _bind(self, goal: Goal) -> None:
-        bind = getattr(self._solver.settled_runner(goal), "bind", None)
+        bind = getattr(self._solver.settled_runner(goal), "bind_case", None)
         case = self._encoder.encode(None)
         if made := bind and bind(case):
             run, result = made

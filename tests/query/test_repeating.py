@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jtree
+from jtree.plugin import Backend
 from jtree.runtime.solvers.solver import MARGINALS, TOTAL
 from jtree.testing import garden
 
@@ -83,3 +84,22 @@ def test_threads_do_not_see_each_others_findings():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(answers, cases)) == [{tuple(row)} for row in expected]
+
+
+def test_a_plugins_own_method_named_bind_is_left_alone():
+    class Runner:
+        def __init__(self, inner):
+            self.run = inner.run
+
+        def bind(self, device):
+            raise AssertionError("it is no part of the contract")
+
+    class Plugin(Backend):
+        name = "binding"
+
+        def prepare(self, *given):
+            return Runner(jtree.backends()["dense"].prepare(*given))
+
+    compiled = jtree.compile(garden().model, Plugin())
+    found = [compiled.log_probability({"rain": "yes"}) for _ in range(40)]
+    assert found == pytest.approx([np.log(0.2)] * 40)

@@ -101,7 +101,7 @@ class NativeRunner:
             self._run_again(batch)
         return result
 
-    def bind(self, case: Cases) -> tuple[Callable[[], object], Result] | None:
+    def bind_case(self, case: Cases) -> tuple[Callable[[], object], Result] | None:
         """See `Runner`. Only a small circuit is quick enough to gain by it."""
         batch, result = self._batch(case)
         call = self._first.bound(batch)
