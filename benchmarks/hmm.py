@@ -12,6 +12,7 @@ faster form.
 from __future__ import annotations
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -172,6 +173,7 @@ def gaussian(steps: int, states: int, size: int, form: str, spread: float) -> di
 
 
 def vocabulary(symbols: int = 30_000, steps: int = 5000, states: int = 8) -> dict[str, Any]:
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)  # It warns of so many parameters.
     generator = np.random.default_rng(0)
     start, *transition = generator.dirichlet(np.ones(states), states + 1)
     emission = generator.dirichlet(np.ones(symbols), states)

@@ -1,6 +1,8 @@
 """Gaussian, Poisson and a user's own emissions, against SciPy and hmmlearn."""
 
 import pickle
+import subprocess
+import sys
 from collections import deque
 
 import numpy as np
@@ -210,3 +212,16 @@ def test_counts_that_repeat_score_as_they_do_alone(odd):
     family, counts = jtree.Poisson([0, 2, 7]), np.array([0, 1, 4] * 10 + [odd], float)
     alone = np.vstack([family.log_likelihoods(count[None]) for count in counts])
     np.testing.assert_allclose(family.log_likelihoods(counts), alone)
+
+
+def test_a_small_first_question_waits_for_no_compiler():
+    script = """
+import sys, jtree
+hmm = jtree.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], jtree.Gaussian([0, 5], [1, 1]))
+live = hmm.filter()
+live.update(0.0)
+print(hmm.log_likelihood([0.0]), live.log_likelihood, int("numba" in sys.modules))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    expected = np.log((1 + np.exp(-12.5)) / 2 / np.sqrt(2 * np.pi))
+    assert list(map(float, printed.split())) == pytest.approx([expected, expected, 0])

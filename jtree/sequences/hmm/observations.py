@@ -36,6 +36,8 @@ class Observer:
         self, tables: HMMTables, symbols: Sequence[Label] | None, unknown: Label | None
     ) -> None:
         self._states, self._emission, self._alphabet = tables.states, tables.emission, None
+        self._rows: dict[Any, np.ndarray] = {}
+        """The log likelihoods of each symbol that a filter has met."""
         if isinstance(tables.emission, np.ndarray):
             self._alphabet = Alphabet(tables.emission.shape[1], symbols, "symbol", unknown)
         elif unknown is not None:
@@ -50,11 +52,6 @@ class Observer:
     def _plain(self) -> Feed:
         """Its tables serve any sequence of symbols that holds no set."""
         return self.read([], None, None).feed(self._logs)
-
-    @cached_property
-    def _lines(self) -> dict[Any, int]:
-        """The table of `_plain` for each symbol."""
-        return self._alphabet.index.exact if self._alphabet else {}
 
     def read(self, observations: Any, lengths: Any, log_likelihoods: Any) -> Observed:
         if (observations is None) == (log_likelihoods is None):
@@ -78,11 +75,15 @@ class Observer:
         """The log likelihoods of the states at one step."""
         if log_likelihoods is None:
             try:
-                line = self._lines[observation]
-                return self._plain.log_weights[line]
+                if (row := self._rows.get(observation)) is not None:
+                    return row
+                if self._alphabet:
+                    line = self._alphabet.index.exact[observation]
+                    return self._rows.setdefault(observation, self._plain.log_weights[line])
             except (KeyError, TypeError):
-                if observation is None:
-                    return np.zeros(self._states)
+                pass
+            if observation is None:
+                return np.zeros(self._states)
         with standard_arithmetic():
             logs = self._score(observation) if log_likelihoods is None else None
             return self._read_step(observation, log_likelihoods) if logs is None else logs

@@ -57,8 +57,8 @@ LISTED_SHARE, LISTED_FROM_ENTRIES = 1 / 16, 256
 """A dense factor is run as a list if it has so many entries, and this share weigh anything."""
 LISTED_ENTRIES_PER_STATE = 3
 """Wide products cost more, so a list also pays if it has only so many entries for each state."""
-SPAN_ENTRIES, KEPT_ENTRIES, SPARE_ENTRIES = 2**16, 2**23, 2**22
-"""The messages that fit in a cache, that a sequence keeps, and whose memory the next run gets."""
+SPAN_ENTRIES, KEPT_ENTRIES = 2**16, 2**23
+"""The messages that fit in a cache, and those that a run keeps. The next run gets their memory."""
 
 # Threads.
 TASK_NS = 4e3

@@ -32,7 +32,7 @@ class Passes(NamedTuple):
 def compile_passes(
     loop: Loop, algebra: int, listed: frozenset[int], plain: frozenset[int], margin: float
 ) -> Passes:
-    shared = Shared(ir.Module(), algebra, listed, plain, margin, {}, {})
+    shared = Shared(ir.Module(), loop.slices[-1], algebra, listed, plain, margin, {}, {})
     back = {Kind.TOTAL: [], Kind.BEST: [Trace]}.get(loop.kind, [Backward])
     written = [
         [kind(shared, time_slice) for kind in (Forward, *back)] for time_slice in loop.slices

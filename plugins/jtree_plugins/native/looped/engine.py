@@ -11,7 +11,7 @@ import numpy as np
 
 from jtree.plugin import Kind, Loop, LoopResult, Sequences
 from jtree_plugins.native.algebra import PLAIN
-from jtree_plugins.native.costs import KEPT_ENTRIES, SPAN_ENTRIES, SPARE_ENTRIES
+from jtree_plugins.native.costs import KEPT_ENTRIES, SPAN_ENTRIES
 from jtree_plugins.native.llvm import MachineCode, ir
 from jtree_plugins.native.looped.assembling import compile_passes
 from jtree_plugins.native.looped.driving import TIME_SLICE, address_of, run
@@ -155,7 +155,7 @@ class LoopEngine:
             span = self._span(length)
         memory = _borrow(self._room(length, span))
         lost = self._kernel(self._code, addresses, memory, span, stop, starts, which, result.totals)
-        if len(memory) <= SPARE_ENTRIES:
+        if len(memory) <= KEPT_ENTRIES:
             _spare_memory.append(memory)
         return self._counted(tallies) if tallies else [], lost
 

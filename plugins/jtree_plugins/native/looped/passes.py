@@ -45,7 +45,8 @@ class Pass(AligningWriter):
         """Loop over the steps, forward (1) or back (-1). Gives the outgoing message of each."""
         code, (first, start, row, count) = self.code, self.code.function.args[2:6]
         scope = self.program.scopes[self._incoming]
-        for turn in self.loop(count):
+        repeats = self.program is self.shared.repeated.program
+        for turn in self.loop(count) if repeats else [INTEGER(0)]:
             offset = code.mul(turn, INTEGER(direction))
             self.step, incoming = (
                 code.add(first, offset),

@@ -18,6 +18,8 @@ class Shared(NamedTuple):
     """What all the functions of a loop have in common."""
 
     module: ir.Module
+    repeated: Slice
+    """The last time slice. The others are called for one step at a time."""
     algebra: int
     listed: frozenset[int]
     """The factors that are run as lists of their non-zero entries."""
