@@ -53,6 +53,9 @@ class Observer:
         """Its tables serve any sequence of symbols that holds no set."""
         return self.read([], None, None).feed(self._logs)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rows": {}}
+
     def read(self, observations: Any, lengths: Any, log_likelihoods: Any) -> Observed:
         if (observations is None) == (log_likelihoods is None):
             raise EvidenceError("give either observations or log_likelihoods")
