@@ -5,6 +5,7 @@ Ten times the variables may cost at most 15 times as much. Times are processor t
 
 from __future__ import annotations
 
+import ctypes
 import math
 import resource
 import sys
@@ -68,6 +69,8 @@ def main() -> None:
     options.add_argument("--shape", action="append", choices=SHAPES, help="by default, all")
     arguments = options.parse_args()
     jtree.warm_up()  # The fixed costs would flatter the smaller size.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)  # Memory that is free, and still resident, would hide the first megabytes.
     rows, ratios = [], []
     for shape in arguments.shape or SHAPES:
         sizes = arguments.variables, 10 * arguments.variables

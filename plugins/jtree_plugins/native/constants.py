@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress, count
 from operator import is_not
 from typing import NamedTuple
@@ -58,10 +58,23 @@ def convert(
     if direct(_convert, *arguments)(*arguments):
         return None
     margin = 0.0
-    if code.chooses:
-        is_whole = like is None and are_logs.all()
-        margin = tie_margin([given] if is_whole else (stored_logs(factor)[1] for factor in factors))
+    if code.chooses and like is None:
+        margin = tie_margin(_log_tables(given, are_logs, code.starts))
+    elif code.chooses:
+        margin = tie_margin(stored_logs(factor)[1] for factor in factors)
     return Constants(factors, values, scales, algebra, flags, margin)
+
+
+def _log_tables(
+    given: np.ndarray, are_logs: np.ndarray, starts: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The log weights of factors that are `given` end to end. It makes no `Factor` of them."""
+    if are_logs.all():
+        yield given
+        return
+    for factor, is_log in enumerate(are_logs):
+        table = given[starts[factor] : starts[factor + 1]]
+        yield table if is_log else np.log(table[table > 0])
 
 
 @entry
