@@ -52,7 +52,7 @@ class Builder:
     sizes: Sequence[int]
     bits: list[int]
     one: int
-    scopes: list[list[int]]
+    scopes: list[Sequence[int]]
     """For each table, as are the next three. Only a source has fixed or unsorted variables."""
     masks: list[int]
     entries: list[int]
@@ -65,7 +65,8 @@ class Builder:
 
     def __init__(self, sizes: Sequence[int], bits: list[int], factors: Scopes) -> None:
         self.sizes, self.bits, self.one = sizes, bits, len(factors) + len(sizes)
-        self.scopes = [self.axes(scope) for scope in factors]
+        are_axes = 1 not in sizes
+        self.scopes = [scope if are_axes else self.axes(scope) for scope in factors]
         for variable, size in enumerate(sizes):
             self.scopes.append([variable] if size > 1 else [])
         self.scopes.append([])
@@ -119,7 +120,7 @@ class Builder:
         self.drifts.append(0 if rescale else drift)
         return out
 
-    def _scope(self, variables: Sequence[int], mask: int, like: int) -> list[int]:
+    def _scope(self, variables: Sequence[int], mask: int, like: int) -> Sequence[int]:
         """Those in the mask, in rising order. The scope of the table `like` is shared if equal."""
         if like > self.one and mask == self.masks[like]:
             return self.scopes[like]

@@ -124,10 +124,10 @@ def _outputs(
     variables: Sequence[int],
     factors: int,
     hidden: Collection[int],
-) -> tuple[list[int], list[list[int]]]:
+) -> tuple[list[int], Scopes]:
     """Write the steps that follow collect, and return the output tables and their scopes."""
     builder, tables = propagation.builder, []
-    layouts: list[list[int]] = []
+    layouts: list[Sequence[int]] = []
     if kind == Kind.MARGINALS:
         tables, layouts = propagation.marginals(hidden), builder.scopes[factors : builder.one]
     elif kind == Kind.JOINT:
@@ -150,12 +150,14 @@ def _outputs(
         tables = propagation.messages[: propagation.root]
         layouts = [builder.axes(scope) for scope in propagation.separators[: propagation.root]]
     if kind == Kind.CALIBRATION:
-        scopes: list[list[int]] = [builder.axes(sorted(clique)) for clique in propagation.cliques]
+        scopes: list[Sequence[int]] = [
+            builder.axes(sorted(clique)) for clique in propagation.cliques
+        ]
         tables, layouts = propagation.calibrate(), scopes + layouts + layouts
     return tables, layouts
 
 
-def finish(builder: Builder, total: int, tables: list[int], layouts: list[list[int]]) -> Written:
+def finish(builder: Builder, total: int, tables: list[int], layouts: Scopes) -> Written:
     """All that `Program.of` takes, for outputs that lay out these tables over these scopes."""
     peak = most_alive(builder.steps, builder.entries, builder.one, total, tables)
     return (

@@ -10,6 +10,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from jtree.rows import Mapped, as_tuples
+from jtree.structure.tree import Scopes
 
 Scope = tuple[int, ...]
 
@@ -35,9 +36,7 @@ _OPS = tuple(Op)
 Row = tuple[int, int, int, int, int]
 """The fields of a `Step`."""
 
-Written = tuple[
-    list[list[int]], list[Row], list[int], list[list[int]], int, list[int], list[int], int, int
-]
+Written = tuple[Scopes, list[Row], list[int], Scopes, int, list[int], list[int], int, int]
 """A program as lowering gives it, in plain integers. `Program.of` names the parts."""
 
 

@@ -68,7 +68,9 @@ def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> C
     products = ordered = draft.products[:count]
     if code.chooses:
         ordered = products.take(draft.options[:count].argsort(kind="stable"))
-    return direct(_compact, code, draft, products, ordered)(code, draft, products, ordered)
+    parts = code, draft.first_node, draft.results, products, ordered
+    del draft  # The rest of it is large, and of no more use.
+    return direct(_compact, *parts)(*parts)
 
 
 @allocating
@@ -95,19 +97,24 @@ def _draft(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> 
 
 
 @allocating
-def _compact(code: Code, draft: _Draft, products: np.ndarray, ordered: np.ndarray) -> Circuit:
+def _compact(
+    code: Code,
+    first_node: np.ndarray,
+    results: np.ndarray,
+    products: np.ndarray,
+    ordered: np.ndarray,
+) -> Circuit:
     """The circuit of the nodes that some result needs. Each lists its products as `ordered`."""
-    first_node, results = draft.first_node, draft.results
     fan_ins = np.zeros(first_node[-1] + 1, np.uint32)
     kept_nodes, kept_products = _count_needed(products, results, first_node[code.one + 1], fan_ins)
     circuit = Circuit(
-        np.empty(len(first_node), np.int64),
+        first_node,
         np.zeros(kept_nodes + 1, np.uint32),
         np.empty(kept_products, PAIR),
         np.empty(len(results), np.uint32),
     )
     numbers = np.empty(len(fan_ins), np.uint32)
-    _renumber(first_node, fan_ins, np.empty(_FAN_IN_CLASSES, np.int64), numbers, circuit)
+    _renumber(fan_ins, np.empty(_FAN_IN_CLASSES, np.int64), numbers, circuit)
     _fill(ordered, results, fan_ins, numbers, circuit)
     return circuit
 
@@ -289,29 +296,26 @@ def _count_needed(
 
 @routine
 def _renumber(
-    first_node: np.ndarray,
-    fan_ins: np.ndarray,
-    places: np.ndarray,
-    numbers: np.ndarray,
-    circuit: Circuit,
+    fan_ins: np.ndarray, places: np.ndarray, numbers: np.ndarray, circuit: Circuit
 ) -> None:
     """Number the needed nodes of each table by fan-in, so that the sweep's branches repeat."""
-    made = 0
+    made, first_node = 0, circuit.first_node
     for table in range(len(first_node) - 1):
-        circuit.first_node[table] = made
+        nodes = range(first_node[table], first_node[table + 1])
+        first_node[table] = made
         for group in range(len(places)):
             places[group] = 0
-        for node in range(first_node[table], first_node[table + 1]):
+        for node in nodes:
             places[min(fan_ins[node], len(places) - 1)] += 1
         for group in range(1, len(places)):
             places[group], made = made, made + places[group]
-        for node in range(first_node[table], first_node[table + 1]):
+        for node in nodes:
             group = min(fan_ins[node], len(places) - 1)
             if group:
                 numbers[node] = places[group]
                 places[group] += 1
                 circuit.first_product[numbers[node] + 1] = fan_ins[node] - 1
-    circuit.first_node[-1] = numbers[-1] = made
+    first_node[-1] = numbers[-1] = made
     for node in range(made + 1):
         circuit.first_product[node + 1] += circuit.first_product[node]
 

@@ -42,8 +42,10 @@ _WORDS_PER_ITEM, _GROWTH = 32, 16
 grows if the call has to start again. Pages that it does not reach cost nothing."""
 
 _LOADS = ("a{}", "list_of(a{})", "rows_of(*a{})")
-_STORES = ("results[{}]", "to_list(results[{}])", "to_rows(results[{}])")
+_STORES = ("results[{}]", "to_array(results[{}])", "to_rows(results[{}])")
 """By depth, what a kernel does with an argument and with a result."""
+
+_READERS: dict[int, Any] = {1: np.ndarray.tolist, 2: lambda arrays: Rows(*arrays)}
 
 routine = routines()
 
@@ -54,7 +56,7 @@ def translate(function: Callable[..., Any]) -> Callable[..., Any]:
     is_single = get_origin(result) is not tuple
     given = [_depth(hint) for hint in parameters]
     returned = [_depth(hint) for hint in ([result] if is_single else get_args(result))]
-    nested = [place for place, depth in enumerate(returned) if depth == 2]
+    readers = [(place, _READERS[depth]) for place, depth in enumerate(returned) if depth]
     samples, _ = _arrays(given, [() if depth else 0 for depth in given])
     machine_code = _kernel(function, given, returned, is_single).machine_code(_MEMORY, *samples)
 
@@ -69,8 +71,9 @@ def translate(function: Callable[..., Any]) -> Callable[..., Any]:
                 break
             except MemoryError:
                 words = _GROWTH * len(memory)
-        for place in nested:
-            results[place] = Rows(*results[place])
+        del memory, arrays
+        for place, read in readers:
+            results[place] = read(results[place])
         return results[0] if is_single else tuple(results)
 
     return run
@@ -102,7 +105,7 @@ def _reserve(words: int) -> np.ndarray:
 
 
 def _kernel(function: Any, given: list[int], returned: list[int], is_single: bool) -> Any:
-    """A kernel from arrays to lists and arrays. As a closure, it would miss numba's cache."""
+    """A kernel from arrays to arrays. As a closure, it would miss numba's cache."""
     parameters = ", ".join(f"a{place}" for place in range(len(given)))
     loads = ", ".join(_LOADS[depth].format(place) for place, depth in enumerate(given))
     stores = ", ".join(_STORES[depth].format(place) for place, depth in enumerate(returned))
@@ -117,8 +120,11 @@ def _kernel(function: Any, given: list[int], returned: list[int], is_single: boo
 
 
 @routine
-def to_list(items: Any) -> Any:
-    return list(items)
+def to_array(items: Any) -> Any:
+    values = np.empty(len(items), np.int32)
+    for place, value in enumerate(items):
+        values[place] = value
+    return values
 
 
 @routine
