@@ -115,7 +115,10 @@ def _cells(frame: nw.DataFrame[Any], names: Iterable[Any]) -> Iterator[list[Any]
         return (table[name].to_pylist() for name in names)
     if not frame.implementation.is_pandas():
         return (table[name].to_list() for name in names)
-    cells = dict(zip(frame.columns, table.to_numpy(object).T.tolist(), strict=True))
+    try:
+        cells = dict(zip(frame.columns, table.to_numpy(object).T.tolist(), strict=True))
+    except OverflowError:  # Some column, perhaps of no variable, has a date that Python lacks.
+        return (table[name].to_list() for name in names)
     return map(cells.__getitem__, names)
 
 

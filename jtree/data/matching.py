@@ -92,6 +92,8 @@ def _first_texts(frame: nw.DataFrame[Any], name: Any) -> set[str]:
         cells = frame.get_column(name).head(_SAMPLE_ROWS).to_list()
     except (KeyError, TypeError, nw.exceptions.ColumnNotFoundError):
         return set()
+    except OverflowError:  # A date that Python lacks, as a database's "infinity" is.
+        return set()
     return {cell for cell in cells if isinstance(cell, str) and not is_missing(cell)}
 
 

@@ -50,8 +50,11 @@ def plain_states(index: LabelIndex, cells: list[Any]) -> list[int] | None:
             state = state_of(index, cell)
         elif is_null(cell):
             state = UNOBSERVED
+        elif type(cell) in (str, int) or (type(cell) is float and abs(cell) < 2**53):
+            # pandas gives whole categories beside a gap as floats, which round a larger one.
+            state = index.exact.get(cell, UNKNOWN)
         else:
-            state = index.exact.get(cell, UNKNOWN) if type(cell) in (str, int, float) else UNKNOWN
+            state = UNKNOWN
         if state == UNKNOWN:
             return None
         states.append(state)

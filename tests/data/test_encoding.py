@@ -55,6 +55,17 @@ def test_states_that_were_named_after_float32_values(library):
     assert encode(domain, library({"x": cells})).ravel().tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("times", [1, 50], ids=["short", "long"])
+def test_large_categories_beside_a_gap_are_not_rounded(times):
+    table = pd.DataFrame({"x": pd.Categorical([2**53 + 1, None] * times)})
+    assert encode(Domain({"x": (2**53, 2**53 + 1)}), table).ravel().tolist() == [1, -1] * times
+
+
+def test_a_column_of_no_variable_may_hold_any_date():
+    never = pd.arrays.ArrowExtensionArray(pa.array([2**31 - 1], pa.date32()))
+    assert encode(DOMAIN, pd.DataFrame({"smoker": ["yes"], "until": never}))[0, 0] == 1
+
+
 def test_chunks_may_have_different_dictionaries():
     chunks = [pa.array(cells).dictionary_encode() for cells in (["no", None], ["yes", "no"])]
     assert encode(DOMAIN, pa.table({"smoker": pa.chunked_array(chunks)}))[:, 0].tolist() == [
