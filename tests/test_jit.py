@@ -9,6 +9,7 @@ from types import ModuleType
 
 import pytest
 
+import jtree
 from jtree.jit import interpreter, kernel
 
 SOURCE = """
@@ -93,3 +94,10 @@ def test_a_large_call_ends_the_interpreting(monkeypatch):
     scaled = kernel(steps=lambda x: x)(lambda x: 2**62 * x)
     assert scaled(4) == 2**64
     assert scaled(2**20) == scaled(4) == 0  # Machine integers wrap round.
+
+
+def test_a_filter_that_runs_as_python_gives_a_plain_float(monkeypatch):
+    monkeypatch.setattr(interpreter, "seconds_left", 100.0)
+    live = jtree.HMM([1.0], [[1.0]], [[0.5, 0.5]]).filter()
+    live.update(0)
+    assert type(live.log_likelihood) is float

@@ -116,7 +116,7 @@ class Filter:
         self._window.append((self._message, findings))
         self._message = message
         self.steps += 1
-        self.log_likelihood += total
+        self.log_likelihood += float(total)
         return posterior
 
     def smoothed(self) -> Any:

@@ -107,3 +107,12 @@ def test_the_limits_of_compile_hold():
         genes(max_seconds=1e-9).log_likelihood("ACGT")
     with pytest.raises(jtree.TooLargeError, match="limit is 8"):
         pickle.loads(pickle.dumps(genes(max_memory=8))).fit("ACGT")
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_numbers_with_a_gap_in_place_of_vectors_are_refused_by_their_shape(gap):
+    hmm = jtree.HMM([1.0], [[1.0]], jtree.Gaussian([[0, 0]], [[1, 1]]))
+    with pytest.raises(jtree.EvidenceError, match=r"shape \(2,\), not \(length, 2\)"):
+        hmm.log_likelihood([1.0, gap])
+    assert hmm.log_likelihood([[0, 0], gap]) == pytest.approx(-np.log(2 * np.pi))
+    assert hmm.log_likelihood([gap, gap]) == 0

@@ -158,7 +158,7 @@ def _listed(items: Any, shape: tuple[int, ...]) -> np.ndarray:
     if any(isinstance(item, np.ma.MaskedArray) and item.ndim for item in items):
         return np.ma.array(items, float)
     rows = [_cell(item) for item in items]
-    if not is_number:
+    if not is_number and all(row is np.nan or is_series(row) for row in rows):
         rows = [np.full(shape, np.nan) if row is np.nan else row for row in rows]
     return np.array(rows, float)
 
