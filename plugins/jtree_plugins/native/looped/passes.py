@@ -45,6 +45,9 @@ class Pass(AligningWriter):
         """Loop over the steps, forward (1) or back (-1). Gives the outgoing message of each."""
         code, (first, start, row, count) = self.code, self.code.function.args[2:6]
         scope = self.program.scopes[self._incoming]
+        self.kept_entries = self.room(self.template.following)
+        """A step's outgoing message, and its converted feeds."""
+        self.kept_entries += sum(map(self.room, self._logged_feeds().values()))
         repeats = self.program is self.shared.repeated.program
         for turn in self.loop(count) if repeats else [INTEGER(0)]:
             offset = code.mul(turn, INTEGER(direction))
@@ -53,12 +56,14 @@ class Pass(AligningWriter):
                 self.further(start, code.mul(offset, row)),
             )
             self.views[self._incoming] = self.weights(incoming, scope)
-            self.prefetch(incoming, code.mul(row, INTEGER(direction * _STEPS_AHEAD)), scope)
+            self.prefetch(
+                incoming, code.mul(row, INTEGER(direction * _STEPS_AHEAD)), self.kept_entries
+            )
             yield self.further(incoming, row)
 
-    def prefetch(self, pointer: Value, distance: int | Value, scope: Scope) -> None:
+    def prefetch(self, pointer: Value, distance: int | Value, entries: int) -> None:
         """Bring a table that lies so far on into the second-level cache, if that pays."""
-        entries, start = self.program.size(scope), self.further(pointer, distance)
+        start = self.further(pointer, distance)
         for first in range(0, entries if entries in costs.PREFETCHED_ENTRIES else 0, 8):
             hints = map(LANE, (0, 2, 1))  # To read, in that cache, data.
             call(self.code, "llvm.prefetch.p0", ir.VoidType(), self.further(start, first), *hints)
@@ -98,14 +103,17 @@ class Pass(AligningWriter):
         target = self.weights(pointer, output.scope)
         self.map(output.scope, target, self.view(output.table, output.scope), self.normalised)
 
-    def converted_feeds(self, outgoing: Value) -> dict[int, View]:
+    def _logged_feeds(self) -> dict[int, Scope]:
         """Feeds of logarithms are converted once, and kept after the outgoing message."""
-        views, self.kept_entries = {}, self.room(self.template.following)
-        for table, (number, _) in enumerate(self.template.feeds, len(self.template.factors)):
-            if not (self.in_logs or number in self.shared.plain):
-                pointer = self.code.gep(outgoing, [INTEGER(self.kept_entries)])
-                views[table] = self.weights(pointer, self.program.scopes[table])
-                self.kept_entries += self.room(self.program.scopes[table])
+        feeds = enumerate(self.template.feeds, len(self.template.factors))
+        tables = (table for table, (number, _) in feeds if number not in self.shared.plain)
+        return {} if self.in_logs else {table: self.program.scopes[table] for table in tables}
+
+    def converted_feeds(self, outgoing: Value) -> dict[int, View]:
+        views, offset = {}, self.room(self.template.following)
+        for table, scope in self._logged_feeds().items():
+            views[table] = self.weights(self.further(outgoing, offset), scope)
+            offset += self.room(scope)
         return views
 
 
@@ -167,7 +175,8 @@ class Backward(Pass):
         view = self.view(belief.table, belief.scope)
         share = self.inverse(self.total(belief.scope, view))
         row = self.row(Slot(Role.WATCH, number), self.step, belief.scope)
-        self.prefetch(row.pointer, -_STEPS_AHEAD * self.program.size(belief.scope), belief.scope)
+        entries = self.program.size(belief.scope)
+        self.prefetch(row.pointer, -_STEPS_AHEAD * entries, entries)
 
         def probability(weight: Value) -> Value:
             return self.plain(self.times(weight, self.spread(share, width_of(weight))))
