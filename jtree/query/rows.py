@@ -22,7 +22,7 @@ _PARTS_PER_THREAD = 8
 """Enough that workers finish together, and that one which dies loses little."""
 
 
-class Rows:
+class RowScorer:
     """Answers the rows of a table."""
 
     def __init__(self, solver: Solver, maxima: Maxima) -> None:

@@ -93,9 +93,12 @@ class TableQueries(Queries):
         >>> garden().answer_rows(Question(Ask.NOTHING), rain, None).log_probabilities.round(2)
         array([-1.61])
         """
-        from jtree.query.rows import Rows
+        from jtree.query.rows import RowScorer
 
-        rows, executor = Rows(self.solver, self._maxima), executor or self.solver.options.executor
+        rows, executor = (
+            RowScorer(self.solver, self._maxima),
+            executor or self.solver.options.executor,
+        )
         if executor is None:
             return rows.answer(question, findings)
         return rows.spread(question, findings, self, executor)

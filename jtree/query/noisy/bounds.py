@@ -19,7 +19,7 @@ from jtree.program import Goal, Kind
 from jtree.program.steps import Scope
 from jtree.query.noisy.allowance import Allowance
 from jtree.query.noisy.factoring import Tables
-from jtree.query.noisy.problem import Problem
+from jtree.query.noisy.problem import SearchProblem
 from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.graph import NumberedGraph
 
@@ -35,7 +35,7 @@ def log_chance(drive: np.ndarray) -> np.ndarray:
 class Bounds:
     """The relaxations at tangent `points`, an array (families, cases, relaxations)."""
 
-    def __init__(self, problem: Problem, points: np.ndarray, allowance: Allowance) -> None:
+    def __init__(self, problem: SearchProblem, points: np.ndarray, allowance: Allowance) -> None:
         self._tangents = np.stack([points, log_chance(points), 1 / np.expm1(points)], axis=1)
         self.relaxations, steps, tables = points.shape[2], problem.steps, Tables()
         by_case, leaks = self._tangents.swapaxes(2, 3).copy(), dict[int, np.ndarray]()
@@ -66,7 +66,7 @@ class Bounds:
 
 
 def _messages(
-    problem: Problem, tables: Tables, allowance: Allowance
+    problem: SearchProblem, tables: Tables, allowance: Allowance
 ) -> dict[int, tuple[Scope, np.ndarray]]:
     """The message of each step, last first. The program has a row for each case and relaxation."""
     tree, lead = problem.tree, np.broadcast_shapes(*{logs.shape[:2] for logs in tables.values()})

@@ -15,7 +15,7 @@ from jtree.structure.tree import bucket_tree, depth_first
 
 
 @dataclass
-class Step:
+class SearchStep:
     """A variable, the tables that it completes, and what must be remembered afterwards.
 
     Scopes name variables by their steps' positions.
@@ -39,13 +39,13 @@ class Step:
     unfinished: list[int] = field(default_factory=list)
 
 
-class Problem:
+class SearchProblem:
     """Maximise some variables and sum the rest. `tree` eliminates the steps from last to first."""
 
     def __init__(self, parts: Factoring) -> None:
         # A first step of one state takes the scalars. Each link follows the parent that feeds it.
-        groups = {-1: [Step(-1, 1, False)]}
-        groups |= {v: [Step(v, parts.sizes[v], v not in parts.chosen)] for v in _order(parts)}
+        groups = {-1: [SearchStep(-1, 1, False)]}
+        groups |= {v: [SearchStep(v, parts.sizes[v], v not in parts.chosen)] for v in _order(parts)}
         for chain in parts.chains:
             _lay_chain(chain, parts, groups)
         self.steps = steps = [step for group in groups.values() for step in group]
@@ -123,7 +123,7 @@ def _doubt(parts: Factoring) -> list[float]:
     return np.nan_to_num(strengths / margins).tolist()
 
 
-def _lay_chain(chain: Chain, parts: Factoring, groups: dict[int, list[Step]]) -> None:
+def _lay_chain(chain: Chain, parts: Factoring, groups: dict[int, list[SearchStep]]) -> None:
     """Add the links of a chain, with its parents taken in the order of the steps."""
     (*parents, child), combination, weights = chain
     place, levels = (
@@ -138,4 +138,4 @@ def _lay_chain(chain: Chain, parts: Factoring, groups: dict[int, list[Step]]) ->
         parts.add(tuple(map(int, link.variables)), link.log_values()[None, None])
     outlook = None if weights is None else weights[combination.operation]
     for parent, level in zip(parents, between, strict=False):
-        groups.get(parent, groups[-1]).append(Step(level, levels, True, outlook))
+        groups.get(parent, groups[-1]).append(SearchStep(level, levels, True, outlook))

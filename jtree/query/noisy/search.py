@@ -20,7 +20,7 @@ from jtree.query.noisy.allowance import Allowance
 from jtree.query.noisy.bounds import Bounds, ladder, log_chance, points_near
 from jtree.query.noisy.dominance import undominated
 from jtree.query.noisy.factoring import Factoring, Tables
-from jtree.query.noisy.problem import Problem, Step
+from jtree.query.noisy.problem import SearchProblem, SearchStep
 from jtree.runtime import costs
 from jtree.runtime.options import Options
 from jtree.runtime.reduction.pruning import Network
@@ -80,7 +80,7 @@ def search(
 ) -> Solutions:
     """The k best assignments of positive weight, in cases that differ in likelihoods only."""
     allowance, count = Allowance(options), len(cases.states)
-    problem = Problem(Factoring(network, cases, chosen, allowance))
+    problem = SearchProblem(Factoring(network, cases, chosen, allowance))
     beam = _Beam(problem, k, allowance, np.maximum(cases.states[0], 0))
     unproven, bars = np.arange(count), np.full(count, -np.inf)
     points = ladder(problem.families, _FIRST_RELAXATIONS)
@@ -119,7 +119,7 @@ def _ranks(cases: np.ndarray) -> np.ndarray:
 class _Beam:
     """Passes over the steps."""
 
-    problem: Problem
+    problem: SearchProblem
     k: int
     allowance: Allowance
     observed: np.ndarray
@@ -158,7 +158,7 @@ class _Beam:
         found = Solutions(partials.cases, partials.log_weights[:, 0], states, partials.drives)
         return found, dropped
 
-    def _spend(self, partials: _Partials, step: Step, relaxations: int) -> None:
+    def _spend(self, partials: _Partials, step: SearchStep, relaxations: int) -> None:
         """Bounding a step takes four arrays of terms, and sorting it three copies of its rows."""
         weights, columns = partials.log_weights.size * step.size, self.problem.families + 4
         each = costs.SEARCH_SORTING_TERMS + self.k // 16 + relaxations * (1 + len(step.unfinished))
@@ -166,7 +166,7 @@ class _Beam:
         numbers = 4 * relaxations + 3 * (columns + len(step.context))
         self.allowance.spend(weights * each, weights * numbers)
 
-    def _undominated(self, partials: _Partials, step: Step) -> np.ndarray:
+    def _undominated(self, partials: _Partials, step: SearchStep) -> np.ndarray:
         weights = partials.log_weights
         for axis, position in enumerate(step.axes, 2):
             if (outlook := self.problem.steps[position].outlook) is not None:
@@ -182,7 +182,7 @@ class _Beam:
 
 
 def _extended(
-    partials: _Partials, axes: tuple[int, ...], position: int, step: Step, tables: Tables
+    partials: _Partials, axes: tuple[int, ...], position: int, step: SearchStep, tables: Tables
 ) -> _Partials:
     """The partials after one more step: a row for each state, or one more axis if it is summed."""
     rows = np.arange(len(partials.cases))
@@ -206,7 +206,7 @@ def _extended(
     return partials._replace(log_weights=weights)
 
 
-def _ceilings(partials: _Partials, step: Step, ahead: Tables, bounds: Bounds) -> np.ndarray:
+def _ceilings(partials: _Partials, step: SearchStep, ahead: Tables, bounds: Bounds) -> np.ndarray:
     """For each partial, a log weight that no completion of it passes."""
     totals = sum(
         (partials.read(*table, step.axes) for table in ahead.items()), partials.log_weights
