@@ -14,7 +14,7 @@ from jtree.domain.labels import LabelIndex
 from jtree.domain.variables import Domain
 from tests.data.files.models import encode
 
-NULLS = [None, np.nan, np.float32("nan"), Decimal("nan"), pd.NA, pd.NaT, np.datetime64("NaT")]
+NULLS = [None, np.nan, np.float32("nan"), Decimal("nan"), pd.NA, pd.NaT, np.datetime64("NaT", "s")]
 TEXTS = ["", " ", "?", "*", "NA", "n/a", "#N/A", "NaN", "NULL", "\\N"]
 
 

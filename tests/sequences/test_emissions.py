@@ -45,6 +45,7 @@ def test_a_missing_part_is_summed_out(form):
 
 
 @pytest.mark.parametrize("form", COVARIANCES)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:hmmlearn")
 def test_gaussian_em_agrees_with_hmmlearn(form):
     peer = pytest.importorskip("hmmlearn.hmm").GaussianHMM(
         2, form, covars_prior=0, init_params="", n_iter=3, tol=0
