@@ -385,3 +385,23 @@ def test_a_net_with_arcs_and_no_numbers(weight):
     cases = pd.DataFrame({"a": [0, 0, 1], "b": [0, 1, 1]})
     fitted = jtree.fit(net, cases, prior=weight, weights=[weight] * 3, fixed=None).model
     np.testing.assert_allclose(fitted.cpt("b").values, [[1 / 2, 1 / 2], [1 / 3, 2 / 3]])
+
+
+@pytest.mark.parametrize("kind", ["table", "noisy", "undirected"])
+def test_a_fit_that_is_too_large_names_the_variables(kind):
+    model = jtree.MarkovNet() if kind == "undirected" else jtree.BayesNet()
+    for name in "rain", "hose", "wet":
+        model.add_variable(name, 2)
+    if kind == "undirected":
+        model.add_factor(["rain", "hose", "wet"], np.ones((2, 2, 2)))
+    else:
+        model.add_cpt("rain")
+        model.add_cpt("hose")
+        if kind == "noisy":
+            model.add_noisy_or("wet", {"rain": 0.9, "hose": 0.8}, leak=0.1)
+        else:
+            model.add_cpt("wet", parents=["rain", "hose"])
+    cases = pd.DataFrame({"rain": [0, None], "hose": [None, 1], "wet": [1, 1]})
+    named = "link to wet" if kind == "noisy" else "'hose'"
+    with pytest.raises(jtree.TooLargeError, match=named):
+        jtree.fit(model, cases, max_seconds=1e-15)

@@ -76,7 +76,8 @@ class CaseCounter:
         findings = Findings(observed, codes.reshape(-1, self._has_gap.sum()), len(originals))
         findings, self._positions = findings.distinct()
         self._weights = np.bincount(self._positions, self._cases.weights[self._has_gap])
-        tables = TableLayout([layout.sizes[v] for v in originals], scopes)
+        names = [layout.names[v] for v in originals]
+        tables = TableLayout([layout.sizes[v] for v in originals], scopes, names)
         self._gaps = RowsWithGaps(tables, findings, self._weights, options)
 
     def count(self, logs: np.ndarray) -> Counts:

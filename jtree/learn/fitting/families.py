@@ -31,6 +31,7 @@ class Families:
         settings: Settings,
     ) -> None:
         self._net, self._domain, self._sizes = net, domain, list(domain.sizes)
+        self._names = list(domain.names)
         self._scopes: list[list[int]] = []
         self._parts: list[tuple[str, Factor, int, Any, Any]] = []
         self._tables: dict[Label, list[int]] = {}
@@ -56,7 +57,7 @@ class Families:
                 tables = [self._add(owner, family, scope, experience, free)]
             if free:
                 self._tables[name] = tables
-        self.layout = TableLayout(self._sizes, self._scopes)
+        self.layout = TableLayout(self._sizes, self._scopes, self._names)
         self.cpts = Cpts([Cpt.of(*part) for part in self._parts])
 
     def _stored_experience(self, name: Label) -> Any:
@@ -69,7 +70,8 @@ class Families:
         self._parts.append((owner, factor, self._sizes[scope[-1]], experience, free))
         return len(self._scopes) - 1
 
-    def _hidden(self, size: int) -> int:
+    def _hidden(self, size: int, child: int) -> int:
+        self._names.append(f"link to {self._names[child]}")
         self._sizes.append(size)
         return len(self._sizes) - 1
 
@@ -79,7 +81,7 @@ class Families:
         if whole:
             factors = [combination.table(tuple(scope))]
         else:
-            between = [self._hidden(len(combination.leak)) for _ in scope[2:]]
+            between = [self._hidden(len(combination.leak), scope[-1]) for _ in scope[2:]]
             factors = combination.chain(tuple(scope), between)
         for factor in factors:
             self._add(owner, factor, list(map(int, factor.variables)), 0.0, False)
@@ -87,7 +89,7 @@ class Families:
     def _unfold(
         self, owner: str, family: NoisyMax, scope: list[int], experience: Any, free: bool
     ) -> list[int]:
-        caused = [self._hidden(len(family.leak)) for _ in scope]
+        caused = [self._hidden(len(family.leak), scope[-1]) for _ in scope]
         (leak, *effects), maximum = family.unfolded(caused)
         self._add_fixed(owner, maximum, [*caused, scope[-1]], whole=len(caused) < 3)
         tables = [self._add(owner, leak, caused[:1], experience, free)]

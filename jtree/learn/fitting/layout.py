@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from jtree.domain.labels import Label
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
 from jtree.runtime.options import Options
@@ -19,10 +20,15 @@ MAX_FITTED_ENTRIES = 2**26
 
 
 class TableLayout:
-    """Tables over numbered variables, end to end. Scopes leave out one-state variables."""
+    """Tables over numbered variables, end to end. Scopes leave out one-state variables.
 
-    def __init__(self, sizes: Sequence[int], scopes: Iterable[Sequence[int]]) -> None:
-        self.sizes = sizes
+    The names are for messages, and may repeat.
+    """
+
+    def __init__(
+        self, sizes: Sequence[int], scopes: Iterable[Sequence[int]], names: Sequence[Label] = ()
+    ) -> None:
+        self.sizes, self.names = sizes, names or range(len(sizes))
         self.scopes = [tuple([v for v in scope if sizes[v] > 1]) for scope in scopes]
         self.shapes = [tuple([sizes[v] for v in scope]) for scope in self.scopes]
         starts = [0, *accumulate(map(prod, self.shapes))]
@@ -52,13 +58,17 @@ class Solvers:
     def __init__(self, layout: TableLayout, options: Options) -> None:
         self._layout, self._options = layout, options
         self._variables = FactorGraph()
-        for variable, size in enumerate(layout.sizes):
-            self._variables.add_variable(variable, size)
+        for number, (name, size) in enumerate(zip(layout.names, layout.sizes, strict=True)):
+            while name in self._variables.variables:
+                name = f"{name} #{number}"
+            self._variables.add_variable(name, size)
+        names = list(self._variables.variables)
+        self._scopes = [tuple([names[v] for v in scope]) for scope in layout.scopes]
         self._latest: Solver | None = None
 
     def at(self, logs: np.ndarray) -> Solver:
         layout = self._layout
-        factors = [Factor(s, layout.table(logs, i), True) for i, s in enumerate(layout.scopes)]
+        factors = [Factor(s, layout.table(logs, i), True) for i, s in enumerate(self._scopes)]
         graph = FactorGraph.over(self._variables, factors)
         self._latest = solver = solver_for(graph, self._options, like=self._latest)
         return solver

@@ -63,7 +63,7 @@ def fit_factor_graph(
     graph: Any, cases: TrainingCases, fixed: Sequence[Any], settings: Settings, options: Options
 ) -> Fit[Any]:
     layout, own = (
-        TableLayout(cases.domain.sizes, graph.scopes(cases.domain)),
+        TableLayout(cases.domain.sizes, graph.scopes(cases.domain), cases.domain.names),
         flattened(graph.factors),
     )
     likelihood, level = Likelihood(layout, cases, options), np.where(own > -inf, 0, own)
