@@ -12,7 +12,7 @@ from scipy import stats
 
 import jtree
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:hmmlearn")
 
 START, STICKY = [0.6, 0.4], [[0.9, 0.1], [0.2, 0.8]]
 MEANS = np.array([[0.0, 1, 2], [3, 1, -1]])
@@ -45,7 +45,6 @@ def test_a_missing_part_is_summed_out(form):
 
 
 @pytest.mark.parametrize("form", COVARIANCES)
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:hmmlearn")
 def test_gaussian_em_agrees_with_hmmlearn(form):
     peer = pytest.importorskip("hmmlearn.hmm").GaussianHMM(
         2, form, covars_prior=0, init_params="", n_iter=3, tol=0
