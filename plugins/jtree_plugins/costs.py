@@ -16,3 +16,7 @@ class JoinSizes(NamedTuple):
     """A larger join is made and reduced in blocks of about this size."""
     filtered: int = 2**12
     """The dense size from which a join repays being filtered by other factors."""
+
+
+DENSE_MERGED_ENTRIES = 2048
+"""A step on a smaller table takes less time than merging its axes would."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import chain
+from math import prod
 
 import numpy as np
 
@@ -23,13 +26,18 @@ from jtree.plugin import (
     TableRunner,
     hookimpl,
 )
-from jtree_plugins.costs import DENSE_BLOCK_BYTES, DENSE_SECONDS_PER_PRODUCT, DENSE_SECONDS_PER_STEP
+from jtree_plugins.costs import (
+    DENSE_BLOCK_BYTES,
+    DENSE_MERGED_ENTRIES,
+    DENSE_SECONDS_PER_PRODUCT,
+    DENSE_SECONDS_PER_STEP,
+)
 
 jtree_contract = 1
 
 
 class NumpyBackend(TableBackend[np.ndarray]):
-    """The table operations, straight from their definitions."""
+    """The table operations, by broadcasting."""
 
     tries_plain = False
     """Whether sums run on plain weights first."""
@@ -40,10 +48,18 @@ class NumpyBackend(TableBackend[np.ndarray]):
     def contract(
         self, left: np.ndarray, right: np.ndarray, axes: Axes, semiring: Semiring
     ) -> np.ndarray:
-        product = semiring.multiply(*axes.align(left, right))
-        if not (reduced := axes.reduced):
-            return product
-        return product.max(reduced) if axes.maximise else semiring.reduce(product, reduced)
+        left, right = axes.align(left, right)
+        reduce = np.max if axes.maximise else semiring.reduce
+        if max(left.size, right.size) < DENSE_MERGED_ENTRIES:
+            product = semiring.multiply(left, right)
+            return reduce(product, reduced) if (reduced := axes.reduced) else product
+        shape, reduced = np.broadcast_shapes(left.shape, right.shape), axes.reduced
+        groups = _alike_axes(left, right, shape, reduced)
+        product = semiring.multiply(_merged(left, groups), _merged(right, groups))
+        if gone := tuple(at for at, group in enumerate(groups) if group[0] in reduced):
+            product = reduce(product, gone)
+        kept = [axis for group in groups for axis in group if axis not in reduced]
+        return product.reshape([shape[axis] for axis in kept]).transpose(np.argsort(kept))
 
     def read(self, table: np.ndarray, semiring: Semiring) -> np.ndarray:
         return semiring.to_log(table) if semiring.to_log else table
@@ -57,6 +73,24 @@ class NumpyBackend(TableBackend[np.ndarray]):
         forms = [semiring, log_form] if is_plain else [log_form]
         room = min(DENSE_BLOCK_BYTES, self.peak_bytes(program, factors) + resources.spare_bytes)
         return _NumpyRunner(lambda form: TableRunner(self, program, form, factors, room), forms)
+
+
+def _alike_axes(
+    left: np.ndarray, right: np.ndarray, shape: tuple[int, ...], reduced: tuple[int, ...]
+) -> list[list[int]]:
+    """Groups of axes that can act as one, the longest last: numpy is slow on short inner loops.
+
+    Each has the order in which the larger table is stored, so that it often needs no copy.
+    """
+    strides, groups = max(left, right, key=np.size).strides, defaultdict(list)
+    for axis in sorted(range(len(shape)), key=strides.__getitem__, reverse=True):
+        groups[axis in reduced, left.shape[axis] == 1, right.shape[axis] == 1].append(axis)
+    return sorted(groups.values(), key=lambda group: prod([shape[axis] for axis in group]))
+
+
+def _merged(table: np.ndarray, groups: list[list[int]]) -> np.ndarray:
+    extents = [prod([table.shape[axis] for axis in group]) for group in groups]
+    return np.ascontiguousarray(table.transpose([*chain(*groups)])).reshape(extents)
 
 
 class DenseBackend(NumpyBackend):

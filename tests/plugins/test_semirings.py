@@ -1,10 +1,13 @@
 """The built-in semirings, against enumeration and closed forms."""
 
+import math
+
 import numpy as np
 import pytest
 
 import jtree
 from jtree.testing import Oracle, random_problem
+from tests.plugins.models import tangle
 
 
 @pytest.mark.parametrize("backend", ["auto", "dense", "sparse"])
@@ -50,3 +53,17 @@ def test_counting_skips_the_zeros_of_a_wide_model():
         for above in range(row):
             board.add_factor([above, row], (a != b) & (abs(a - b) != row - above))
     assert jtree.compile(board).evaluate("count") == 352
+
+
+@pytest.mark.parametrize("backend", ["dense", "log"])
+@pytest.mark.parametrize("seed", range(3))
+def test_large_numpy_tables_agree_with_the_native_backend(seed, backend):
+    """Their axes are merged before they are multiplied."""
+    model = tangle(seed)
+    ours, other = jtree.compile(model, backend), jtree.compile(model, "native")
+    assert ours.marginals().to_numpy() == pytest.approx(other.marginals().to_numpy(), rel=1e-9)
+    assert ours.mpe().assignment == other.mpe().assignment
+    if backend == "dense":
+        assert ours.evaluate("count") == math.prod(map(len, model.variables.values()))
+        log_z, mean = ours.evaluate("expectation")
+        assert log_z - mean == pytest.approx(other.entropy())
