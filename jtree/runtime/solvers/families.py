@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
+from math import log2
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -129,9 +130,14 @@ class FamilySolver(Solver):
         from jtree.structure.bracketing import Shape, incidence
 
         shapes = [Shape(s[:-1], s[-1], len(c.leak)) for s, c in self.families.values()]
+        links = _links(self._cpts)
+        factors = len(self.scopes) + len(shapes) + links
+        ceiling = max(entries, costs.NARROW_GROWTH * costs.ENTRIES_PER_ORDERED_FACTOR * factors)
+        inputs = len(set[int]().union(*[shape.inputs for shape in shapes]))
+        if links > log2(ceiling) * (inputs + len(shapes)):  # Width k allows k edges for each node.
+            return False
         sizes, scopes = incidence(self.domain.sizes, self.scopes, shapes)
-        ceiling = costs.NARROW_GROWTH * costs.ENTRIES_PER_ORDERED_FACTOR * len(scopes)
-        return find_tree(sizes, scopes, 0, ceiling=max(ceiling, entries)) is not None
+        return find_tree(sizes, scopes, 0, ceiling=ceiling) is not None
 
     @cached_property
     def whole(self) -> GraphSolver:
