@@ -46,6 +46,7 @@ def complete(count: int) -> jtree.MarkovNet:
 
 def measure(model: jtree.MarkovNet, order: Any, query: str, limit: int | None) -> dict[str, Any]:
     """Run in a process of its own. Growth is counted from after the kernels are loaded."""
+    jtree.warm_up()
     QUERIES[query](jtree.compile(grid(12), "native"))
     before = psutil.Process().memory_info().rss
     compiled = jtree.compile(model, order=order, max_memory=limit)

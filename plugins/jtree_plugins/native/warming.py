@@ -58,7 +58,7 @@ def before_compiling(module: str) -> None:
 @cache
 def _announce() -> None:
     logging.getLogger("jtree").info(
-        "Compiling jtree's kernels. This happens once, and takes up to half a minute."
+        "Compiling jtree's kernels. This happens once, and takes up to a minute."
     )
 
 
