@@ -14,10 +14,10 @@ KEPT_CODES = 2**20
 DENSE_SHARE = 1 / 8
 """A feature's weights are padded if it has some for this share of the labels, and for several."""
 
+# Fitting, of CRFs too.
+
 KEPT_GRAPH_BYTES, BYTES_PER_STEP = 2**30, 2000
 """Without `max_memory`, graphs stay compiled up to so much: their tables, and their steps."""
-
-# Fitting.
 
 BLOCK_ENTRIES = 2**21
 """The beliefs that are held at once, unless eight rows have more."""
@@ -30,6 +30,9 @@ ENTRIES_PER_TERM, ENTRIES_PER_LINK = 4, 2
 
 MOST_ENUMERATED_TERMS = 2**18
 """Past this, a plan for the row's own evidence is quicker than a tree or an enumeration."""
+
+KEPT_PATTERN_BYTES = 2**23
+"""A larger plan for one pattern of noisy findings takes longer to run than to make again."""
 
 # Structure. A search is steered by these nominal times and not by the clock, so that a seed always
 # gives the same net. One core of a recent processor is faster.

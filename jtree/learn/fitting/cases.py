@@ -82,8 +82,11 @@ class TrainingCases:
         """The error for a row that no fit can give any weight."""
         domain, states = self.domain, self._findings[row : row + 1].states()[0].tolist()
         seen = {domain.names[v]: domain.states[v][s] for v, s in enumerate(states) if s >= 0}
-        place = row_name(self._frame, int(self._rows[row]))
-        return ImpossibleEvidenceError(f"{place}, under {reason}: {describe(seen)}", seen)
+        return ImpossibleEvidenceError(f"{self.place(row)}, under {reason}: {describe(seen)}", seen)
+
+    def place(self, row: int) -> str:
+        """A row, as a message names it."""
+        return row_name(self._frame, int(self._rows[row]))
 
 
 def _warn_of_counts(cells: np.ndarray) -> None:

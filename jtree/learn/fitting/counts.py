@@ -45,8 +45,11 @@ class CaseCounter:
         self.is_complete = not self._open
         """Whether the counts are the same at any log weights."""
         if self._open:
-            threads = options.threads if self._executor is None else options.threads or 1
-            self._prepare(replace(options, executor=None, threads=threads))
+            self._prepare(for_workers(options))
+
+    def is_within(self, entries: float) -> bool:
+        """Whether the tables that need inference have a greedy tree of at most so many entries."""
+        return self.is_complete or self._gaps.is_within(entries)
 
     def _observations(self) -> Iterator[tuple[int, np.ndarray | slice, np.ndarray]]:
         """For each table, the rows that are counted directly, and the entry that each uses."""
@@ -84,21 +87,13 @@ class CaseCounter:
         log_weight = float(self._observed[self._seen] @ logs[self._seen])
         entries = self._observed.copy()
         if self._open:
-            totals, inferred = self._infer(logs)
+            totals, expected = self._infer(logs)
             log_weight += float(totals @ self._weights)
-            entries[self._open_entries] += inferred
+            entries[self._open_entries] += expected
         return Counts(log_weight, entries)
 
     def _infer(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = len(self._weights)
-        threads = 1 if self._executor is None else capacity(self._executor)[0]
-        cuts = np.linspace(0, rows, min(rows, threads) + 1).astype(int).tolist()
-        logs = logs[self._open_entries]
-        parts = [(logs, start, stop) for start, stop in pairwise(cuts)]
-        totals, entries = zip(
-            *spread(self._executor, RowsWithGaps.infer, self._gaps, parts), strict=True
-        )
-        return np.concatenate(totals), np.sum(entries, axis=0)
+        return inferred(self._executor, self._gaps, len(self._weights), logs[self._open_entries])
 
     def first_impossible(self, logs: np.ndarray) -> int:
         """The first row of no weight. There must be one."""
@@ -108,3 +103,20 @@ class CaseCounter:
         if self._open:
             totals[self._has_gap] += self._infer(logs)[0][self._positions]
         return int(totals.argmin())
+
+
+def for_workers(options: Options) -> Options:
+    """Those of whatever runs a share of the rows. On a cluster, each share gets one thread."""
+    threads = options.threads if options.executor is None else options.threads or 1
+    return replace(options, executor=None, threads=threads)
+
+
+def inferred(
+    executor: Any, rows: Any, count: int, logs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`rows.infer` on all `count` of them, with a share for each thread of any cluster."""
+    threads = 1 if executor is None else capacity(executor)[0]
+    cuts = np.linspace(0, count, min(count, threads) + 1).astype(int).tolist()
+    parts = [(logs, start, stop) for start, stop in pairwise(cuts)]
+    totals, entries = zip(*spread(executor, type(rows).infer, rows, parts), strict=True)
+    return np.concatenate(totals), np.sum(entries, axis=0)

@@ -36,12 +36,14 @@ class Families:
         self._parts: list[tuple[str, Factor, int, Any, Any]] = []
         self._tables: dict[Label, list[int]] = {}
         """For each family that is fitted: its CPT, or its leak and then its effects."""
+        own: dict[int, list[int]] = {}
         given = settings.experience_by_table(domain.variable, len(domain.names))
         for variable in variables:
             name, free = domain.names[variable], variable not in fixed
             family, owner = net.family(name), f"the CPT of {name!r}"
             scope = [domain.numbers[member] for member in family.variables]
             if isinstance(family, Gate):
+                own[variable] = []
                 self._add_fixed(owner, family, scope, fits_one_table(family))
                 continue
             noisy = isinstance(family, NoisyMax)
@@ -55,10 +57,13 @@ class Families:
                 tables = self._unfold(owner, family, scope, experience, free)
             else:
                 tables = [self._add(owner, family, scope, experience, free)]
+            own[variable] = tables
             if free:
                 self._tables[name] = tables
         self.layout = TableLayout(self._sizes, self._scopes, self._names)
         self.cpts = Cpts([Cpt.of(*part) for part in self._parts])
+        self.spans = {v: [self.cpts.spans[table] for table in tables] for v, tables in own.items()}
+        """Each variable's parameters: its CPT, or its leak and its effects. A gate has none."""
 
     def _stored_experience(self, name: Label) -> Any:
         """A noisy family has no row for each setting of its parents, so it takes a number only."""

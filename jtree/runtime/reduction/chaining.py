@@ -110,11 +110,12 @@ class Chained:
 
 def is_small(sizes: Sequence[int], scope: Scope, options: Options) -> bool:
     """Whether a family is cheaper as one table than as a chain."""
-    if len(scope) < 3:
-        return True
     if options.forced.chains or len(scope) > 4:
         return False
-    return prod([sizes[variable] for variable in scope]) <= costs.SMALL_FAMILY_ENTRIES
+    return (
+        len(scope) < 3
+        or prod([sizes[variable] for variable in scope]) <= costs.SMALL_FAMILY_ENTRIES
+    )
 
 
 def _bracket(

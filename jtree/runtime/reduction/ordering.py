@@ -46,6 +46,9 @@ class Candidate:
         """Whether running so many rows takes less time than looking for a smaller tree."""
         return rows * self.entries <= self._ordering_entries
 
+    def repays_search(self, rows: int) -> bool:
+        return rows * self.entries > costs.SEARCHED_ENTRIES and not self.is_cheap(rows)
+
     def seconds(self, rows: int) -> float:
         """A rough time for planning, and for running so many rows."""
         entries, greedy = min(self.entries, 1e300), self._greedy

@@ -205,9 +205,10 @@ class Reducer:
         if is_chain and options.max_memory is None and 8 * entries > costs.MODEST_BYTES:
             is_ample = options.memory_limit(costs.MODEST_BYTES) > costs.MODEST_BYTES
             options = self._modest if is_ample and entries < costs.MODEST_ENTRIES else options
-        search = rows * candidate.entries > costs.SEARCHED_ENTRIES and not candidate.is_cheap(rows)
         is_ordered = self.order is not None and candidate.is_good
-        search = search and not is_ordered and goal.kind is not Kind.MARGINAL_MAP
+        search = (
+            candidate.repays_search(rows) and not is_ordered and goal.kind is not Kind.MARGINAL_MAP
+        )
         self.seconds += candidate.settle(options, self._cache, search)
         assert candidate.engine is not None
         return candidate.engine
