@@ -1,4 +1,4 @@
-"""The time of an EM iteration against pyAgrum, and of maxima over a wide noisy-OR.
+"""The time of an EM iteration against pyAgrum and on a diagnosis net, and of noisy maxima.
 
 EM runs on 2,000 rows with a fifth of the cells missing. Both tools start from the same tables, and
 their tables after one iteration are compared. jtree's time includes encoding the rows and
@@ -8,14 +8,17 @@ compiling; pyAgrum's is what a second iteration adds to the first.
 from __future__ import annotations
 
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyagrum
 
 import jtree
 from benchmarks import common
+from benchmarks.diagnosis_models import case, diagnosis_net
 from benchmarks.pyagrum_queries import to_pyagrum
 
 ROWS, MISSING = 2000, 0.2
@@ -79,6 +82,28 @@ def em(name: str, path: Path) -> dict[str, Any]:
     return row
 
 
+def diagnosis() -> list[dict[str, Any]]:
+    """500 cases of 100 diseases and 300 noisy-OR findings. The first iteration plans."""
+    net, rows = diagnosis_net(100, 300, (5, 20)), []
+    whole = jtree.compile(net).sample(500, seed=0)
+    tables = {
+        "complete": whole,
+        "a tenth missing": whole.mask(np.random.default_rng(1).random(whole.shape) < 0.1),
+        "8 positive and 50 negative findings": pd.DataFrame(
+            [case(net, 8, 50, seed) for seed in range(len(whole))]
+        ),
+    }
+    for name, cases in tables.items():
+        one, more = (
+            common.median_seconds(partial(jtree.fit, net, cases, max_iter=count, tol=0), least=1)
+            for count in (1, 1 + ITERATIONS)
+        )
+        rows.append(
+            {"cases": name, "first_seconds": one, "each_seconds": (more - one) / ITERATIONS}
+        )
+    return rows
+
+
 def maxima(
     priors: tuple[float, float], links: tuple[float, float], children: int
 ) -> dict[str, Any]:
@@ -111,6 +136,8 @@ def main() -> None:
     arguments = parser.parse_args()
     fits = [em(name, path) for name, path in common.networks(arguments.networks).items()]
     common.report(fits, arguments.json)
+    print()
+    common.report(diagnosis(), arguments.json and arguments.json.with_stem("diagnosis"))
     print()
     regimes = [((1e-4, 0.02), (0.3, 0.99)), ((0.4, 0.5), (0.001, 0.02))]
     searches = [maxima(*regime, children) for children in (1, 3) for regime in regimes]

@@ -31,8 +31,11 @@ ENTRIES_PER_TERM, ENTRIES_PER_LINK = 4, 2
 MOST_ENUMERATED_TERMS = 2**18
 """Past this, a plan for the row's own evidence is quicker than a tree or an enumeration."""
 
-KEPT_PATTERN_BYTES = 2**23
-"""A larger plan for one pattern of noisy findings takes longer to run than to make again."""
+KEPT_PATTERN_BYTES = 2**24
+"""A larger plan for one pattern of noisy findings takes about as long to run as to make again."""
+
+BYTES_PER_OPERATION, MOST_LISTED_BYTES = 16, 2**21
+"""What a backend may hold beside such a plan's tables, as a list of its products."""
 
 # Structure. A search is steered by these nominal times and not by the clock, so that a seed always
 # gives the same net. One core of a recent processor is faster.

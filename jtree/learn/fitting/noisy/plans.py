@@ -54,7 +54,8 @@ class PatternPlan:
         assert candidate.engine is not None
         plan = candidate.engine.plan(FACTOR_BELIEFS)
         self._runner = candidate.engine.runner(FACTOR_BELIEFS)
-        self.bytes = plan.peak_bytes + costs.BYTES_PER_STEP * len(plan.program.steps)
+        listed = min(costs.BYTES_PER_OPERATION * plan.operations, costs.MOST_LISTED_BYTES)
+        self.bytes = plan.peak_bytes + listed
 
     def run(self, extended: np.ndarray, cases: Cases, plain: np.ndarray) -> Result:
         """The beliefs of its tables. `plain` has further log weights for each row's plain ones."""
