@@ -31,8 +31,14 @@ class Chained:
 
     @standard_arithmetic()
     def __init__(
-        self, network: Network, pattern: Pattern, pruned: Pruned, options: Options
+        self,
+        network: Network,
+        pattern: Pattern,
+        pruned: Pruned,
+        options: Options,
+        tables: bool = True,
     ) -> None:
+        """With `tables`, a small family is one table, and not a chain."""
         outer, self._tables = network.graph, pruned.tables
         self.sources = sources = list(pruned.variables)
         """The model's variable behind each of the graph's, as far as the copies go."""
@@ -55,7 +61,7 @@ class Chained:
         factors, chains = [outer.factors[index] for index in pruned.tables], []
         for index, merged in pruned.families:
             scope, combination = network.families[index]
-            if len(merged.members) > 1 or not is_small(outer.sizes, scope, options):
+            if len(merged.members) > 1 or not (tables and is_small(outer.sizes, scope, options)):
                 chains.append((numbered([*merged.parents, scope[-1]]), merged, combination))
             else:
                 scopes.append(numbered(outer.scopes[index] or scope))
@@ -110,12 +116,11 @@ class Chained:
 
 def is_small(sizes: Sequence[int], scope: Scope, options: Options) -> bool:
     """Whether a family is cheaper as one table than as a chain."""
+    if len(scope) < 3:
+        return True
     if options.forced.chains or len(scope) > 4:
         return False
-    return (
-        len(scope) < 3
-        or prod([sizes[variable] for variable in scope]) <= costs.SMALL_FAMILY_ENTRIES
-    )
+    return prod([sizes[variable] for variable in scope]) <= costs.SMALL_FAMILY_ENTRIES
 
 
 def _bracket(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from jtree.contract import Result
@@ -28,8 +26,7 @@ class PatternPlan:
         self, net: Folded, links: Links, network: Network, pattern: Pattern, options: Options
     ) -> None:
         pruned = network.prune(pattern, merge=False)
-        options = replace(options, forced=options.forced._replace(chains=True))
-        self._chained = chained = Chained(network, pattern, pruned, options)
+        self._chained = chained = Chained(network, pattern, pruned, options, tables=False)
         self.left_out = np.ones(len(net.sizes), bool)
         self.left_out[pruned.variables] = False
 
