@@ -102,6 +102,7 @@ def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}")
     arguments = parser.parse_args()
+    jtree.warm_up()
     for part in arguments.parts:
         common.report(parts[part](), arguments.json and arguments.json.with_stem(part))
         print()

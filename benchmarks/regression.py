@@ -152,6 +152,7 @@ def main() -> None:
     options.add_argument("--plot", type=Path, help="draw the scaling in this file")
     options.add_argument("--replay", type=Path, help="take the figures from an earlier --json")
     arguments = options.parse_args()
+    jtree.warm_up()  # Planning would change to machine code between the lengths.
     if arguments.replay:
         rows = json.loads(arguments.replay.read_text())
     else:
