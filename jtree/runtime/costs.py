@@ -140,6 +140,16 @@ FED_LOOP_ENTRIES = 2**16
 DISTINCT_ROWS_ENTRIES = 500
 """With more table entries for each variable, sorting out equal rows costs less than it saves."""
 
+UNROLLED_MESSAGE_ENTRIES, UNROLLED_GAIN = 2**13, 8
+"""With so large a message, a dynamic net's step takes longer than planning its tables would. It is
+then unrolled, if that needs so many times fewer entries than a message for each table."""
+
+PROBED_STEPS = 100
+"""A much longer sequence is not unrolled if so many of its steps are too wide already."""
+
+UNROLLED_BYTES, BYTES_PER_UNROLLED_TABLE, BYTES_PER_INPUT = 2**31, 2000, 48
+"""The most that such graphs may take, with their plans; and each of their tables, and entries."""
+
 # The search for maxima over noisy families.
 
 LARGEST_TREE_ENTRIES = 10**9
@@ -182,3 +192,6 @@ KEPT_PATTERNS = 1000
 
 BLOCK_ENTRIES = 2**22
 """The likelihoods of the rows that are made to run together."""
+
+STEPPED_BLOCK_ENTRIES, KEPT_MESSAGE_ENTRIES = 2**18, 2**23
+"""What a loop that runs one program a step gathers at a time, and the messages that it keeps."""

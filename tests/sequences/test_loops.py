@@ -10,6 +10,7 @@ import jtree
 from jtree.floats import log_of
 from jtree.plugin import Backend, Feed, Kind, Resources, Sequences, Template
 from jtree.program.looping import lower_loop
+from jtree.runtime.runners.stepping import SteppedRunner
 from jtree_plugins.native import NativeBackend, Overrides
 
 KINDS = [Kind.TOTAL, Kind.MARGINALS, Kind.FACTOR_BELIEFS, Kind.BEST]
@@ -121,6 +122,21 @@ def test_random_loops_agree_with_enumeration(backend, seed):
         check(
             run(backend, templates, kind, factors, sequences), kind, templates, factors, sequences
         )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_stepped_loop_computes_again_the_messages_that_it_cannot_keep(seed):
+    rng = np.random.default_rng(seed)
+    templates, native = random_templates(rng), jtree.backends()["native"]
+    factors, sequences = random_numbers(rng, templates, [7, 0, 17, 1, 4, 16], 1)
+    for kind in KINDS[1:]:
+        semiring = jtree.semirings()["max-product" if kind is Kind.BEST else "sum-product"]
+
+        def prepare(program, own, semiring=semiring):
+            return native.prepare(program, semiring, own, Resources(1, 1e8))
+
+        given = lower_loop(templates, kind), factors, prepare
+        assert_same(*(SteppedRunner(*given, kept).run(sequences) for kept in (1, 10**6)))
 
 
 def chain(states):

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise, starmap
-from typing import Any
+from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from jtree.arrays import dense
-from jtree.contract.loops import LoopResult, Sequences, stored_logs
+from jtree.contract.loops import Feed, LoopResult, Sequences, stored_logs
 from jtree.contract.running import Runner
 from jtree.domain.cases import Cases
+from jtree.domain.sequences import split, starts_of
 from jtree.factors import Factor
 from jtree.floats import standard_arithmetic
 from jtree.program import Kind, Program
-from jtree.program.looping import Loop, Slice, strides
+from jtree.program.looping import Loop, Slice, Template, strides
+from jtree.runtime import costs
+from jtree.runtime.options import check_fits
 
 _LEAST = np.finfo(float).min
 
@@ -68,56 +73,110 @@ class TimeSliceRunner:
 
 
 class SteppedRunner:
-    """Runs a time slice once a step each way."""
+    """Runs a time slice once a step each way.
+
+    Feeds are gathered, and answers recorded, for a *block* of steps at a time. Messages are kept
+    for a *span* of them, and those of the earlier spans are computed again on the way back.
+    """
 
     def __init__(
         self,
         loop: Loop,
         factors: Sequence[Factor],
         prepare: Callable[[Program, Sequence[Factor]], Runner],
+        kept_entries: int = costs.KEPT_MESSAGE_ENTRIES,
     ) -> None:
-        self._loop, self._factors = loop, factors
+        self._loop, self._factors, self._kept_entries = loop, factors, kept_entries
         self._runners = []
         for own in loop.slices:
             runner = prepare(own.program, [factors[number] for number, _ in own.template.factors])
             self._runners.append(TimeSliceRunner(own, runner, loop.kind is Kind.BEST))
+        self._message = max(runner.spans[0].stop for runner in self._runners)
+        self._row = sum(loop.feed_widths) + max(runner.spans[-1].stop for runner in self._runners)
+        """The entries of a message, and all that one step is fed and gives."""
 
     @standard_arithmetic()
     def run(self, sequences: Sequences) -> LoopResult:
         result = LoopResult.blank(self._loop, self._factors, sequences)
-        # With the longest first, the sequences that reach a step are always the first rows.
         lengths = np.diff(sequences.starts)
-        order = np.argsort(-lengths, kind="stable")
-        firsts, lengths = sequences.starts[order], lengths[order]
-
-        def fed(runner: TimeSliceRunner, at: np.ndarray) -> list[np.ndarray]:
-            feeds = (sequences.feeds[number] for number, _ in runner.template.feeds)
-            return [feed.log_weights[feed.lines[at]] for feed in feeds]
-
-        taken, message = [], np.zeros((len(order), 1))
-        for step in range(lengths.max(initial=0)):
-            runner = self._runners[min(step, len(self._runners) - 1)]
-            at = firsts[lengths > step] + step
-            taken.append((runner, at, incoming := message[: len(at)]))
-            totals, message = runner.outputs([*fed(runner, at), incoming], count=1)
-            result.totals[order[: len(at)]] += totals
-        if self._loop.kind is Kind.TOTAL:
-            return result
-
-        possible, carried = result.totals[order] > -np.inf, None
-        walk_back = self._trace if self._loop.kind is Kind.BEST else self._distribute
-        for runner, at, incoming in reversed(taken):
-            if len(rows := np.flatnonzero(possible[: len(at)])):
-                given = [*fed(runner, at[rows]), incoming[rows]]
-                carried = walk_back(runner, given, carried, at[rows], result)
+        order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+        together = max(1, costs.STEPPED_BLOCK_ENTRIES // self._row)
+        for own in (order[first : first + together] for first in range(0, len(order), together)):
+            group = _Group(sequences.feeds, sequences.starts[own], lengths[own])
+            result.totals[own] = self._run_group(group, result)
         return result
 
-    def _distribute(
-        self, runner: TimeSliceRunner, given: Any, closing: Any, at: np.ndarray, result: LoopResult
-    ) -> np.ndarray:
-        """Record the beliefs of the steps `at`, and return the complement of their messages."""
-        _, outputs = runner.outputs(given, closing)
-        complement, *tables = (outputs[:, span] for span in runner.spans[1:])
+    def _run_group(self, group: _Group, result: LoopResult) -> np.ndarray:
+        """Record its answers, and return its totals."""
+        steps, rows = range(group.lengths[0]), len(group.lengths)
+        totals, start = np.zeros(rows), np.zeros((rows, 1))
+        if self._loop.kind is Kind.TOTAL:
+            deque(self._forward(group, steps, start, totals), maxlen=0)
+            return totals
+        length = max(isqrt(len(steps)), self._kept_entries // (rows * self._message))
+        spans = [steps[first : first + length] for first in steps[::length]]
+        kept = min(length, len(steps)) + len(spans)
+        check_fits(8 * kept * rows * self._message, f"the messages of {len(steps):,} steps")
+        starts, messages = [], [start]
+        for span in spans:
+            starts.append(messages[-1])
+            messages = starts[-1:]
+            messages += self._forward(group, span, starts[-1], totals)
+        possible, carried = np.flatnonzero(totals > -np.inf), None
+        for span, start in zip(spans[::-1], starts[::-1], strict=True) if len(possible) else ():
+            messages = messages or [start, *self._forward(group, span[:-1], start, np.zeros(rows))]
+            carried, messages = self._back(group, possible, span, messages, carried, result), []
+        return totals
+
+    def _blocks(self, steps: range, rows: int) -> list[tuple[TimeSliceRunner, range]]:
+        runners, length = self._runners, max(1, costs.STEPPED_BLOCK_ENTRIES // (rows * self._row))
+        cuts = {*steps[::length], *(s for s in range(len(runners)) if s in steps), steps.stop}
+        return [(runners[min(a, len(runners) - 1)], range(a, b)) for a, b in pairwise(sorted(cuts))]
+
+    def _forward(
+        self, group: _Group, steps: range, message: np.ndarray, totals: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """The message out of each step, whose log weights are added to `totals`."""
+        for runner, block in self._blocks(steps, len(totals)):
+            for fed in group.fed(runner.template, block)[1]:
+                own, message = runner.outputs([fed, message[: len(fed)]], count=1)
+                totals[: len(fed)] += own
+                yield message
+
+    def _back(
+        self,
+        group: _Group,
+        rows: np.ndarray,
+        span: range,
+        messages: list[np.ndarray],
+        carried: np.ndarray | None,
+        result: LoopResult,
+    ) -> np.ndarray | None:
+        """Record the answers of some rows in a span, given the `messages` into its steps.
+
+        What is `carried` from step to step is a message's complement, or the best states.
+        """
+        group = _Group(group.feeds, group.firsts[rows], group.lengths[rows])
+        span = range(span.start, min(span.stop, group.lengths[0]))
+        is_best = self._loop.kind is Kind.BEST
+        for runner, block in self._blocks(span, len(rows))[::-1] if span else ():
+            (at, feds), found = group.fed(runner.template, block), []
+            for step, fed in zip(block[::-1], feds[::-1], strict=True):
+                given = [fed, messages[step - span.start][rows[: len(fed)]]]
+                if is_best:
+                    found.append(runner.best_states(given, carried))
+                    carried = found[-1][:, list(runner.template.previous)]
+                else:
+                    found.append(runner.outputs(given, carried)[1])
+                    carried = found[-1][:, runner.spans[1]]
+            record = self._record_states if is_best else self._record_beliefs
+            record(runner, np.concatenate(found[::-1]), at, result)
+        return carried
+
+    def _record_beliefs(
+        self, runner: TimeSliceRunner, outputs: np.ndarray, at: np.ndarray, result: LoopResult
+    ) -> None:
+        tables = [outputs[:, span] for span in runner.spans[2:]]
         watches, factors = runner.template.watches, runner.template.factors
         for (number, _), belief in zip(watches, tables, strict=False):
             result.watches[number][at] = np.exp(belief)
@@ -125,14 +184,26 @@ class SteppedRunner:
             positions, logs = stored_logs(self._factors[number])
             weights = logs + (gradient if positions is None else gradient[:, positions])
             result.counts[number] += np.exp(weights).sum(axis=0)
-        return complement
 
-    def _trace(
-        self, runner: TimeSliceRunner, given: Any, later: Any, at: np.ndarray, result: LoopResult
-    ) -> np.ndarray:
-        """Record the best states of the steps `at`, and return those of the steps before."""
-        template, states = runner.template, runner.best_states(given, later)
-        for number, scope in template.watches:
-            for variable, stride in strides(scope, template.sizes).items():
+    def _record_states(
+        self, runner: TimeSliceRunner, states: np.ndarray, at: np.ndarray, result: LoopResult
+    ) -> None:
+        for number, scope in runner.template.watches:
+            for variable, stride in strides(scope, runner.template.sizes).items():
                 result.watches[number][at] += stride * states[:, variable]
-        return states[:, list(template.previous)]
+
+
+class _Group(NamedTuple):
+    """Sequences that run together. The longest are first, so those that reach a step lead."""
+
+    feeds: Sequence[Feed]
+    firsts: np.ndarray
+    lengths: np.ndarray
+
+    def fed(self, template: Template, steps: range) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Where these steps lie among all; and for each, its rows' feeds side by side."""
+        column = np.arange(steps.start, steps.stop)[:, None]
+        reaches = column < self.lengths
+        at, feeds = (self.firsts + column)[reaches], (self.feeds[n] for n, _ in template.feeds)
+        tables = np.hstack([np.empty((len(at), 0)), *(f.log_weights[f.lines[at]] for f in feeds)])
+        return at, split(tables, starts_of(reaches.sum(axis=1).tolist()))
