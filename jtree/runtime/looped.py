@@ -129,16 +129,13 @@ class Looped:
         return result
 
     def impossible(self, sequences: Sequences, totals: Any = None) -> ImpossibleEvidenceError:
-        """The error for the first sequence of no weight. It names the step that no path reaches."""
-        which = (self.run(Kind.TOTAL, sequences).totals if totals is None else totals).argmin()
-        first, stop = sequences.starts[which : which + 2]
+        def total(first: int, stop: int) -> float:
+            return self.run(Kind.TOTAL, Sequences(np.array([first, stop]), sequences.feeds)).totals[
+                0
+            ]
 
-        def is_impossible(step: int) -> bool:
-            prefix = Sequences(np.array([first, first + step + 1]), sequences.feeds)
-            return self.run(Kind.TOTAL, prefix).totals[0] == -np.inf
-
-        step = bisect_left(range(stop - first), True, key=is_impossible)
-        return impossible_step(place(sequences.starts, first + step))
+        totals = self.run(Kind.TOTAL, sequences).totals if totals is None else totals
+        return first_impossible(sequences.starts, totals, total)
 
     def loop(self, kind: Kind) -> Loop:
         """The programs of the time slices."""
@@ -244,6 +241,18 @@ class Looped:
                 size += np.bincount(owners[steps], huge[used], count)
                 drop = min(drop, own_drop)
         return Extremes(peak, size, drop)
+
+
+def first_impossible(
+    starts: np.ndarray, totals: np.ndarray, total: Callable[[int, int], float]
+) -> ImpossibleEvidenceError:
+    """The error for the first sequence of no weight. It names the step that no path reaches.
+
+    `total` gives the log weight of a range of steps.
+    """
+    first, stop = starts[totals.argmin() :][:2].tolist()
+    step = bisect_left(range(first, stop), True, key=lambda last: total(first, last + 1) == -inf)
+    return impossible_step(place(starts, first + step))
 
 
 def impossible_step(where: str) -> ImpossibleEvidenceError:

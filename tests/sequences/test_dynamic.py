@@ -159,10 +159,42 @@ def test_a_time_slice_of_many_variables():
 
 
 def test_a_time_slice_that_is_too_wide_is_refused():
-    net = jtree.DynamicBayesNet()
-    for name in range(45):
-        net.add_variable(name, 2)
-        net.add_initial_cpt(name, [0.5, 0.5])
-        net.add_cpt(name, np.eye(2), previous=[name])
     with pytest.raises(jtree.TooLargeError, match="a time slice of this model needs"):
-        net.posteriors([{}, {}])
+        ring(45, coupled=True).posteriors([{}] * 1000)
+
+
+def ring(count, coupled):
+    """Each variable keeps a 1 for good. If `coupled`, it also depends on its neighbour's past."""
+    net, rng = jtree.DynamicBayesNet(), np.random.default_rng(0)
+    for name in range(count):
+        net.add_variable(name, 2)
+    for name in range(count):
+        previous = [name, (name + 1) % count][: 1 + coupled]
+        table = rng.dirichlet([20, 1], (2,) * len(previous))
+        table[1] = [0, 1]
+        net.add_initial_cpt(name, [0.9, 0.1])
+        net.add_cpt(name, table, previous=previous)
+    return net
+
+
+@pytest.mark.parametrize(("coupled", "share"), [(True, 0.1), (False, 0.9)])
+def test_few_gaps_and_separate_chains_need_no_message_over_all(coupled, share):
+    net, steps = ring(40, coupled), 12
+    compiled = jtree.compile(net.unroll(steps))
+    cells = compiled.sample(1, seed=0).to_numpy(float).reshape(steps, 40)
+    cells[np.random.default_rng(0).random(cells.shape) < share] = np.nan
+    cells[np.arange(40) % steps, np.arange(40)] = np.nan
+    seen = {f"{v}[{t}]": int(cells[t, v]) for t, v in np.argwhere(cells >= 0)}
+    df, marginals = pd.DataFrame(cells), compiled.marginals(evidence=seen).to_numpy()
+    assert np.hstack([*net.posteriors(df).values()]).ravel() == pytest.approx(marginals)
+    assert net.log_likelihood(df) == pytest.approx(compiled.log_probability(seen))
+    assert net.viterbi(df).log_weight == pytest.approx(compiled.mpe(seen).log_weight)
+    result = net.fit(df, max_iter=2)
+    assert net.log_likelihood(df) < result.log_likelihood
+    assert result.log_likelihood == pytest.approx(result.model.log_likelihood(df))
+
+    df[3] = [0, 0, 1, None, None, 0, *[None] * 6]
+    assert net.log_likelihood(df) == -np.inf
+    for impossible in lambda: net.posteriors(df), lambda: net.fit(df, fixed=3):
+        with pytest.raises(jtree.ImpossibleEvidenceError, match="position 5 is"):
+            impossible()

@@ -193,3 +193,24 @@ def test_edits_files_and_pictures(tmp_path):
 def test_bad_input_is_named(call, message):
     with pytest.raises(jtree.Error, match=message):
         call(plant())
+
+
+@pytest.mark.parametrize(("findings", "soft"), CASES)
+@pytest.mark.parametrize("backend", ["auto", "dense"])
+def test_unrolled_sequences_agree_with_the_loop(findings, soft, backend):
+    complete = {"site": 0, "batch": 1, "wear": [0, 1], "heat": [35, 50]}
+    given, likelihood = [findings, [], complete, [{}] * 2], [soft, None, None, None]
+
+    def answers(always_unrolled):
+        net = plant(backend=backend)
+        net._compiled().always_unrolled = always_unrolled
+        fitted = net.fit(given, likelihood=likelihood, max_iter=2).model
+        tables = [fitted.cpt(name, initial) for name in net.variables for initial in (0, 1)]
+        posteriors = [p[n] for p in net.posteriors(given, likelihood=likelihood) for n in p]
+        totals = net.log_likelihood(given, likelihood=likelihood)
+        paths = [best.path for best in net.viterbi(given, likelihood=likelihood)]
+        return np.concatenate([*tables, *posteriors, totals], axis=None), paths
+
+    (ours, our_paths), (theirs, their_paths) = answers(True), answers(False)
+    assert ours == pytest.approx(theirs)
+    assert our_paths == their_paths

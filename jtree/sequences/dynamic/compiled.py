@@ -4,13 +4,16 @@ A loop for just the pattern at hand runs fastest, but a backend may take a while
 and sensors that come and go make a new pattern for nearly every call. So the first questions run
 one ordinary program a step. If new patterns keep coming, they go to the general loop, which takes
 any finding on any variable. A pattern gets code of its own once that would have paid for itself.
+
+If the message between steps would be huge, the sequences are unrolled instead, where that helps.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
-from math import inf
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -26,7 +29,9 @@ from jtree.runtime import costs
 from jtree.runtime.options import Options
 from jtree.sequences.dynamic.observations import Series, SeriesReader
 from jtree.sequences.dynamic.time_slices import LoopPattern, Structure, TimeSlices, templates
+from jtree.sequences.dynamic.unrolled import Unrolled
 from jtree.sequences.filtering import Stepper
+from jtree.structure.budget import HOPELESS_ENTRIES
 
 
 class CompiledNet:
@@ -47,6 +52,12 @@ class CompiledNet:
         self._stepper: Stepper | None = None
         self.own_loops_stepped: bool | None = None
         """Set by tests, to give every pattern its own loop whatever that costs."""
+        self.always_unrolled = False
+        """Set by tests too."""
+        self._carried = frozenset(
+            templates(structure, self._general(Kind.TOTAL, True))[-1].following
+        )
+        self._largest_message = self._message(frozenset())
 
     def time_slices(self, pattern: LoopPattern, stepped: bool, tables: Any = None) -> TimeSlices:
         return TimeSlices(self.structure, tables or self.tables, pattern, self.options, stepped)
@@ -56,11 +67,33 @@ class CompiledNet:
         self, kind: Kind, series: Series, watched: Sequence[int] = (), smooth: bool = True
     ) -> LoopResult:
         """The totals, and each watched variable's beliefs or best states at every step."""
+        if smooth and (unrolled := self.unrolled(kind, series)):
+            result = unrolled.run(self.tables, watched)
+            if kind is not Kind.TOTAL and result.totals.min() == -inf:
+                raise unrolled.impossible(self.tables)
+            return result
         time_slices = self._time_slices(*self.choose(kind, series, watched, smooth))
         run = time_slices.loop.run if kind is Kind.TOTAL else time_slices.loop.run_possible
         result = run(kind, time_slices.sequences(series))
         answers = [time_slices.watch(variable, kind, series, result) for variable in watched]
         return LoopResult(result.totals, answers)
+
+    def unrolled(self, kind: Kind, series: Series) -> Unrolled | None:
+        """The sequences as ordinary graphs, if those are far quicker than any loop."""
+        if self.always_unrolled:
+            return Unrolled(kind, self.structure, series, self.options, inf)
+        least = costs.UNROLLED_MESSAGE_ENTRIES
+        if self._largest_message < least or not series.packing.steps:
+            return None
+        if (message := self._message(series.pattern()[0])) >= least:
+            entries = min(message, HOPELESS_ENTRIES) * len(self.tables) / costs.UNROLLED_GAIN
+            with suppress(TooLargeError):
+                return Unrolled(kind, self.structure, series, self.options, entries)
+        return None
+
+    def _message(self, known: frozenset[int]) -> int:
+        """The entries of a loop's message."""
+        return prod([self.structure.sizes[variable] for variable in self._carried - known])
 
     def choose(
         self,

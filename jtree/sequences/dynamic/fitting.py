@@ -76,21 +76,30 @@ class DynamicProblem(EMProblem):
         self._latent = {variable: domain.names[variable] for variable in informed - observed}
         self._barren = {table for table, scope in enumerate(scopes) if scope[-1] not in informed}
         runs = min(settings.max_iter + 1, 4 * costs.EXPECTED_RUNS)
-        self._choice = net.choose(Kind.FACTOR_BELIEFS, series, None, runs=runs)
+        self._unrolled = net.unrolled(Kind.FACTOR_BELIEFS, series)
+        if not self._unrolled:
+            self._choice = net.choose(Kind.FACTOR_BELIEFS, series, None, runs=runs)
+
+    def _tables(self, parameters: Parameters) -> list[np.ndarray]:
+        spans = zip(self.cpts.spans, self._old, strict=True)
+        return [parameters.logs[span].reshape(old.table.shape) for span, old in spans]
 
     def _time_slices(self, parameters: Parameters) -> tuple[TimeSlices, Sequences]:
-        spans = zip(self.cpts.spans, self._old, strict=True)
-        tables = [parameters.logs[span].reshape(old.table.shape) for span, old in spans]
-        time_slices = self._net.time_slices(*self._choice, tables)
+        time_slices = self._net.time_slices(*self._choice, self._tables(parameters))
         return time_slices, time_slices.sequences(self._series)
 
     def expect(self, parameters: Parameters) -> Counts:
+        if self._unrolled:
+            result = self._unrolled.run(self._tables(parameters))
+            return Counts(float(result.totals.sum()), result.counts[0])
         time_slices, sequences = self._time_slices(parameters)
         result = time_slices.loop.run(Kind.FACTOR_BELIEFS, sequences)
         counts = np.concatenate([*time_slices.counts(sequences, result)], axis=None)
         return Counts(float(result.totals.sum()), counts)
 
     def refusal(self, parameters: Parameters) -> Error:
+        if self._unrolled:
+            return self._unrolled.impossible(self._tables(parameters))
         time_slices, sequences = self._time_slices(parameters)
         return time_slices.loop.impossible(sequences)
 
