@@ -31,6 +31,9 @@ ENTRIES_PER_TERM, ENTRIES_PER_LINK = 4, 2
 MOST_ENUMERATED_TERMS = 2**18
 """Past this, a plan for the row's own evidence is quicker than a tree or an enumeration."""
 
+NOISY_GROWTH, SHARED_TREE_ENTRIES = 20, 2 * 10**9
+"""Rows share a tree that noisy families make only so many times larger; and none past this size."""
+
 KEPT_PATTERN_BYTES = 2**24
 """A larger plan for one pattern of noisy findings takes about as long to run as to make again."""
 

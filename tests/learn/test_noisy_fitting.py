@@ -81,3 +81,45 @@ def test_only_the_zeros_that_a_row_contradicts_give_way(clinic):
     assert fitted.family("f1").leak[1] == 0 < fitted.family("f0").leak[1]
     with pytest.raises(jtree.ImpossibleEvidenceError, match="row 3"):
         jtree.fit(net, df, fixed="f0")
+
+
+def fits_as_it_scores(net, df):
+    result = jtree.fit(net, df, max_iter=2, max_seconds=1)
+    scores = jtree.compile(result.model).score_samples(df)
+    assert result.log_likelihood == pytest.approx(scores.sum(), rel=1e-12)
+
+
+def test_observed_risk_factors_tie_no_diseases_together(clinic):
+    (net, df), random = (clinic[0].copy(), clinic[1].copy()), np.random.default_rng(0)
+    risks = [f"r{index}" for index in range(40)]
+    for risk in risks:
+        net.add_variable(risk, 2)
+        net.add_cpt(risk)
+    for disease in range(60):
+        for risk in random.choice(risks, 4, replace=False).tolist():
+            net.add_arc(risk, f"d{disease}")
+    fits_as_it_scores(net, df.join(pd.DataFrame(random.integers(2, size=(20, 40)), columns=risks)))
+
+
+def test_rows_with_few_gaps_and_with_many_are_counted_together():
+    net = diagnosis_net(100, 250, (2, 2))
+    df = with_gaps(net, 30, 0.01)
+    df.iloc[::3, :100] = None
+    fits_as_it_scores(net, df)
+    auto, planned = (jtree.fit(net, df, max_iter=2, backend=b).history for b in ("auto", "native"))
+    assert auto == pytest.approx(planned, rel=1e-12)
+
+    net.add_cpt("d0", [1, 0])
+    for row in 4, 3:
+        df.loc[row, "d0"] = 1
+        with pytest.raises(jtree.ImpossibleEvidenceError, match=f"row {row},"):
+            jtree.fit(net, df, fixed="d0")
+
+
+def test_a_huge_log_weight_is_a_zero_unless_a_row_is_forced_on_it(clinic):
+    net, df = clinic[0].copy(), clinic[1].copy().assign(d0=None)
+    net.add_cpt("d0", [0, -1e9], log=True)
+    fits_as_it_scores(net, df)
+    df.loc[5, "d0"] = 1
+    with pytest.raises(jtree.ModelError, match="row 5 depends on log weights of about 1e"):
+        jtree.fit(net, df)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from copy import copy
 from typing import Any
 
 import narwhals as nw
@@ -51,6 +52,14 @@ class TrainingCases:
                 "nothing is observed: name the columns after the variables, such as "
                 + ", ".join(map(repr, domain.names[:3]))
             )
+
+    def only(self, rows: np.ndarray) -> TrainingCases:
+        """Those that a mask marks."""
+        some = copy(self)
+        some._rows, some._findings = self._rows[rows], self._findings[np.flatnonzero(rows)]
+        some.weights, some.total = self.weights[rows], float(self.weights[rows].sum())
+        some.columns = {variable: codes[rows] for variable, codes in self.columns.items()}
+        return some
 
     def _checked(self, given: Any, rows: int) -> np.ndarray:
         import pandas as pd

@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.data.encoding import Findings
+from jtree.learn import costs
 from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.gaps import RowsWithGaps
 from jtree.learn.fitting.layout import TableLayout
+from jtree.runtime.engine import Engine
+from jtree.runtime.graph import NumberedGraph
 from jtree.runtime.options import Options
+from jtree.runtime.solvers.whole import WholeTree
 from jtree.runtime.workers import capacity, spread
 
 
@@ -47,9 +51,15 @@ class CaseCounter:
         if self._open:
             self._prepare(for_workers(options))
 
-    def is_within(self, entries: float) -> bool:
-        """Whether the tables that need inference have a greedy tree of at most so many entries."""
-        return self.is_complete or self._gaps.is_within(entries)
+    def entries_left(self, most: float) -> np.ndarray:
+        """What each row's findings leave of a greedy tree; infinite if that has over `most`."""
+        entries = np.where(self._has_gap, np.inf, 0)
+        if self._open and (engine := Engine(self._graph, Options(effort=0))).order_within(most):
+            left = np.concatenate(
+                [*map(WholeTree(engine, most).entries_left, blocks(self._findings))]
+            )
+            entries[self._has_gap] = left[self._positions]
+        return entries
 
     def _observations(self) -> Iterator[tuple[int, np.ndarray | slice, np.ndarray]]:
         """For each table, the rows that are counted directly, and the entry that each uses."""
@@ -81,6 +91,7 @@ class CaseCounter:
         self._weights = np.bincount(self._positions, self._cases.weights[self._has_gap])
         names = [layout.names[v] for v in originals]
         tables = TableLayout([layout.sizes[v] for v in originals], scopes, names)
+        self._graph, self._findings = NumberedGraph(tuple(tables.sizes), tables.scopes), findings
         self._gaps = RowsWithGaps(tables, findings, self._weights, options)
 
     def count(self, logs: np.ndarray) -> Counts:
@@ -95,14 +106,20 @@ class CaseCounter:
     def _infer(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return inferred(self._executor, self._gaps, len(self._weights), logs[self._open_entries])
 
-    def first_impossible(self, logs: np.ndarray) -> int:
-        """The first row of no weight. There must be one."""
+    def log_weights(self, logs: np.ndarray) -> np.ndarray:
+        """Of each row."""
         totals = np.zeros(len(self._has_gap))
         for table, rows, places in self._observations():
             totals[rows] += logs[self._layout.spans[table]][places]
         if self._open:
             totals[self._has_gap] += self._infer(logs)[0][self._positions]
-        return int(totals.argmin())
+        return totals
+
+
+def blocks(findings: Findings) -> Iterator[np.ndarray]:
+    """The states of the rows, some at a time."""
+    step = max(8, costs.BLOCK_ENTRIES // findings.width)
+    return (findings[first : first + step].states() for first in range(0, len(findings), step))
 
 
 def for_workers(options: Options) -> Options:

@@ -16,7 +16,7 @@ from jtree.learn.fitting.layout import Solvers, TableLayout
 from jtree.runtime.options import Options
 from jtree.runtime.precision import HUGE
 from jtree.runtime.solvers.solver import FACTOR_BELIEFS
-from jtree.structure import build_tree, find_order, find_tree
+from jtree.structure import build_tree, find_order
 
 
 class RowsWithGaps:
@@ -50,9 +50,6 @@ class RowsWithGaps:
                 totals[some] = result.totals
                 entries += np.einsum("r,re->e", weights[some], result.values)
         return totals, entries
-
-    def is_within(self, entries: float) -> bool:
-        return find_tree(self._layout.sizes, self._layout.scopes, 0, (), entries) is not None
 
     def _block(self, entries: int) -> int:
         return self._options.forced.block_rows or max(8, costs.BLOCK_ENTRIES // entries)

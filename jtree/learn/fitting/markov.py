@@ -69,7 +69,9 @@ def fit_factor_graph(
     likelihood, level = Likelihood(layout, cases, options), np.where(own > -inf, 0, own)
     counts = likelihood.counter.count(level)
     if counts.log_weight == -inf:
-        raise cases.impossible(likelihood.counter.first_impossible(level), "the model's zeros")
+        raise cases.impossible(
+            int(likelihood.counter.log_weights(level).argmin()), "the model's zeros"
+        )
     held = set(map(FactorIndex(graph.factors).position, fixed))
     ties, used = Ties(settings.tied, graph, layout, own, held), counts.entries > 0
     free = [table for table in range(len(layout.scopes)) if table not in held]

@@ -18,6 +18,7 @@ from jtree.learn.fitting.noisy.links import Links
 from jtree.learn.fitting.noisy.plans import PatternPlan
 from jtree.learn.fitting.noisy.unplanned import Unplanned
 from jtree.runtime.options import Options
+from jtree.runtime.precision import HUGE, too_imprecise
 from jtree.runtime.reduction.pruning import Network, Pattern
 
 
@@ -29,7 +30,7 @@ class PatternCounter:
     def __init__(
         self, net: Folded, parameters: int, cases: TrainingCases, options: Options
     ) -> None:
-        observed = [net.numbers[variable] for variable in cases.columns]
+        observed = [net.positions[variable] for variable in cases.columns]
         findings = Findings(observed, np.array([*cases.columns.values()]), len(net.sizes))
         findings, self._positions = findings.distinct()
         self._cases, self._executor = cases, options.executor
@@ -38,10 +39,14 @@ class PatternCounter:
 
     def count(self, logs: np.ndarray) -> Counts:
         totals, entries = self._infer(logs)
+        least = totals.min(initial=0, where=totals > -np.inf)
+        if least < -HUGE and logs[logs > -np.inf].min() < -HUGE:
+            row = int((totals[self._positions] == least).argmax())
+            raise too_imprecise(least, self._cases.place(row))
         return Counts(float(totals @ self._weights), entries)
 
-    def first_impossible(self, logs: np.ndarray) -> int:
-        return int(self._infer(logs)[0][self._positions].argmin())
+    def log_weights(self, logs: np.ndarray) -> np.ndarray:
+        return self._infer(logs)[0][self._positions]
 
     def _infer(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:
@@ -80,7 +85,7 @@ class _Rows:
     def infer(self, part: tuple[np.ndarray, int, int]) -> tuple[np.ndarray, np.ndarray]:
         """At some log weights, each row's in a range, and the weighted sum of their beliefs."""
         (logs, first, stop), links, unplanned = part, self._links, self._unplanned
-        extended, beliefs = np.append(links.extended(logs), 0), np.zeros(links.size + 1)
+        extended, beliefs = links.extended(logs), np.zeros(links.size)
         totals, seen = np.empty(stop - first), np.zeros((2, unplanned.lines))
         for rows, plan, cases in self._planned(first, stop):
             absent, weights = unplanned.log_weights(logs, cases.states), self._weights[rows]

@@ -15,7 +15,9 @@ from jtree.program.steps import Scope
 from jtree.runtime.graph import Family, NumberedGraph
 
 NO_ENTRY = -1
-"""In place of the position of a parameter, for a number that is not fitted."""
+"""In place of the position of a parameter, for a weight that is not fitted.
+
+As an index it reaches the spare last slot of `Links`, which weighs one and is never counted."""
 
 
 class Noisy(NamedTuple):
@@ -29,13 +31,14 @@ class Noisy(NamedTuple):
 
 
 class Folded:
-    """Some variables of a net, numbered anew. Only its gates have numbers, so plans serve for any.
+    """Some variables of a net, numbered anew. It holds no fitted weight, so plans serve for any.
 
     `spans` gives each variable's parameters: its CPT, or its leak and then its effects.
     """
 
     def __init__(self, net: BayesNet, domain: Domain, spans: Mapping[int, list[slice]]) -> None:
-        self.numbers = {variable: number for number, variable in enumerate(spans)}
+        self.positions = {variable: at for at, variable in enumerate(spans)}
+        """The new number of each variable."""
         self.sizes = sizes = tuple([domain.sizes[variable] for variable in spans])
         self.names = [domain.names[variable] for variable in spans]
         self.tables: dict[Scope, np.ndarray] = {}
@@ -44,7 +47,7 @@ class Folded:
         families = []
         for name, own in zip(self.names, spans.values(), strict=True):
             cpt, entries = net.family(name), [np.arange(span.start, span.stop) for span in own]
-            scope = tuple([self.numbers[domain.numbers[member]] for member in cpt.variables])
+            scope = tuple([self.positions[domain.numbers[member]] for member in cpt.variables])
             if isinstance(cpt, Gate):
                 families.append(Family(scope, cpt.combination()))
             elif isinstance(cpt, NoisyMax) and cpt.parents:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jtree.learn.fitting.noisy.folded import Noisy
+from jtree.learn.fitting.noisy.folded import NO_ENTRY, Noisy
 
 
 class Links:
@@ -27,6 +27,7 @@ class Links:
             entries.append(rows[:, None].repeat(len(levels), axis=1))
             slots.append(own[:, levels[:, None], np.maximum.outer(levels, levels)])
             self.size += own.size
+        self.size += 1  # For `NO_ENTRY`.
         self._terms = np.concatenate(entries, axis=None), np.concatenate(slots, axis=None)
         """Each parameter, once for each level before it, and the slot that it then adds to."""
 
@@ -39,7 +40,7 @@ class Links:
     def extended(self, logs: np.ndarray) -> np.ndarray:
         """The log weights of the parameters, and then of the slots."""
         (entries, slots), extended = self._terms, np.full(self.size, -np.inf)
-        extended[: len(logs)] = logs
+        extended[: len(logs)], extended[NO_ENTRY] = logs, 0
         np.logaddexp.at(extended, slots, logs[entries])
         return extended
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from jtree.contract import Result
@@ -15,7 +18,7 @@ from jtree.runtime.costs import EXPECTED_RUNS
 from jtree.runtime.options import Options
 from jtree.runtime.reduction.chaining import Chained
 from jtree.runtime.reduction.ordering import Candidate
-from jtree.runtime.reduction.pruning import Network, Pattern
+from jtree.runtime.reduction.pruning import Network, Pattern, Pruned
 from jtree.runtime.solvers.solver import FACTOR_BELIEFS
 
 
@@ -30,22 +33,13 @@ class PatternPlan:
         self.left_out = np.ones(len(net.sizes), bool)
         self.left_out[pruned.variables] = False
 
-        graph, slots = chained.graph, [*net.tables.values()]
-        for position, merged in pruned.families:
-            child = net.families[position].scope[-1]
-            for place in range(len(merged.parents) + len(merged.leaks)):
-                scope, table = graph.scopes[len(slots)], graph.factors[len(slots)].values
-                ends = len(scope) == 2, scope[-1] < len(chained.sources)
-                is_noisy = child in net.noisy
-                slots.append(
-                    links.slots(child, place, *ends) if is_noisy else np.full(table.size, NO_ENTRY)
-                )
-        self.slots = np.concatenate(slots, axis=None)
+        graph, linked = chained.graph, _link_slots(net, links, pruned, chained)
+        self.slots = np.concatenate([*net.tables.values(), *linked], axis=None)
         """For each entry of its tables, where the weight comes from and the belief goes."""
         given = np.concatenate([factor.values for factor in graph.factors], axis=None)
         self._fixed = np.where(self.slots == NO_ENTRY, np.log(given), 0)
 
-        chained.graph = graph = graph._replace(factors=(), varying=len(graph.scopes))
+        graph = chained.graph = graph._replace(factors=(), varying=len(graph.scopes))  # Frees them.
         candidate = Candidate(graph, chained.order, is_good=chained.order is not None)
         candidate.settle(options, RunnerCache(options), candidate.repays_search(EXPECTED_RUNS))
         assert candidate.engine is not None
@@ -67,3 +61,21 @@ class PatternPlan:
             return self._runner.run(Cases(inner.states, inputs))
 
         return self._chained.run(FACTOR_BELIEFS, cases, run)
+
+
+def _link_slots(
+    net: Folded, links: Links, pruned: Pruned, chained: Chained
+) -> Iterator[np.ndarray]:
+    """The links follow the plain tables, family by family, each with its leak last."""
+    factors = iter(chained.graph.factors[len(net.tables) :])
+    for position, merged in pruned.families:
+        child = net.families[position].scope[-1]
+        for place, link in enumerate(islice(factors, len(merged.parents) + len(merged.leaks))):
+            is_first, is_last = (
+                link.values.ndim == 2,
+                int(link.variables[-1]) < len(chained.sources),
+            )
+            if child in net.noisy:
+                yield links.slots(child, place, is_first, is_last)
+            else:
+                yield np.full(link.values.size, NO_ENTRY)

@@ -33,6 +33,7 @@ class Unplanned:
         self._levels = np.array(net.sizes)[self._children]
         self._absent = np.full(len(net.sizes), -2)
         self._absent[[*net.noisy]] = [family.levels[0] for family in net.noisy.values()]
+        """The state in which each variable is an absent family. No row has the -2 of the others."""
         self.lines = len(self._columns)
 
     def log_weights(self, logs: np.ndarray, states: np.ndarray) -> np.ndarray:
