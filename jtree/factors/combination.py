@@ -65,6 +65,19 @@ class Combination(NamedTuple):
         drives = np.where(below > 0, np.log1p(exactly / below), np.inf)
         return np.stack([np.log(exactly + below), drives])
 
+    @standard_arithmetic()
+    def log_entries(self, states: np.ndarray) -> np.ndarray:
+        """Those of the CPT, for each row of the parents' states and then the child's."""
+        lines = np.zeros_like(states)  # As in `drives`. The leak's takes the child's place.
+        lines[:, :-1] = states[:, :-1] + np.cumsum([1, *map(len, self.effects[:-1])])
+        if self.adds:  # Only gates add, and each of their lines causes one level.
+            levels = np.vstack([self.leak, *self.effects]).argmax(axis=1)[lines].sum(axis=1)
+            outcomes = np.take(self.outcomes, levels, mode="clip")
+            return np.where(outcomes == states[:, -1], 0, -np.inf)
+        levels = np.argsort(self.outcomes)[states[:, -1:]]
+        at_most, drive = self.drives()[:, lines, levels].sum(axis=2)
+        return at_most + log_chance(drive)
+
     def link(self, effect: np.ndarray) -> np.ndarray:
         """P(level after | level before, parent). Only sums are taken, so small terms survive."""
         size = len(self.leak)
@@ -108,6 +121,11 @@ class Combination(NamedTuple):
             values = np.exp(values)
         values.setflags(write=False)
         return Factor(scope, values, child=scope[-1])
+
+
+def log_chance(drive: np.ndarray) -> np.ndarray:
+    """The log chance that some cause reaches a level, given that none passes it."""
+    return np.log(-np.expm1(-drive))
 
 
 def _log_dot(logs: np.ndarray, link: np.ndarray) -> np.ndarray:

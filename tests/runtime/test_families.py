@@ -129,6 +129,55 @@ def test_rows_with_the_same_positive_findings_share_a_plan(clinic, monkeypatch):
     assert len(plans) == 2
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_cases_with_few_gaps_match_enumeration(seed):
+    random = np.random.default_rng(seed)
+    net = small_net(random, gates=True)
+    model = as_tables(net, seed % 2) if seed % 3 == 0 else net
+    compiled = per_query(model, chains=True, pieces=seed % 2 == 1)
+    rows = jtree.compile(net).sample(8, seed=0).astype(float)
+    rows[4:] = random.permuted(rows[4:], axis=0)
+    rows = rows.mask(random.random(rows.shape) < 0.2)
+    cases = [row.dropna().astype(int).to_dict() for _, row in rows.iterrows()]
+    with np.errstate(all="raise"):
+        scores = compiled.score_samples(rows)
+    expected = [Oracle(net, evidence=evidence).log_partition for evidence in cases]
+    np.testing.assert_allclose(scores, expected, atol=1e-11)
+    likelihood = findings(random, net)["likelihood"]
+    check_queries(compiled, Problem(net, evidence=cases[0], likelihood=likelihood))
+
+
+def test_rows_with_known_causes_share_a_plan(clinic, monkeypatch):
+    net, plans, make = clinic[0], [], reducing.Chained
+    monkeypatch.setattr(reducing, "Chained", lambda *given: plans.append(1) or make(*given))
+    states = np.random.default_rng(0).integers(2, size=(4, len(net.variables)))
+    rows = pd.DataFrame(states, columns=list(net.variables))
+    compiled = jtree.compile(net)
+    off, on = (compiled.score_samples(rows.assign(d0=state)) for state in (0, 1))
+    scores = compiled.score_samples(rows.drop(columns="d0"))
+    np.testing.assert_allclose(scores, np.logaddexp(off, on), rtol=1e-12)
+    assert len(plans) == 2
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_findings_with_known_causes_keep_their_range(levels):
+    """Fifty weak causes give one finding the chance 5e-299, and strong ones leave it 1e-500."""
+    net, causes = jtree.BayesNet(), range(50)
+    for name in causes:
+        net.add_variable(name, 2)
+        net.add_cpt(name, [0.5, 0.5])
+    quiet, rare = [1, 0, 0][:levels], [1, 1e-300, 0][:levels]
+    strong = [0, 1e-10, 1 - 1e-10] if levels == 3 else [1e-10, 1 - 1e-10]
+    for name, effect in [("weak", rare), ("strong", strong)]:
+        net.add_variable(name, levels)
+        net.add_noisy_max(name, {cause: [quiet, effect] for cause in causes})
+    evidence = {**dict.fromkeys(causes, 1), "weak": 1, "strong": levels - 2}
+    compiled, expected = per_query(net), np.log(50) - 50 * np.log(2) - 800 * np.log(10)
+    assert compiled.log_probability(evidence) == pytest.approx(expected, rel=1e-13)
+    del evidence[7]
+    assert compiled.marginals(7, evidence)[7][1] == pytest.approx(50 / 49 * 1e-10, rel=1e-9, abs=0)
+
+
 def test_rows_of_a_wide_grid_share_a_plan(monkeypatch):
     plans, make = [], reducing.Chained
     monkeypatch.setattr(reducing, "Chained", lambda *given: plans.append(1) or make(*given))

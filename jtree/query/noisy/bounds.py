@@ -14,6 +14,7 @@ from math import prod
 import numpy as np
 
 from jtree.domain.cases import Cases
+from jtree.factors.combination import log_chance
 from jtree.models import Factor
 from jtree.program import Goal, Kind
 from jtree.program.steps import Scope
@@ -24,12 +25,7 @@ from jtree.runtime.engine import MAX, SUM, Engine
 from jtree.runtime.graph import NumberedGraph
 
 SATURATED = 40.0
-"""A drive at which g is zero to rounding."""
-
-
-def log_chance(drive: np.ndarray) -> np.ndarray:
-    """g: the log chance that some cause reaches the child's level."""
-    return np.log(-np.expm1(-drive))
+"""A drive at which g, the `log_chance`, is zero to rounding."""
 
 
 class Bounds:

@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.domain.cases import Cases
+from jtree.factors.combination import log_chance
 from jtree.floats import standard_arithmetic
 from jtree.program.steps import Scope
 from jtree.query.noisy.allowance import Allowance
-from jtree.query.noisy.bounds import Bounds, ladder, log_chance, points_near
+from jtree.query.noisy.bounds import Bounds, ladder, points_near
 from jtree.query.noisy.dominance import undominated
 from jtree.query.noisy.factoring import Factoring, Tables
 from jtree.query.noisy.problem import SearchProblem, SearchStep

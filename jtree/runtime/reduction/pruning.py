@@ -2,6 +2,7 @@
 
 - A CPT goes if its child is not an ancestor of anything observed, weighed or asked about.
 - A family whose child is *absent*, at its lowest level, splits into one weight for each parent.
+- Any observed family with at most one unobserved parent is a weight too. Both are *absorbed*.
 - A family that only passes its level to another becomes part of that one.
 - Each factor gets its own copy of an observed variable, which then ties nothing together.
 """
@@ -21,14 +22,15 @@ from jtree.factors import Factor
 from jtree.floats import log_of, standard_arithmetic
 from jtree.program.steps import Scope
 from jtree.runtime.graph import Family, NumberedGraph, spans
+from jtree.runtime.reduction.absorbing import absorb
 
 
 class Pattern(NamedTuple):
     """All that the rows of one plan have in common. Each field holds variables."""
 
     observed: frozenset[int]
-    absent: frozenset[int]
-    """Those of `observed` whose families have been split."""
+    absorbed: frozenset[int]
+    """Those of `observed` whose families have become weights."""
     weighed: frozenset[int]
     asked: frozenset[int]
 
@@ -73,12 +75,17 @@ class Network:
         return order
 
     @cached_property
+    def _is_held(self) -> np.ndarray:
+        """For each variable, whether a factor other than its CPT holds it."""
+        held = set(chain.from_iterable(self.scopes[index][:-1] for index in self.cpts.values()))
+        is_held = np.zeros(len(self._lowest), bool)
+        is_held[list(held.union(*[self.scopes[index] for index in self._others]))] = True
+        return is_held
+
+    @cached_property
     def leaves(self) -> np.ndarray:
         """For each variable, its absent state if it has one and no other factor holds it, or -2."""
-        held = set(chain.from_iterable(self.scopes[index][:-1] for index in self.cpts.values()))
-        leaves = self._lowest.copy()
-        leaves[list(held.union(*[self.scopes[index] for index in self._others]))] = -2
-        return leaves
+        return np.where(self._is_held, -2, self._lowest)
 
     @cached_property
     def inner(self) -> frozenset[int]:
@@ -86,14 +93,19 @@ class Network:
         return frozenset(np.flatnonzero(self._lowest != self.leaves).tolist())
 
     def patterns(
-        self, cases: Cases, asked: frozenset[int]
+        self, cases: Cases, asked: frozenset[int], only_absent: bool = False
     ) -> Iterator[tuple[list[int], Pattern, Cases]]:
-        """The rows that share each pattern, and their cases with absent families as weights."""
-        states, is_absent, is_observed = self._findings(cases, asked)
-        for rows in _alike(is_absent, is_observed):
-            logs = self._log_weights(cases, rows, is_absent[rows])
+        """The rows that share each pattern, and their cases with absorbed families as weights.
+
+        With `only_absent`, every other family keeps all its links.
+        """
+        states, is_absorbed, is_observed = self._findings(cases, asked, only_absent)
+        is_absent = states == self._lowest
+        weights = self._with_present(cases.log_weights, states, is_absorbed & ~is_absent)
+        for rows in _alike(is_absorbed, is_observed):
+            logs = self._with_absent(None if weights is None else weights[rows], is_absent[rows])
             observed = np.flatnonzero(is_observed[rows[0]])
-            fields = observed, observed[is_absent[rows[0], observed]], self.weighed(logs)
+            fields = observed, observed[is_absorbed[rows[0], observed]], self.weighed(logs)
             pattern = Pattern._make([*(frozenset(field.tolist()) for field in fields), asked])
             yield rows, pattern, Cases(states[rows], logs, cases.wanted, cases.draws)
 
@@ -102,16 +114,31 @@ class Network:
         return _alike(*self._findings(cases, asked)[1:])
 
     def _findings(
-        self, cases: Cases, asked: frozenset[int]
+        self, cases: Cases, asked: frozenset[int], only_absent: bool = False
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's states, which of them are absent, and which its pattern holds as observed.
+        """Each row's states, which of them are absorbed, and which its pattern holds as observed.
 
-        An absent leaf is no more than weights on its parents, so it plays no part in the pattern.
+        An absorbed leaf is no more than weights on its parents, so it plays no part in the pattern.
         """
-        ignored = self.leaves.copy()
-        ignored[list(asked)] = ignored[self.weighed(cases.log_weights)] = -2
+        is_needed = self._is_held.copy()
+        is_needed[list(asked)] = is_needed[self.weighed(cases.log_weights)] = True
         states = self._with_implied(cases.states)
-        return states, states == self._lowest, (states >= 0) & (states != ignored)
+        is_absorbed = states == self._lowest
+        if not only_absent:
+            is_absorbed |= self._with_known_parents(states, (states >= 0) & ~is_absorbed)
+        return states, is_absorbed, (states >= 0) & (is_needed | ~is_absorbed)
+
+    def _with_known_parents(self, states: np.ndarray, is_present: np.ndarray) -> np.ndarray:
+        """Those of the present findings that are families with at most one unobserved parent.
+
+        An inner parent counts twice, since a weight on it would keep it from merging.
+        """
+        gaps = (states < 0) * np.where(self._lowest != self.leaves, 2, 1).astype(np.int8)
+        found = np.zeros_like(is_present)
+        for child in np.flatnonzero(is_present.any(axis=0)).tolist():
+            if family := self.families.get(self.cpts.get(child, -1)):
+                found[:, child] = gaps[:, family.scope].sum(axis=1) <= 1
+        return found & is_present
 
     @standard_arithmetic()
     def _with_implied(self, states: np.ndarray) -> np.ndarray:
@@ -150,13 +177,24 @@ class Network:
             self._tables[index] = self.families[index].combination.table(self.scopes[index])
         return self._tables[index]
 
-    def _log_weights(self, cases: Cases, rows: list[int], absent: np.ndarray) -> np.ndarray | None:
-        """Each row's likelihoods, times the weights of its absent families."""
-        logs = None if cases.log_weights is None else cases.log_weights[rows]
+    def _with_present(
+        self, logs: np.ndarray | None, states: np.ndarray, present: np.ndarray
+    ) -> np.ndarray | None:
+        """Each row's likelihoods, times the weights of the present families that are absorbed."""
+        if not present.any():
+            return logs
+        logs = np.zeros((len(states), self.offsets[-1])) if logs is None else logs.copy()
+        for child in np.flatnonzero(present.any(axis=0)).tolist():
+            family, rows = self.families[self.cpts[child]], np.flatnonzero(present[:, child])
+            absorb(family, states, rows, self.offsets, logs)
+        return logs
+
+    def _with_absent(self, logs: np.ndarray | None, absent: np.ndarray) -> np.ndarray | None:
+        """Each row's likelihoods, multiplied in place by the weights of its absent families."""
         ever, always = absent.any(axis=0), absent.all(axis=0)
         if not ever.any():
             return logs
-        logs = np.zeros((len(rows), self.offsets[-1])) if logs is None else logs
+        logs = np.zeros((len(absent), self.offsets[-1])) if logs is None else logs
         if common := list(map(self.split, np.flatnonzero(always).tolist())):
             columns, weights = map(np.concatenate, zip(*common, strict=True))
             logs += np.bincount(columns, weights, self.offsets[-1])
@@ -172,11 +210,11 @@ class Network:
         logs[: len(effects[0])] += log_of(leak[0])
         return spans(self.offsets, scope[:-1]), logs
 
-    def relevant(self, variables: Iterable[int], absent: Collection[int] = ()) -> list[int]:
+    def relevant(self, variables: Iterable[int], absorbed: Collection[int] = ()) -> list[int]:
         """The factors that matter to some variables. Each CPT follows one that needs it."""
         cpts, scopes, found = self.cpts, self.scopes, list(self._others)
         waiting = [*variables, *chain.from_iterable(scopes[index] for index in found)]
-        seen = set(absent)
+        seen = set(absorbed)
         for variable in waiting:
             if variable not in seen:
                 seen.add(variable)
@@ -188,7 +226,7 @@ class Network:
     def prune(self, pattern: Pattern, merge: bool = True) -> Pruned:
         """With `merge`, a variable that only passes a level on may go."""
         needed = pattern.observed | pattern.weighed | pattern.asked
-        kept = self.relevant(sorted(needed), pattern.absent)
+        kept = self.relevant(sorted(needed), pattern.absorbed)
         uses = Counter(chain.from_iterable(map(self.scopes.__getitem__, kept)))
         passing = {v for v, count in uses.items() if count == 2 and merge} - needed
         tables, families, merged = [], [], set[int]()
@@ -222,8 +260,8 @@ class Network:
         return Merged(parents, effects, leaks, members)
 
 
-def _alike(is_absent: np.ndarray, is_observed: np.ndarray) -> list[list[int]]:
-    keys = np.packbits([is_observed, is_observed & is_absent], axis=2)
+def _alike(is_absorbed: np.ndarray, is_observed: np.ndarray) -> list[list[int]]:
+    keys = np.packbits([is_observed, is_observed & is_absorbed], axis=2)
     groups = defaultdict(list)
     for row, key in enumerate(keys.swapaxes(0, 1)):
         groups[key.tobytes()].append(row)

@@ -102,7 +102,8 @@ class _Rows:
         for start in range(first, stop, step):
             states = self._findings[start : min(start + step, stop)].states()
             states[:, np.equal(self._net.sizes, 1)] = 0
-            for rows, pattern, cases in self._network.patterns(Cases(states), frozenset()):
+            patterns = self._network.patterns(Cases(states), frozenset(), only_absent=True)
+            for rows, pattern, cases in patterns:
                 try:
                     plan = self._plans.get(pattern) or self._plan(pattern)
                 except TooLargeError as error:
