@@ -14,7 +14,7 @@ from jtree.program.looping import Template
 from jtree.runtime import costs
 from jtree.runtime.looped import Looped, chain
 from jtree.runtime.options import Options
-from jtree.sequences.findings import Packing, log_feed
+from jtree.sequences.findings import Packing, log_feed, sum_by_line
 from jtree.sequences.hmm.parameters import HMMTables
 
 
@@ -24,6 +24,9 @@ class ChainCounter:
     On little data, preparing a loop for each iteration would take longer than running it. The
     tables are then feeds of one loop, and their counts are the sums of their beliefs.
     """
+
+    infers = True
+    """Whether any state is in doubt."""
 
     def __init__(self, tables: HMMTables, feeds: int, packing: Packing, options: Options) -> None:
         self._shape = chain(tables.states, tables.order, feeds=feeds)
@@ -45,10 +48,17 @@ class ChainCounter:
         result.counts = list(map(self._ones.dot, result.watches[1:]))
         return result
 
-    def refusal(self, factors: list[Factor], feeds: list[Feed]) -> Error:
-        return Looped(self._shape, factors, self._options).impossible(
-            Sequences(self._starts, feeds)
-        )
+    def by_line(self, feed: Feed, beliefs: np.ndarray) -> np.ndarray:
+        """(lines, states): how often each state meets each table of a feed, given a result's
+        `beliefs`."""
+        return sum_by_line(feed, beliefs)
+
+    def posteriors(self, beliefs: np.ndarray) -> np.ndarray:
+        """(steps, states), given a result's `beliefs`."""
+        return beliefs
+
+    def refusal(self, factors: list[Factor], sequences: Sequences) -> Error:
+        return Looped(self._shape, factors, self._options).impossible(sequences)
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.contract import Feed
+from jtree.contract import Feed, Sequences
 from jtree.domain.labels import as_scope, nearest
 from jtree.errors import Error, ModelError
 from jtree.floats import log_of
@@ -23,6 +23,7 @@ from jtree.sequences.common import check_informative
 from jtree.sequences.findings import sum_by_line
 from jtree.sequences.hmm.clustering import memberships
 from jtree.sequences.hmm.counting import ChainCounter
+from jtree.sequences.hmm.known import PathCounter
 from jtree.sequences.hmm.lumping import Lump
 from jtree.sequences.hmm.measurements import Likelihoods, Measurements
 from jtree.sequences.hmm.observations import Observed, ending
@@ -67,9 +68,9 @@ class BaumWelch(EMProblem):
             'fixed="transition" to fit the other tables',
         )
         self.cases, self._known = observed.packing.steps, known
-        self._known_feeds = [] if known is None else [known.reader.feed(known.numbers)]
-        feeds = 1 + len(self._known_feeds) + (tables.end is not None)
-        self._counter = ChainCounter(tables, feeds, observed.packing, options)
+        given = tables, 1 + (tables.end is not None), observed.packing, options
+        self._counter = ChainCounter(*given) if known is None else PathCounter(*given, known)
+        self.infers = self._counter.infers
         self._lay_out(tables.steps, settings)
         is_small = not isinstance(transition, np.ndarray) and transition.size <= _DENSE_ENTRIES
         if is_small and self.expect(self.start).log_weight == -inf:
@@ -113,7 +114,7 @@ class BaumWelch(EMProblem):
     def _chain(self, parameters: Parameters) -> tuple[list[Factor], list[Feed]]:
         tables = self._tables
         factors = [Factor((), self._logs(parameters, n), True) for n in range(tables.order + 1)]
-        feeds = [self._likelihoods(parameters), *self._known_feeds]
+        feeds = [self._likelihoods(parameters)]
         if tables.end is not None:
             goes_on, ends = self._logs(parameters, -1).T
             factors = going_on(factors, goes_on)
@@ -123,13 +124,14 @@ class BaumWelch(EMProblem):
     def expect(self, parameters: Parameters) -> Counts:
         factors, feeds = self._chain(parameters)
         result = self._counter.count(factors, feeds)
-        counts, posteriors = result.counts, result.watches[0]
+        counts, beliefs = result.counts, result.watches[0]
         if isinstance(self._observed, Symbols):
             logs = self._logs(parameters, self._tables.order + 1)
-            counts.append(_emission_counts(self._observed, feeds[0], posteriors, logs).ravel())
+            by_line = self._counter.by_line(feeds[0], beliefs)
+            counts.append(_emission_counts(self._observed, feeds[0], by_line, logs).ravel())
         if self._tables.end is not None:
-            counts.append(sum_by_line(feeds[-1], posteriors).T.ravel())
-        kept = posteriors if self._fits_family else None
+            counts.append(self._counter.by_line(feeds[-1], beliefs).T.ravel())
+        kept = self._counter.posteriors(beliefs) if self._fits_family else None
         return Counts(sum(result.totals.tolist()), np.concatenate(counts), kept)
 
     def maximise(self, parameters: Parameters, counts: Counts) -> Parameters:
@@ -147,20 +149,33 @@ class BaumWelch(EMProblem):
         """A start with no zero, from a clustering of the steps by their surroundings."""
         observed, states = self._observed, self._tables.states
         assert not isinstance(observed, Likelihoods)
+        if not self.infers:
+            return self._labelled_guess()
         weights = memberships(observed, states, window, generator)
-        for known in self._known_feeds:
+        if self._known is not None:
+            known = self._known.reader.feed(self._known.numbers)
             allowed = np.exp(known.log_weights)[known.lines]
             weights = (weights + 1e-3) * (allowed + 1e-9) / allowed.sum(axis=1, keepdims=True) ** 3
         counts = [np.ones(states), _smoothed(weights[:-1].T @ weights[1:])]
         if isinstance(observed, Symbols):
             logs = self._logs(self.start, 2)
-            counts.append(_smoothed(_emission_counts(observed, observed.feed(logs), weights, logs)))
+            by_line = sum_by_line(feed := observed.feed(logs), weights)
+            counts.append(_smoothed(_emission_counts(observed, feed, by_line, logs)))
         if self._tables.end is not None:
             counts.append(np.tile([self.cases, len(observed.packing.lengths)], states))
         return self.maximise(self.start, Counts(0.0, np.concatenate(counts, axis=None), weights))
 
+    def _labelled_guess(self) -> Parameters:
+        """With every state known, any tables will do. A state that is never seen to emit starts
+        like the steps as a whole."""
+        if not self._fits_family:
+            return self.start
+        weights = self.expect(self.start).posteriors + 1e-9
+        return self.start._replace(emission=self._fitted_family(self.start, weights))
+
     def refusal(self, parameters: Parameters) -> Error:
-        return self._counter.refusal(*self._chain(parameters))
+        factors, feeds = self._chain(parameters)
+        return self._counter.refusal(factors, Sequences(self._observed.packing.starts, feeds))
 
     def latents(self, parameters: Parameters) -> list[Latent]:
         if self._known is not None and self._known.observes:
@@ -227,10 +242,10 @@ def _cpt(name: str, table: Any, given: Any, default: float, free: bool) -> Cpt:
 
 
 def _emission_counts(
-    observed: Symbols, feed: Feed, posteriors: np.ndarray, logs: np.ndarray
+    observed: Symbols, feed: Feed, by_line: np.ndarray, logs: np.ndarray
 ) -> np.ndarray:
     """(states, symbols). A set's count is shared among its symbols by their probabilities."""
-    by_line, size = sum_by_line(feed, posteriors), observed.reader.size
+    size = observed.reader.size
     counts = by_line[:size].T
     for line, members in enumerate(observed.reader.sets, size + 1):
         shares = np.exp(logs[:, members] - feed.log_weights[line][:, None])

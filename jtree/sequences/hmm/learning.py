@@ -43,7 +43,7 @@ def best_of_restarts(problem: BaumWelch, restarts: int, settings: Settings) -> F
     check_count(restarts, "restarts", least=1)
     trial = replace(settings, max_iter=min(settings.max_iter, _TRIAL_ITERATIONS))
     finalists: list[Run] = []
-    for _, window in zip(range(restarts), cycle(_WINDOWS)):
+    for _, window in zip(range(restarts if problem.infers else 1), cycle(_WINDOWS)):
         finalists.append(iterate(problem, problem.guess(settings.generator, window), trial))
         finalists = nlargest(_FINALISTS, finalists, key=attrgetter("objective"))
     finals = (continued(problem, run, settings) for run in finalists)
