@@ -271,3 +271,13 @@ def test_a_sparse_transition_draws_the_path_of_a_dense_one(order):
     table /= table.sum(axis=-1, keepdims=True)
     hmms = (jtree.HMM(np.ones(6) / 6, form) for form in (table, sparse.COO.from_numpy(table)))
     np.testing.assert_array_equal(*(hmm.sample(200, seed=0)[0] for hmm in hmms))
+
+
+def test_a_sample_does_not_depend_on_those_before_it():
+    generator = np.random.default_rng(0)
+    tables = [generator.dirichlet(np.ones(size), rows) for size, rows in [(3, ()), (3, 3), (4, 3)]]
+    used = jtree.HMM(*tables, states="abc", symbols="wxyz")
+    for seed in range(5):
+        fresh = jtree.HMM(*tables, states="abc", symbols="wxyz").sample(20, seed)
+        assert np.array_equal(used.sample(20, seed), fresh)
+    assert np.array_equal(pickle.loads(pickle.dumps(used)).sample(20, 4), fresh)

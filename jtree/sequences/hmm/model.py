@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,11 @@ from jtree.runtime.options import Options, seeded
 from jtree.sequences.common import keywords
 from jtree.sequences.emissions.base import Emission
 from jtree.sequences.filtering import Filter
-from jtree.sequences.hmm import learning, sampling, unrolling
+from jtree.sequences.hmm import learning, unrolling
 from jtree.sequences.hmm.compiled import CompiledHMM
 from jtree.sequences.hmm.observations import Observer
-from jtree.sequences.hmm.parameters import HMMTables, checked_labels, labelled
+from jtree.sequences.hmm.parameters import HMMTables, checked_labels
+from jtree.sequences.hmm.sampling import Sampler
 
 
 class HMM:
@@ -249,8 +251,11 @@ class HMM:
         ([0, 1, 0], ['y', 'x', 'y'])
         """
         with standard_arithmetic():
-            states, emitted = sampling.sample(self._tables, length, seeded(seed))
-        return labelled(states, self._states), labelled(emitted, self._symbols)
+            return self._sampler.sample(length, seeded(seed))
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self._tables, self._states, self._symbols)
 
     def unroll(self, length: int) -> BayesNet:
         """The Bayes net of `length` steps, over "state[0]", "symbol[0]", "state[1]" and so on.

@@ -155,8 +155,8 @@ def checked_labels(labels: Iterable[Label] | None, count: int, what: str) -> Any
     return found
 
 
-def labelled(numbers: Any, labels: tuple[Label, ...] | None) -> Any:
-    return numbers if labels is None else np.array(labels, object)[numbers]
+def labelled(numbers: Any, labels: tuple[Label, ...] | np.ndarray | None) -> Any:
+    return numbers if labels is None else np.asarray(labels, object)[numbers]
 
 
 def _given_no_end(table: Any, end: np.ndarray) -> Any:
