@@ -8,3 +8,6 @@ ENUMERATED_OPERATIONS = 10**9
 
 BLOCK_ENTRIES = 2**21
 """The tables of the strategies that are tried together."""
+
+SWEEP_PROPAGATIONS = 32
+"""A sweep over any number of decisions starts with at most so many, to keep its cost linear."""

@@ -6,6 +6,8 @@ setting and option, its probability times its expected utility.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import accumulate
 from math import log, prod
 from typing import Any, NamedTuple
 
@@ -74,25 +76,39 @@ class Evaluator:
         self._engine = Engine(self._selected.graph, problem.options, self._selected.tree)
         self._settings = {d: prod(graph.sizes[v] for v in scope) for d, scope in needs.items()}
         self._outputs = {d: i for i, d in enumerate(needs, len(self._selected.graph.factors))}
+        ends = [0, *accumulate(counts := list(self._settings.values()))]
+        self._spans = dict(zip(needs, map(slice, ends, ends[1:]), strict=True))
+        self._option_counts = np.array([graph.sizes[d] for d in needs], int).repeat(counts)
+        """For each setting of every decision. `_spans` says which settings are whose."""
 
     def worths(self, choices: Choices) -> dict[int, np.ndarray]:
         """For each decision, by setting and then option: the expected sum of all utilities."""
-        values = dense(self._run(choices, list(self._outputs.values())).values)
-        ends = np.cumsum([count * self._problem.sizes[d] for d, count in self._settings.items()])
-        return dict(zip(self._needs, np.split(_Weights(*values).worths(), ends), strict=False))
+        weights = self._weigh(list(self._needs), choices)
+        return {decision: own.worths().ravel() for decision, own in weights.items()}
 
     def value(self, choices: Choices) -> float:
         """The expected utility of a strategy."""
         return _Weights(*self._run(choices, [], slip=-np.inf).totals).worths().item()
 
-    def sweep(self, choices: Choices) -> bool:
-        """Give each decision in turn its best policy, in place. Returns whether any changed."""
-        changed = False
-        for decision in self._needs:
-            weights = self._weigh(decision, choices, counted=self._arcs.affects(decision))
-            best = weights.best(choices.get(decision))[0]
-            changed |= not np.array_equal(best, choices.get(decision, ()))
-            choices[decision] = best
+    def stakes(self, choices: Choices) -> float:
+        """The expected gains of a strategy plus its expected losses."""
+        chance, *parts = self._run(choices, [], slip=-np.inf).totals
+        return float(np.exp(np.logaddexp(*parts) - chance))
+
+    def sweep(self, choices: Choices, turns: int) -> bool:
+        """Give each decision its best reply to the others, in place. Returns whether any changed.
+
+        A turn is one propagation. With fewer `turns` than decisions, those that lie far apart
+        share one, so each replies to the policy that the other had before.
+        """
+        changed, decisions = False, list(self._needs)
+        for turn in range(min(turns, len(decisions))):
+            group = decisions[turn::turns]
+            weights = self._weigh(group, choices, counted=self._arcs.affected(*group))
+            for decision in group:
+                best = weights[decision].best(choices.get(decision))[0]
+                changed |= not np.array_equal(best, choices.get(decision, ()))
+                choices[decision] = best
         return changed
 
     def search(self) -> Choices | None:
@@ -114,24 +130,39 @@ class Evaluator:
             numbers = np.arange(start, min(start + block, count))
             digits = numbers[:, None] // np.cumprod([1, *radices])[:-1] % np.array(radices, int)
             tried = dict(zip(others, np.hsplit(digits, ends), strict=False))
-            weights = self._weigh(replier, tried, strategies=len(numbers), slip=-np.inf)
+            weights = self._weigh([replier], tried, strategies=len(numbers), slip=-np.inf)[replier]
             tried[replier] = weights.best()
             values = weights.total(tried[replier])
             if values.max() > best:
                 best, found = values.max(), {d: tried[d][values.argmax()] for d in tried}
         return found
 
-    def _weigh(self, decision: int, choices: Choices, **how: Any) -> _Weights:
-        values = dense(self._run(choices, [self._outputs[decision]], **how).values)
-        shape = self._settings[decision], self._problem.sizes[decision]
-        return _Weights(*values.reshape(3, -1, *shape))
+    def _weigh(self, decisions: list[int], choices: Choices, **how: Any) -> dict[int, _Weights]:
+        values = dense(self._run(choices, [self._outputs[d] for d in decisions], **how).values)
+        shapes = [(self._settings[d], self._problem.sizes[d]) for d in decisions]
+        tables = np.hsplit(values, np.cumsum(list(map(prod, shapes))))
+        return {
+            decision: _Weights(*table.reshape(3, -1, *shape))
+            for decision, table, shape in zip(decisions, tables, shapes, strict=False)
+        }
+
+    def _log_policies(self, choices: Choices, strategies: int, slip: float) -> np.ndarray:
+        """For each strategy, the tables of all its policies, end to end."""
+        sizes = self._option_counts
+        taken = np.full((strategies, len(sizes)), -1)
+        for decision, options in choices.items():
+            taken[:, self._spans[decision]] = options
+        logs = np.where(taken < 0, -np.log(sizes), slip).repeat(sizes, axis=1)
+        strategy, setting = np.nonzero(taken >= 0)
+        logs[strategy, (sizes.cumsum() - sizes)[setting] + taken[strategy, setting]] = 0.0
+        return logs
 
     def _run(
         self,
         choices: Choices,
         wanted: list[int],
         strategies: int = 1,
-        counted: list[bool] | None = None,
+        counted: Iterable[int] | None = None,
         slip: float = _LOG_SLIP,
     ) -> Result:
         """A row for each state of the root selector and each strategy.
@@ -139,15 +170,13 @@ class Evaluator:
         A decision with no `choices` is taken at random. Only the `counted` utilities count.
         """
         graph, _, first, root = self._selected
-        policies = []
-        for other, count in self._settings.items():
-            logs = np.full((strategies, count, size := graph.sizes[other]), -np.log(size))
-            if other in choices:
-                logs[:] = np.where(choices[other][..., None] == np.arange(size), 0.0, slip)
-            policies.append(logs.reshape(strategies, -1))
-        inputs = np.hstack([*policies, np.zeros((strategies, sum(graph.sizes)))])
+        policies = self._log_policies(choices, strategies, slip)
+        inputs = np.hstack([policies, np.zeros((strategies, sum(graph.sizes)))])
         states = np.full((3, strategies, len(graph.sizes)), -1, np.int32)
-        states[..., first + np.flatnonzero(np.logical_not(counted or []))] = 0
+        if counted is not None:
+            selectors = states[..., first : first + len(self._problem.utilities)]
+            selectors[:] = 0
+            selectors[..., list(counted)] = -1
         states[..., root] = np.arange(3)[:, None]
         rows = states.reshape(3 * strategies, -1), np.tile(inputs, (3, 1))
         result = self._engine.runner(GRADIENTS).run(Cases(*rows, np.array(wanted, np.int64)))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from itertools import compress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 
 from jtree.decisions.problem import NumberedDiagram
 from jtree.program.steps import Scope
@@ -22,42 +22,49 @@ class Arcs:
         for child, parents in self.parents.items():
             for parent in parents:
                 self.children[parent].add(child)
+        self._utilities: dict[int, list[int]] = defaultdict(list)
+        for utility, (scope, _) in enumerate(problem.utilities):
+            for variable in scope:
+                self._utilities[variable].append(utility)
 
-    def descendants(self, variable: int) -> set[int]:
-        """With the variable itself."""
-        found = {variable}
-        for node in (pending := [variable]):
+    def descendants(self, *variables: int) -> Iterator[int]:
+        """The variables themselves, and then the nearest first."""
+        found = set(variables)
+        for node in (pending := list(variables)):
+            yield node
             pending += self.children[node] - found
             found |= self.children[node]
-        return found
 
-    def affects(self, decision: int) -> list[bool]:
-        """For each utility, whether the decision does."""
-        affected = self.descendants(decision)
-        return [not affected.isdisjoint(scope) for scope, _ in self.problem.utilities]
+    def affected(self, *decisions: int) -> Iterator[int]:
+        """The utilities that the decisions affect, the nearest first. One may come twice."""
+        for variable in self.descendants(*decisions):
+            yield from self._utilities[variable]
 
     def remove(self, variables: Iterable[int]) -> None:
         for variable in variables:
             for parent in self.parents[variable]:
                 self.children[parent].discard(variable)
 
-    def requisite(self, targets: Iterable[int], is_known: Callable[[int], bool]) -> set[int]:
-        """The known variables that bear on the targets, given all that is known: the Bayes ball."""
-        sizes, weighed, found = self.problem.sizes, self.problem.weighed, set()
-        pending = [(target, True) for target in targets]
+    def requisite(self, targets: Iterable[int], is_known: Callable[[int], bool]) -> Iterator[int]:
+        """The known variables that bear on the targets, given all that is known: the Bayes ball.
+
+        It goes no further than its caller reads. A variable may come twice.
+        """
+        sizes, weighed = self.problem.sizes, self.problem.weighed
         passed_up, passed_down = set(), set()
-        for node, from_child in pending:
-            if observed := sizes[node] == 1 or is_known(node):
-                found.add(node)
-            # A likelihood acts as an observed child, so a path goes on to the parents.
-            up = not from_child if observed else from_child or node in weighed
-            if up and node not in passed_up:
-                passed_up.add(node)
-                pending += [(parent, True) for parent in self.parents[node]]
-            if not observed and node not in passed_down:
-                passed_down.add(node)
-                pending += [(child, False) for child in self.children[node]]
-        return {node for node in found if sizes[node] > 1}
+        for target in targets:
+            for node, from_child in (pending := [(target, True)]):
+                observed = sizes[node] == 1 or is_known(node)
+                if observed and sizes[node] > 1:
+                    yield node
+                # A likelihood acts as an observed child, so a path goes on to the parents.
+                up = not from_child if observed else from_child or node in weighed
+                if up and node not in passed_up:
+                    passed_up.add(node)
+                    pending += [(parent, True) for parent in self.parents[node]]
+                if not observed and node not in passed_down:
+                    passed_down.add(node)
+                    pending += [(child, False) for child in self.children[node]]
 
 
 class _Induction(Arcs):
@@ -76,7 +83,7 @@ class _Induction(Arcs):
     def needs(self, decision: int, affected: set[int], is_known: Callable[[int], bool]) -> Scope:
         """What a decision needs, if all those that are not yet settled come before it."""
         targets = {v for variable in affected for term in self._terms[variable] for v in term}
-        return tuple(sorted(self.requisite(targets, is_known) - {decision}))
+        return tuple(sorted(set(self.requisite(targets, is_known)) - {decision}))
 
     def settle(self, affected: set[int], needs: Scope) -> None:
         """Put a decision's value function in place of the terms over its descendants."""
@@ -103,9 +110,10 @@ def ordered_needs(
 
     while left:
         for position in reversed(range(len(left))):
-            affected = induction.descendants(decision := left[position])
-            if forgetting and (recalled[decision] > 1 or sum(map(is_known, affected)) > 1):
+            later = islice(induction.descendants(decision := left[position]), 1, None)
+            if forgetting and (recalled[decision] > 1 or any(map(is_known, later))):
                 continue
+            affected = set(induction.descendants(decision))
             needs = induction.needs(decision, affected, is_known)
             if not forgetting or set(needs).issubset(known[decision]):
                 break
@@ -124,11 +132,15 @@ def reduced_needs(problem: NumberedDiagram) -> Needs:
     while changed:
         changed = False
         for decision, parents in needs.items():
-            utilities = compress(problem.utilities, arcs.affects(decision))
-            targets = {variable for scope, _ in utilities for variable in scope}
             arcs.remove([decision])  # Paths through the decision's own arcs do not count.
-            found = arcs.requisite(targets, {*parents, decision}.__contains__)
-            needs[decision] = arcs.parents[decision] = tuple(p for p in parents if p in found)
+            targets = (v for u in arcs.affected(decision) for v in problem.utilities[u][0])
+            idle = {parent for parent in parents if problem.sizes[parent] > 1}
+            for found in arcs.requisite(targets, {*parents, decision}.__contains__):
+                idle.discard(found)
+                if not idle:
+                    break
+            kept = (p for p in parents if problem.sizes[p] > 1 and p not in idle)
+            needs[decision] = arcs.parents[decision] = tuple(kept)
             for parent in needs[decision]:
                 arcs.children[parent].add(decision)
             changed |= needs[decision] != parents

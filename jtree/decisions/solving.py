@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import Any
+
+import numpy as np
 
 from jtree.collector import collector_paused
 from jtree.contract import BaseBackend
+from jtree.decisions import costs
 from jtree.decisions.evaluation import Evaluator
 from jtree.decisions.problem import NumberedDiagram
 from jtree.decisions.relevance import Needs, ordered_needs, reduced_needs
 from jtree.decisions.strategy import Strategy
-from jtree.decisions.strong import solve_in_order
+from jtree.decisions.strong import Choices, solve_in_order
 from jtree.domain.evidence import Evidence
 from jtree.domain.labels import Label
 from jtree.domain.variables import Names
@@ -21,6 +25,9 @@ from jtree.structure import Effort
 
 _CANCELLATION = 1e4
 """If the least utilities outweigh the answer by more, adding them back has cost it digits."""
+
+_SWAMPING = 1e6
+"""If all utilities together outweigh one by more, a choice that it settles may pass for a tie."""
 
 _MOST_SWEEPS = 1000
 """Each sweep gains something, so this only guards against rounding going round in a circle."""
@@ -65,20 +72,41 @@ def solve(
     value, choices = solve_in_order(problem, needs)
     if sum(map(abs, problem.least_utilities)) > _CANCELLATION * abs(value):
         evaluator, choices = Evaluator(problem, needs), {}
-        evaluator.sweep(choices)  # From the last decision to the first, one sweep is exact.
+        evaluator.sweep(choices, len(needs))  # From the last decision to the first, it is exact.
         value = evaluator.value(choices)
     return Strategy(diagram, problem, needs, choices, value, optimal=True)
 
 
 def _solve_limited(diagram: InfluenceDiagram, problem: NumberedDiagram, needs: Needs) -> Strategy:
-    """Try all strategies if they are few, and else improve one policy at a time."""
+    """Try all strategies if they are few, and else improve policies until none can be."""
     evaluator = Evaluator(problem, needs)
     best = evaluator.search()
     choices = best or {}
-    for _ in range(_MOST_SWEEPS):
-        if not evaluator.sweep(choices):
-            break
+    turns = _improve(evaluator, choices, len(needs) if best else costs.SWEEP_PROPAGATIONS)
+    if turns < len(needs) and evaluator.stakes(choices) > _SWAMPING * _least_scale(problem):
+        _improve(evaluator, choices, len(needs))  # Each then counts only the utilities it affects.
     return Strategy(diagram, problem, needs, choices, evaluator.value(choices), best is not None)
+
+
+def _improve(evaluator: Evaluator, choices: Choices, turns: int) -> int:
+    """Sweep until nothing changes. Returns the turns of the last sweep.
+
+    Decisions that share a turn can undo each other's gain. So a sweep that gains nothing is
+    followed by one of twice the turns, until each decision has its own.
+    """
+    value = -inf
+    for _ in range(_MOST_SWEEPS):
+        if not evaluator.sweep(choices, turns):
+            break
+        before, value = value, evaluator.value(choices)
+        if value <= before:
+            turns = min(2 * turns, len(choices))
+    return turns
+
+
+def _least_scale(problem: NumberedDiagram) -> float:
+    """The size of a typical entry in the smallest utility. A penalty among them does not count."""
+    return min((np.median(abs(u[u != 0])) for _, u in problem.utilities if u.any()), default=inf)
 
 
 def value_of_information(

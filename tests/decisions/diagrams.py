@@ -41,6 +41,20 @@ def pig_farm(months=4):
     return farm
 
 
+def hidden_chain(stages, seed, discount=1):
+    """Each decision sees a noisy sign of a lasting state, and the decision before it."""
+    generator, chain = np.random.default_rng(seed), jtree.InfluenceDiagram()
+    for t in range(stages):
+        state, before = f"s{t}", [f"s{t - 1}", f"d{t - 1}"] if t else []
+        chain.add_variable(state, 3)
+        chain.add_cpt(state, generator.dirichlet([0.5] * 3, (3, 2) if t else ()), before)
+        chain.add_variable(f"o{t}", 2)
+        chain.add_cpt(f"o{t}", generator.dirichlet([1] * 2, 3), [state])
+        chain.add_decision(f"d{t}", 2, [f"o{t}", *before[1:]])
+        chain.add_utility(f"u{t}", discount**t * generator.normal(size=(3, 2)), [state, f"d{t}"])
+    return chain
+
+
 def random_diagram(seed, ordered):
     """With `ordered`, a path leads through all the decisions."""
     generator, diagram = np.random.default_rng(seed), jtree.InfluenceDiagram()

@@ -9,11 +9,13 @@ from numpy.testing import assert_allclose
 
 import jtree
 from jtree.cli import main
+from jtree.decisions.evaluation import Evaluator
 from jtree.testing import Oracle
 from tests.decisions.diagrams import (
     best_with_forgetting,
     best_with_recall,
     expected_utility,
+    hidden_chain,
     oil_wildcatter,
     pig_farm,
     random_diagram,
@@ -104,6 +106,40 @@ def test_a_local_optimum_is_not_called_the_best():
     assert strategy.expected_utility == pytest.approx(sum(parts))
     with pytest.raises(jtree.ModelError, match="too many strategies"):
         jtree.value_of_information(farm, "h1", "d1", forgetting=True)
+
+
+@pytest.mark.parametrize(("seed", "discount"), [(0, 1), (1, 1), (2, 0.5)])
+def test_no_single_policy_of_a_long_strategy_can_be_improved(seed, discount):
+    """However little the late stages are worth beside the early ones."""
+    chain = hidden_chain(stages := 100, seed, discount)
+    strategy = jtree.solve(chain, forgetting=True)
+    beliefs, later = jtree.compile(strategy.to_bayes_net()), np.zeros((3, 2))
+    for t in reversed(range(1, stages)):
+        worths = chain.utilities[f"u{t}"][1] + later
+        chance = beliefs.joint([f"o{t}", f"d{t - 1}", f"s{t}"]).values
+        options, policy = chance @ worths, strategy.policy(f"d{t}").values
+        assert_allclose((options * policy).sum(axis=-1), options.max(axis=-1), rtol=1e-9)
+        moves, signs = (chain.cpt(name).values for name in (f"s{t}", f"o{t}"))
+        later = np.einsum("ras,so,oad,sd->ra", moves, signs, policy, worths)
+
+
+def test_a_sweep_takes_no_more_propagations_for_more_stages(monkeypatch):
+    runs, run = [], Evaluator._run
+    monkeypatch.setattr(
+        Evaluator, "_run", lambda *given, **how: runs.append(1) or run(*given, **how)
+    )
+    jtree.solve(hidden_chain(600, seed=0), forgetting=True)
+    assert len(runs) < 600
+
+
+def test_decisions_that_undo_each_other_come_to_rest():
+    """Each is paid to differ from the one that shares its propagation."""
+    diagram = jtree.InfluenceDiagram()
+    for name in range(64):
+        diagram.add_decision(name, 2)
+    for name in range(32):
+        diagram.add_utility(f"u{name}", 1 - np.eye(2), [name, name + 32])
+    assert jtree.solve(diagram, forgetting=True).expected_utility == pytest.approx(32)
 
 
 @pytest.mark.parametrize("forgetting", [False, True])
