@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import jtree
@@ -117,6 +118,32 @@ def new_tables(name: str) -> Row:
     )
 
 
+def causes(name: str) -> Row:
+    """`predict` of 20 root causes from the leaves of ten rows, and not of every variable."""
+    compiled, _ = network(name)
+    net = compiled.model
+    roots = [variable for variable in net.variables if not net.parents(variable)][:20]
+    rows = compiled.sample(10, seed=0)[[v for v in net.variables if not net.children(v)]]
+    return versus(name, partial(compiled.predict, rows), partial(compiled.predict, rows, roots))
+
+
+def dynamic_gaps(count: str) -> Row:
+    """The log likelihood of 1,000 steps of coupled variables, with 5% gaps and not with none."""
+    random, net, names = (
+        np.random.default_rng(0),
+        jtree.DynamicBayesNet(threads=1),
+        range(int(count)),
+    )
+    for name in names:
+        net.add_variable(name, 2)
+    for name in names:
+        net.add_initial_cpt(name)
+        net.add_cpt(name, random.dirichlet([1, 1], (2, 2)), previous=[name, names[name - 1]])
+    whole = pd.DataFrame(random.integers(2, size=(1000, len(names))))
+    gapped = whole.mask(random.random(whole.shape) < 0.05)
+    return versus(count, partial(net.log_likelihood, whole), partial(net.log_likelihood, gapped))
+
+
 def marginals_seconds(name: str) -> float:
     jtree.warm_up()
     compiled, findings = network(name)
@@ -141,6 +168,8 @@ ROWS: dict[str, tuple[Callable[[str], Row], list[str]]] = {
     "many-states": (many_states, [f"ObjectDetection_{number}" for number in (11, 15, 32, 53)]),
     "boltzmann": (boltzmann, ["rus2_20_40_0_1"]),
     "new-tables": (new_tables, NETWORKS),
+    "causes": (causes, ["pigs", "munin1", "munin2"]),
+    "dynamic-gaps": (dynamic_gaps, ["4", "8", "12", "16", "40"]),
     "avx2": (avx2, ["barley", "diabetes", "munin2", "link"]),
 }
 

@@ -14,8 +14,8 @@ from jtree.domain.evidence import Evidence
 from jtree.domain.variables import Names
 from jtree.errors import EvidenceError
 from jtree.query.base import Interventions, Queries
+from jtree.query.conditioning import Ranked
 from jtree.query.explanation import Explanation
-from jtree.query.maxima import Ranked
 from jtree.query.results import Marginals
 
 

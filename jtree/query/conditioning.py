@@ -1,8 +1,8 @@
 """The best assignments of a few variables, one variable at a time, from totals alone.
 
-A tree that sums the rest first may need a table over all the chosen variables. But no assignment
-weighs more than a prefix of it, and a prefix takes one row on the ordinary tree. So where the
-posterior is peaked, as over rare faults, a beam of a few prefixes finds the best and proves it.
+A tree that sums the rest first may need a table over all the chosen variables. But one row on the
+ordinary tree bounds the weight of every assignment that begins with some *prefix* of them. A beam
+of a few prefixes finds good assignments, and then only prefixes with a higher bound are followed.
 """
 
 from __future__ import annotations
@@ -13,58 +13,128 @@ from math import inf
 import numpy as np
 
 from jtree.domain.cases import Cases
+from jtree.program import Goal, Kind
+from jtree.program.steps import Scope
 from jtree.runtime import costs
 from jtree.runtime.solvers.solver import MARGINALS, TOTAL, Solver
+from jtree.structure.tree import positions
+
+Ranked = tuple[np.ndarray, np.ndarray]
+"""Log weights (n,), and the states (n, variables) that have them."""
+
+_TIED = 1e-13
+"""A bound that is higher by no more than this share of a log weight promises nothing better."""
 
 
-@np.errstate(all="ignore")
-def best_prefixes(
-    solver: Solver, variables: Sequence[int], k: int, case: Cases
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The k best log weights and their states, in no order; None if the posterior is too flat."""
-    total = _weights(solver, variables, np.empty((1, 0), np.int32), case).item()
-    solver.check_precision(MARGINALS, case, total)
-    weights, prefixes, dropped = _beam(solver, variables, case, k, -inf)
-    if dropped > (bar := weights.min(initial=inf)):
-        # The prefixes above the bar share what weight the k that were found leave.
-        if (1 - np.exp(weights - total).sum()) * np.exp(total - bar) > costs.MOST_PREFIXES:
+class PrefixSearch:
+    """A prefix is bounded by its own weight. That needs no tree, and suits a peaked posterior."""
+
+    rows = inf
+    """How many prefixes may be weighed for one case."""
+
+    def __init__(self, solver: Solver, variables: Sequence[int]) -> None:
+        self._solver, self._variables = solver, list(variables)
+
+    @np.errstate(all="ignore")
+    def best(self, k: int, case: Cases) -> Ranked | None:
+        """The k best, or all that are possible. None if too many prefixes could still beat them."""
+        total = self._bounds(np.empty((1, 0), np.int32), case).item()
+        self._solver.check_precision(MARGINALS, case, total)
+        if (first := self._beam(case, k, -inf)) is None:
             return None
-        weights, prefixes, _ = _beam(solver, variables, case, None, bar - 1e-9 * (1 + abs(bar)))
-    states = case.states.clip(0).repeat(len(weights), axis=0)
-    states[:, variables] = prefixes
-    return weights, states
+        weights, prefixes, dropped = first
+        least = weights.min(initial=inf)
+        if dropped > (bar := least + _TIED * (1 + abs(least))):
+            if self._is_flat(weights - total) or not (second := self._beam(case, None, bar)):
+                return None
+            prefixes = np.vstack([second[1], prefixes[weights <= bar]])
+            weights = np.append(second[0], weights[weights <= bar])
+            unique = np.unique(prefixes, return_index=True, axis=0)[1]
+            weights, prefixes = weights[unique], prefixes[unique]
+        leaders = _best_first(weights)[:k]
+        states = case.states.clip(0).repeat(len(leaders), axis=0)
+        states[:, self._variables] = prefixes[leaders]
+        return np.minimum.accumulate(weights[leaders]), states
 
+    def _beam(
+        self, case: Cases, width: int | None, bar: float
+    ) -> tuple[np.ndarray, np.ndarray, float] | None:
+        """The assignments above the bar, and the best bound that the width cut off."""
+        prefixes, bounds, dropped, rows = np.empty((1, 0), np.int32), np.empty(0), -inf, self.rows
+        for variable in self._variables:
+            size = self._solver.domain.sizes[variable]
+            if (rows := rows - size * len(prefixes)) < 0:
+                return None
+            states = np.tile(np.arange(size, dtype=np.int32), len(prefixes))
+            prefixes = np.column_stack([prefixes.repeat(size, axis=0), states])
+            block = max(1, costs.BLOCK_CELLS // self._solver.domain.offsets[-1])
+            parts = (prefixes[first : first + block] for first in range(0, len(prefixes), block))
+            bounds = np.concatenate([[], *(self._bounds(part, case) for part in parts)])
+            above = np.flatnonzero(bounds > bar)
+            order = above[_best_first(bounds[above])]
+            dropped = bounds[order[len(order[:width]) :]].max(initial=dropped)
+            prefixes, bounds = prefixes[kept := np.sort(order[:width])], bounds[kept]
+        return bounds, prefixes, dropped
 
-def _beam(
-    solver: Solver, variables: Sequence[int], case: Cases, width: int | None, bar: float
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The assignments above the bar, by their states; and the best weight cut off by the width."""
-    prefixes, weights, dropped = np.empty((1, 0), np.int32), np.empty(0), -inf
-    for variable in variables:
-        size = solver.domain.sizes[variable]
-        states = np.tile(np.arange(size, dtype=np.int32), len(prefixes))
-        prefixes = np.column_stack([prefixes.repeat(size, axis=0), states])
-        weights = _weights(solver, variables, prefixes, case)
-        order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > bar)]
-        dropped = weights[order[len(order[:width]) :]].max(initial=dropped)
-        prefixes, weights = prefixes[kept := np.sort(order[:width])], weights[kept]
-    return weights, prefixes, dropped
+    def _is_flat(self, found: np.ndarray) -> bool:
+        """Better prefixes share the probability that these log probabilities leave."""
+        return (1 - np.exp(found).sum()) * np.exp(-found.min()) > costs.MOST_PREFIXES
 
-
-def _weights(
-    solver: Solver, variables: Sequence[int], prefixes: np.ndarray, case: Cases
-) -> np.ndarray:
-    """Every chosen variable gets a likelihood, if only a constant, so that all share one plan."""
-    offsets, totals = solver.domain.offsets, [np.empty(0)]
-    block = max(1, costs.BLOCK_CELLS // offsets[-1])
-    for start in range(0, len(prefixes), block):
-        rows = prefixes[start : start + block]
-        logs = np.zeros((len(rows), offsets[-1]))
+    def _bounds(self, prefixes: np.ndarray, case: Cases) -> np.ndarray:
+        """Every chosen variable gets a likelihood, if only a constant, so all share one plan."""
+        offsets = self._solver.domain.offsets
+        logs = np.zeros((len(prefixes), offsets[-1]))
         logs += 0 if case.log_weights is None else case.log_weights
-        for depth, variable in enumerate(variables):
+        for depth, variable in enumerate(self._variables):
             own = logs[:, offsets[variable] : offsets[variable + 1]]
             own -= 1
-            if depth < rows.shape[1]:
-                own[np.arange(own.shape[1]) != rows[:, depth, None]] = -inf
-        totals.append(solver.run(TOTAL, Cases(case.states.repeat(len(rows), 0), logs)).totals)
-    return np.concatenate(totals) + len(variables)
+            if depth < prefixes.shape[1]:
+                own[np.arange(own.shape[1]) != prefixes[:, depth, None]] = -inf
+        cases = Cases(case.states.repeat(len(prefixes), 0), logs)
+        return self._solver.run(TOTAL, cases).totals + len(self._variables)
+
+
+class TreeSearch(PrefixSearch):
+    """The whole tree maximises the other chosen variables where it meets them, and not last.
+
+    A maximum that is taken before a sum can only raise the total (Park and Darwiche 2003).
+    """
+
+    @classmethod
+    def if_quick(cls, solver: Solver, variables: Scope, rows: float) -> PrefixSearch:
+        """A search of up to so many rows; or a plain one, if a row on the whole tree is costly."""
+        plan = solver.whole.engine.plan_within(costs.COSTLY_SECONDS, Goal(Kind.MESSAGES, variables))
+        if plan is None or plan.program.fixed or plan.program.sparse:
+            return PrefixSearch(solver, variables)
+        seconds = min(costs.SEARCH_SECONDS, solver.options.time_limit)
+        return cls(solver, variables, min(rows, seconds / max(plan.seconds, 1e-6)))
+
+    def __init__(self, solver: Solver, variables: Scope, rows: float) -> None:
+        self._engine, self._goal, self.rows = (
+            solver.whole.engine,
+            Goal(Kind.MESSAGES, variables),
+            rows,
+        )
+        steps = positions(self._engine.skeleton.tree.order)
+        super().__init__(solver, sorted(variables, key=steps.__getitem__, reverse=True))
+
+    def _is_flat(self, found: np.ndarray) -> bool:
+        return False
+
+    def _bounds(self, prefixes: np.ndarray, case: Cases) -> np.ndarray:
+        states, chosen = case.states.repeat(len(prefixes), 0), self._variables[: prefixes.shape[1]]
+        agrees = ((states[:, chosen] < 0) | (states[:, chosen] == prefixes)).all(axis=1)
+        states[:, chosen] = prefixes
+        logs = None if case.log_weights is None else case.log_weights.repeat(len(prefixes), 0)
+        result = self._engine.run(self._goal, Cases(states, logs, np.empty(0, np.int64)))
+        return np.where(agrees, result.totals, -inf)
+
+
+def _best_first(weights: np.ndarray) -> np.ndarray:
+    losses = (best := weights.max(initial=-inf)) - weights
+    return rounded(np.where(losses > _TIED * (1 + abs(best)), losses, 0)).argsort(kind="stable")
+
+
+def rounded(losses: np.ndarray) -> np.ndarray:
+    """Keys in the order of the losses, to 36 bits, so that rounding does not break a tie."""
+    return (np.abs(losses).view(np.int64) + 2**15) >> 16

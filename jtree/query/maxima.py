@@ -14,15 +14,14 @@ from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
 from jtree.program import Goal, Kind
 from jtree.program.steps import Scope
+from jtree.query.conditioning import PrefixSearch, Ranked, TreeSearch, rounded
 from jtree.runtime import costs
 from jtree.runtime.engine import MAX, SUM
 from jtree.runtime.solvers.solver import BEST, LOG_MARGINALS, GraphSolver, Solver
 from jtree.runtime.solvers.trees import small_tree
+from jtree.structure.budget import HOPELESS_ENTRIES
 
 MAX_RANKED_CELLS = 2**26
-
-Ranked = tuple[np.ndarray, np.ndarray]
-"""Log weights (n,), and the states (n, variables) that have them."""
 
 
 class Maxima:
@@ -33,13 +32,28 @@ class Maxima:
 
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
-        self._has_small_tree = lru_cache(maxsize=64)(partial(_has_small_tree, solver))
+        self._prefix_search = lru_cache(maxsize=64)(partial(_prefix_search, solver))
 
     def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
         """Each row's best states. None stands for all variables. An impossible row weighs -inf."""
         goal, semiring = self._goal(variables, cases)
-        if goal.variables and (found := self._if_wide(goal, 1, cases)):
-            return found
+        if not (search := self._search_for(goal)):
+            return self._best_on_tree(goal, semiring, cases)
+        totals, states, lead = np.full(len(cases.states), np.nan), cases.states.clip(0), 0
+        for row, case in enumerate(cases.blocks(1)):
+            if found := search.best(1, case):
+                totals[row], states[row] = (
+                    (found[0][0], found[1][0]) if len(found[0]) else (-inf, 0)
+                )
+            if (lead := lead + (1 if found else -1)) < -1:  # Most searches fail.
+                break
+        if len(left := np.flatnonzero(np.isnan(totals))):
+            weights = None if cases.log_weights is None else cases.log_weights[left]
+            rest = Cases(cases.states[left], weights)
+            totals[left], states[left] = self._best_on_tree(goal, semiring, rest)
+        return totals, states
+
+    def _best_on_tree(self, goal: Goal, semiring: str, cases: Cases) -> Ranked:
         ranks = np.zeros((1, self.solver.choices(goal, semiring)))
         ranked = Cases(cases.states, cases.log_weights, None, ranks)
         result = self.solver.run(goal, ranked, semiring)
@@ -65,7 +79,10 @@ class Maxima:
         now differs.
         """
         solver, (goal, semiring) = self.solver, self._goal(variables, case)
-        if goal.variables and (found := self._if_wide(goal, k, case)):
+        search = self._search_for(goal) if k <= costs.MOST_PREFIXES else None
+        if search and (found := search.best(k, case)):
+            if not len(found[0]):
+                raise solver.impossible(case)
             return found
         choices = solver.choices(goal, semiring)
         most = MAX_RANKED_CELLS // max(1, len(solver.domain.names) + choices)
@@ -92,7 +109,7 @@ class Maxima:
             )
             losses = successors[parents, departures]
             pool = np.concatenate([all_losses, losses])
-            leaders = _rounded(pool).argsort(kind="stable")[:k]
+            leaders = rounded(pool).argsort(kind="stable")[:k]
             if len(leaders) == k:
                 bar = pool[leaders[-1]]
             new = leaders[leaders >= len(all_losses)] - len(all_losses)
@@ -101,26 +118,10 @@ class Maxima:
         losses = np.maximum.accumulate(all_losses[leaders])
         return result.totals.item() - losses, np.concatenate(all_states)[leaders]
 
-    def _if_wide(self, goal: Goal, k: int, cases: Cases) -> Ranked | None:
-        """`_by_prefixes`, where a tree that sums the rest first would be large."""
-        chosen, sizes = goal.variables, self.solver.domain.sizes
-        entries = prod([sizes[variable] for variable in chosen[: costs.PREFIX_VARIABLES]])
-        if entries <= costs.BOUND_ENTRIES or len(chosen) > costs.PREFIX_VARIABLES:
-            return None
-        if len(cases.states) != 1 or not self.solver.has_tree or self._has_small_tree(chosen):
-            return None
-        return self._by_prefixes(chosen, k, cases)
-
-    def _by_prefixes(self, variables: Sequence[int], k: int, case: Cases) -> Ranked | None:
-        """As `top_k`; or None if the case is impossible, or its posterior too flat or too large."""
-        from jtree.query.conditioning import best_prefixes
-
-        is_few = 0 < len(variables) <= costs.PREFIX_VARIABLES and k <= costs.MOST_PREFIXES
-        found = best_prefixes(self.solver, list(variables), k, case) if is_few else None
-        if found is None or not len(found[0]):
-            return None
-        leaders = _rounded(found[0].max() - found[0]).argsort(kind="stable")[:k]
-        return np.minimum.accumulate(found[0][leaders]), found[1][leaders]
+    def _search_for(self, goal: Goal) -> PrefixSearch | None:
+        return (
+            self._prefix_search(goal.variables) if goal.variables and self.solver.has_tree else None
+        )
 
     def _goal(self, variables: Sequence[int] | None, cases: Cases) -> tuple[Goal, str]:
         if variables is None or self._settle_the_rest(variables, cases):
@@ -169,10 +170,19 @@ def most_entries(solver: Solver) -> float:
     return max(costs.SEARCH_TREE_ENTRIES, costs.SEARCH_TREE_GROWTH * own)
 
 
-def _has_small_tree(solver: Solver, chosen: Scope) -> bool:
-    """Whether the solver's own factors have one that sums the rest first."""
-    sizes, most = solver.domain.sizes, most_entries(solver)
-    return not solver.families and bool(small_tree(sizes, solver.scopes, most, chosen))
+def _prefix_search(solver: Solver, chosen: Scope) -> PrefixSearch | None:
+    """One that takes less time than a tree that sums the rest first, if that tree is large."""
+    sizes = solver.domain.sizes
+    if len(chosen) > costs.PREFIX_VARIABLES:
+        return None
+    if prod([sizes[variable] for variable in chosen]) <= costs.BOUND_ENTRIES:
+        return None
+    tree = small_tree(sizes, solver.scopes, HOPELESS_ENTRIES, chosen)
+    if (entries := tree.table_entries if tree else inf) <= most_entries(solver):
+        return None
+    own = solver.origin.whole.engine.skeleton.tree.table_entries
+    rows = costs.PREFIX_SHARE * entries / (own + costs.ENTRIES_PER_PREFIX)
+    return TreeSearch.if_quick(solver, chosen, rows)
 
 
 def _continues(earlier: Result, later: Result) -> bool:
@@ -192,11 +202,6 @@ def _is_function(factor: Factor) -> bool:
     values = factor.values
     possible = np.count_nonzero(values.data if factor.is_sparse else values)
     return bool(possible * values.shape[-1] == values.size)
-
-
-def _rounded(losses: np.ndarray) -> np.ndarray:
-    """Keys in the order of the losses, to 36 bits, so that rounding does not break a tie."""
-    return (np.abs(losses).view(np.int64) + 2**15) >> 16
 
 
 def _too_many(k: int) -> TooLargeError:

@@ -173,6 +173,10 @@ SEARCH_SECONDS = 30.0
 PREFIX_VARIABLES, MOST_PREFIXES = 64, 2000
 """So few variables may be maximised one at a time, if a beam of so many is sure to be enough."""
 
+ENTRIES_PER_PREFIX, PREFIX_SHARE = 10_000, 1 / 8
+"""Weighing one takes as long as so many entries, besides those of the model's tree. A search, which
+may fail, gets this share of the time of the greedy tree that it would spare."""
+
 SEARCH_CASES = 64
 """The states whose max-marginals are searched for together."""
 

@@ -5,25 +5,25 @@ import pytest
 
 import jtree
 from benchmarks.diagnosis_models import fault_tree
-from jtree.query.maxima import Maxima
+from jtree.query.conditioning import PrefixSearch, TreeSearch
 from jtree.testing import Oracle
 from tests.query.noisy_models import findings, small_net
 from tests.strategies import compile_with
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_prefixes_match_enumeration(seed):
+@pytest.mark.parametrize("on_tree", [False, True])
+def test_prefixes_match_enumeration(seed, on_tree):
     random = np.random.default_rng(seed)
     net = small_net(random, gates=True)
     given, k = findings(random, net), int(random.integers(1, 9))
     asked = random.permutation(len(net.variables))[: random.integers(1, 6)].tolist()
     solver = compile_with(net, once=True, simplify=seed % 2 == 0, chains=True).solver
-    found = Maxima(solver)._by_prefixes(asked, k, solver.encoder.encode(**given))
+    solver = solver.whole if on_tree else solver
+    search = TreeSearch(solver, tuple(asked), np.inf) if on_tree else PrefixSearch(solver, asked)
+    found = search.best(k, solver.encoder.encode(**given))
     table = Oracle(net, **given).reduce(asked)
     best = np.sort(table[table > -np.inf])[::-1][:k]
-    if not len(best):
-        assert found is None
-        return
     assert found[0] == pytest.approx(best)
     assert table[tuple(found[1][:, asked].T)] == pytest.approx(best)
     assert len(np.unique(found[1], axis=0)) == len(best)
@@ -43,4 +43,34 @@ def test_forty_events_of_a_fault_tree_are_ranked():
 def test_a_flat_posterior_is_left_to_the_tree():
     model = jtree.MarkovNet.from_ising({i: 0.01 * (i + 1) for i in range(20)}, {})
     solver = jtree.compile(model).solver
-    assert Maxima(solver)._by_prefixes(range(19), 1, solver.encoder.encode(None)) is None
+    case = solver.encoder.encode(None)
+    assert PrefixSearch(solver, range(19)).best(1, case) is None
+    assert TreeSearch(solver, tuple(range(19)), 20).best(1, case) is None
+
+
+def test_rows_are_predicted_where_summing_first_would_join_fifty_causes():
+    """The best causes under each state of their one parent are rivals that must be beaten."""
+    random, net, causes = np.random.default_rng(0), jtree.BayesNet(), list(range(50))
+    net.add_variable("hub", 2)
+    net.add_cpt("hub")
+    for cause in causes:
+        net.add_variable(cause, 2)
+        net.add_variable(f"s{cause}", 2)
+        net.add_cpt(cause, random.dirichlet([3, 3], 2), ["hub"])
+        net.add_cpt(f"s{cause}", [[0.6, 0.4], [0.4, 0.6]] if cause else [[1, 0]] * 2, [cause])
+    compiled = jtree.compile(net)
+    rows = compiled.sample(3, seed=0)[[f"s{cause}" for cause in causes]]
+    rows.loc[1, "s0"] = 1
+    predicted = compiled.predict(rows, causes)
+    assert predicted.loc[1].isna().all()
+    for row in 0, 2:
+        seen, found = rows.loc[row].to_dict(), predicted.loc[row].to_dict()
+        best = compiled.marginal_map(causes, seen)
+        assert best.assignment == found
+        assert best.log_weight == pytest.approx(compiled.log_probability(seen | found))
+        for hub in 0, 1:
+            rival = compiled.mpe(seen | {"hub": hub}).assignment
+            del rival["hub"]
+            assert best.log_weight >= compiled.log_probability(rival) - 1e-12
+    with pytest.raises(jtree.ImpossibleEvidenceError):
+        compiled.top_k(2, rows.loc[1].to_dict(), variables=causes)

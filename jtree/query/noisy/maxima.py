@@ -13,11 +13,13 @@ from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.models import BayesNet, Model
 from jtree.program.steps import Scope
-from jtree.query.maxima import LOG_MARGINALS, Maxima, Ranked, most_entries
+from jtree.query.conditioning import PrefixSearch, Ranked
+from jtree.query.maxima import Maxima, most_entries
 from jtree.runtime import costs
 from jtree.runtime.reduction.pruning import Network
 from jtree.runtime.solvers.families import FamilySolver
-from jtree.runtime.solvers.solver import TOTAL, Solver
+from jtree.runtime.solvers.solver import LOG_MARGINALS, TOTAL, Solver
+from jtree.runtime.solvers.trees import small_tree
 
 
 class NoisyMaxima(Maxima):
@@ -98,16 +100,18 @@ class NoisyMaxima(Maxima):
         solver = self.solver
         if solver.options.forced.search:
             return None
-        if self._levels_are_settled if chosen is None else self._has_small_tree(chosen):
+        if self._levels_are_settled if chosen is None else _has_small_tree(solver, chosen):
             return Maxima(solver)
         full = self._in_full(most_entries(solver), self._visible if chosen is None else chosen)
         return Maxima(full) if full else None
 
     def _ranked(self, chosen: Scope | None, k: int, case: Cases) -> Ranked:
         """The search is slow to sum, so it comes second where only a few variables are chosen."""
-        is_forced = self.solver.options.forced.search
-        found = self._by_prefixes(chosen, k, case) if chosen and not is_forced else None
-        return found or self._search(chosen, k, case)[1:]
+        is_few = k <= costs.MOST_PREFIXES and len(chosen or ()) <= costs.PREFIX_VARIABLES
+        tries = is_few and not self.solver.options.forced.search
+        if chosen and tries and (found := PrefixSearch(self.solver, chosen).best(k, case)):
+            return found
+        return self._search(chosen, k, case)[1:]
 
     def _search(
         self, chosen: Scope | None, k: int, cases: Cases
@@ -119,3 +123,9 @@ class NoisyMaxima(Maxima):
         return search(
             self._network, options, cases, self._visible if chosen is None else chosen, k
         )[:3]
+
+
+def _has_small_tree(solver: Solver, chosen: Scope) -> bool:
+    """Whether the solver's own factors have one that sums the rest first."""
+    sizes, most = solver.domain.sizes, most_entries(solver)
+    return not solver.families and bool(small_tree(sizes, solver.scopes, most, chosen))
