@@ -140,9 +140,15 @@ FED_LOOP_ENTRIES = 2**16
 DISTINCT_ROWS_ENTRIES = 500
 """With more table entries for each variable, sorting out equal rows costs less than it saves."""
 
-UNROLLED_MESSAGE_ENTRIES, UNROLLED_GAIN = 2**13, 8
-"""With so large a message, a dynamic net's step takes longer than planning its tables would. It is
-then unrolled, if that needs so many times fewer entries than a message for each table."""
+UNROLLED_MESSAGE_ENTRIES = 2**8
+"""A dynamic net with a smaller message is never unrolled."""
+
+ENTRIES_PER_UNROLLED_CELL, CELLS_PER_UNROLLED_CPT = 20_000, 4
+"""A loop runs so many entries in the time that planning one hidden cell takes. Each CPT of each
+sequence adds the time of a few cells."""
+
+UNROLLED_GAIN = 8
+"""A sequence's own tree must have so many times fewer entries than a message for each CPT."""
 
 PROBED_STEPS = 100
 """A much longer sequence is not unrolled if so many of its steps are too wide already."""

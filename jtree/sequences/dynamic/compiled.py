@@ -82,12 +82,15 @@ class CompiledNet:
         """The sequences as ordinary graphs, if those are far quicker than any loop."""
         if self.always_unrolled:
             return Unrolled(kind, self.structure, series, self.options, inf)
-        least = costs.UNROLLED_MESSAGE_ENTRIES
-        if self._largest_message < least or not series.packing.steps:
+        packing, tables = series.packing, len(self.tables)
+        if self._largest_message < costs.UNROLLED_MESSAGE_ENTRIES or not packing.steps:
             return None
-        if (message := self._message(series.pattern()[0])) >= least:
-            entries = min(message, HOPELESS_ENTRIES) * len(self.tables) / costs.UNROLLED_GAIN
+        per_step = min(self._message(series.pattern()[0]), HOPELESS_ENTRIES) * tables
+        cells = np.count_nonzero(series.numbers.T >= self.structure.sizes)
+        planned = int(cells) + costs.CELLS_PER_UNROLLED_CPT * tables * len(packing.lengths)
+        if per_step * packing.steps > costs.ENTRIES_PER_UNROLLED_CELL * planned:
             with suppress(TooLargeError):
+                entries = per_step / costs.UNROLLED_GAIN
                 return Unrolled(kind, self.structure, series, self.options, entries)
         return None
 
