@@ -69,6 +69,9 @@ def test_a_row_with_too_many_findings_is_named(clinic):
     df.loc[7] = 1
     with pytest.raises(jtree.TooLargeError, match="row 7: this"):
         jtree.fit(net, df, max_seconds=1)
+    df.loc[7] = (np.arange(150) < 30).astype(int)
+    with pytest.raises(jtree.TooLargeError, match=r"row 7: this.*'link to f\d+'"):
+        jtree.fit(net, df, max_seconds=0.005)
 
 
 def test_only_the_zeros_that_a_row_contradicts_give_way(clinic):

@@ -74,6 +74,7 @@ class Chained:
             sizes += [1] * len(leaks)
         self.order: list[int] | None = None
         """The elimination order that the chains were made for, if they shape the graph."""
+        chain_ends: dict[int, int] = {}
         if chains:
             # A few short chains in a large graph are not worth a search before it is simplified.
             are_few = 4 * sum(len(shape.inputs) for shape in shapes) < len(scopes)
@@ -82,8 +83,10 @@ class Chained:
             for (scope, merged, combination), own in zip(chains, links, strict=True):
                 factors += _links(combination, [*merged.effects, *merged.leaks], own, scope[-1])
                 scopes += own
+                chain_ends |= dict.fromkeys([link[-1] for link in own], scope[-1])
         names = [(outer.names or range(len(outer.sizes)))[variable] for variable in sources]
-        names += ["a level"] * (len(sizes) - len(names))
+        levels = (chain_ends.get(number) for number in range(len(names), len(sizes)))
+        names += ["a leak" if end is None else f"link to {names[end]}" for end in levels]
         needed = pattern.observed | pattern.weighed | pattern.asked
         hidden = frozenset(range(len(sizes))).difference(
             i for i, v in enumerate(sources) if v in needed
