@@ -86,7 +86,7 @@ class CompiledNet:
         if self._largest_message < costs.UNROLLED_MESSAGE_ENTRIES or not packing.steps:
             return None
         per_step = min(self._message(series.pattern()[0]), HOPELESS_ENTRIES) * tables
-        cells = np.count_nonzero(series.numbers.T >= self.structure.sizes)
+        cells = np.count_nonzero(series.numbers >= np.array(self.structure.sizes)[:, None])
         planned = int(cells) + costs.CELLS_PER_UNROLLED_CPT * tables * len(packing.lengths)
         if per_step * packing.steps > costs.ENTRIES_PER_UNROLLED_CELL * planned:
             with suppress(TooLargeError):
