@@ -159,13 +159,13 @@ def test_a_time_slice_of_many_variables():
 
 
 def test_a_time_slice_that_is_too_wide_is_refused():
-    with pytest.raises(jtree.TooLargeError, match="a time slice of this model needs"):
+    with pytest.raises(jtree.TooLargeError, match="a time slice of this model does not fit"):
         ring(45, coupled=True).posteriors([{}] * 1000)
 
 
-def ring(count, coupled):
+def ring(count, coupled, **options):
     """Each variable keeps a 1 for good. If `coupled`, it also depends on its neighbour's past."""
-    net, rng = jtree.DynamicBayesNet(), np.random.default_rng(0)
+    net, rng = jtree.DynamicBayesNet(**options), np.random.default_rng(0)
     for name in range(count):
         net.add_variable(name, 2)
     for name in range(count):
@@ -198,3 +198,12 @@ def test_few_gaps_and_separate_chains_need_no_message_over_all(coupled, share):
     for impossible in lambda: net.posteriors(df), lambda: net.fit(df, fixed=3):
         with pytest.raises(jtree.ImpossibleEvidenceError, match="position 5 is"):
             impossible()
+
+
+def test_unrolled_sequences_keep_to_the_limits_one_at_a_time():
+    net, given = ring(40, coupled=False), [[{0: 0}, {}, {}, {name: 1}] for name in range(12)]
+    expected = net.log_likelihood(given)
+    net = ring(40, coupled=False, max_memory=10**6)
+    assert net.log_likelihood(given) == pytest.approx(expected)
+    with pytest.raises(jtree.TooLargeError, match=r"whole sequence, it needs .* is 1,000,000"):
+        net.log_likelihood([{}] * 20)

@@ -214,3 +214,14 @@ def test_unrolled_sequences_agree_with_the_loop(findings, soft, backend):
     (ours, our_paths), (theirs, their_paths) = answers(True), answers(False)
     assert ours == pytest.approx(theirs)
     assert our_paths == their_paths
+
+
+@pytest.mark.parametrize("always_unrolled", [False, True])
+def test_an_impossible_static_finding_is_placed_at_its_own_step(always_unrolled):
+    net = plant()
+    net.add_cpt("batch", [1, 0])
+    net._compiled().always_unrolled = always_unrolled
+    given = [{"heat": [35]}, {"batch": [None, None, 1, None]}]
+    for impossible in lambda: net.posteriors(given), lambda: net.fit(given, fixed="batch"):
+        with pytest.raises(jtree.ImpossibleEvidenceError, match="position 2 of sequence 1"):
+            impossible()

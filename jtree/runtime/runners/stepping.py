@@ -113,10 +113,9 @@ class SteppedRunner:
         if self._loop.kind is Kind.TOTAL:
             deque(self._forward(group, steps, start, totals), maxlen=0)
             return totals
-        length = max(isqrt(len(steps)), self._kept_entries // (rows * self._message))
-        spans = [steps[first : first + length] for first in steps[::length]]
-        kept = min(length, len(steps)) + len(spans)
-        check_fits(8 * kept * rows * self._message, f"the messages of {len(steps):,} steps")
+        spans = group.cut(steps, self._kept_entries // self._message, isqrt(len(steps)))
+        kept = group.lengths.clip(max=len(spans[0])).sum() + rows * len(spans)
+        check_fits(8 * int(kept) * self._message, f"the messages of {len(steps):,} steps")
         starts, messages = [], [start]
         for span in spans:
             starts.append(messages[-1])
@@ -128,16 +127,17 @@ class SteppedRunner:
             carried, messages = self._back(group, possible, span, messages, carried, result), []
         return totals
 
-    def _blocks(self, steps: range, rows: int) -> list[tuple[TimeSliceRunner, range]]:
-        runners, length = self._runners, max(1, costs.STEPPED_BLOCK_ENTRIES // (rows * self._row))
-        cuts = {*steps[::length], *(s for s in range(len(runners)) if s in steps), steps.stop}
-        return [(runners[min(a, len(runners) - 1)], range(a, b)) for a, b in pairwise(sorted(cuts))]
+    def _blocks(self, group: _Group, steps: range) -> list[tuple[TimeSliceRunner, range]]:
+        *firsts, last = self._runners
+        blocks = [(own, range(s, s + 1)) for s, own in enumerate(firsts) if s in steps]
+        rest = group.cut(steps[len(blocks) :], costs.STEPPED_BLOCK_ENTRIES // self._row, 1)
+        return blocks + [(last, block) for block in rest]
 
     def _forward(
         self, group: _Group, steps: range, message: np.ndarray, totals: np.ndarray
     ) -> Iterator[np.ndarray]:
         """The message out of each step, whose log weights are added to `totals`."""
-        for runner, block in self._blocks(steps, len(totals)):
+        for runner, block in self._blocks(group, steps):
             for fed in group.fed(runner.template, block)[1]:
                 own, message = runner.outputs([fed, message[: len(fed)]], count=1)
                 totals[: len(fed)] += own
@@ -159,7 +159,7 @@ class SteppedRunner:
         group = _Group(group.feeds, group.firsts[rows], group.lengths[rows])
         span = range(span.start, min(span.stop, group.lengths[0]))
         is_best = self._loop.kind is Kind.BEST
-        for runner, block in self._blocks(span, len(rows))[::-1] if span else ():
+        for runner, block in self._blocks(group, span)[::-1]:
             (at, feds), found = group.fed(runner.template, block), []
             for step, fed in zip(block[::-1], feds[::-1], strict=True):
                 given = [fed, messages[step - span.start][rows[: len(fed)]]]
@@ -199,6 +199,16 @@ class _Group(NamedTuple):
     feeds: Sequence[Feed]
     firsts: np.ndarray
     lengths: np.ndarray
+
+    def cut(self, steps: range, rows: int, least: int) -> list[range]:
+        """Runs of at `least` so many steps, and otherwise of at most so many `rows` in all."""
+        before = np.append(0, np.searchsorted(-self.lengths, -np.array(steps, int)).cumsum())
+        cuts = [0]
+        while (done := cuts[-1]) < len(steps):
+            cuts.append(
+                max(int(before.searchsorted(before[done] + rows, "right")) - 1, done + least)
+            )
+        return [steps[first:stop] for first, stop in pairwise(cuts)]
 
     def fed(self, template: Template, steps: range) -> tuple[np.ndarray, list[np.ndarray]]:
         """Where these steps lie among all; and for each, its rows' feeds side by side."""

@@ -11,7 +11,6 @@ If the message between steps would be huge, the sequences are unrolled instead, 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from math import inf, prod
 from typing import Any
@@ -73,8 +72,9 @@ class CompiledNet:
                 raise unrolled.impossible(self.tables)
             return result
         time_slices = self._time_slices(*self.choose(kind, series, watched, smooth))
-        run = time_slices.loop.run if kind is Kind.TOTAL else time_slices.loop.run_possible
-        result = run(kind, time_slices.sequences(series))
+        result = time_slices.loop.run(kind, time_slices.sequences(series))
+        if kind is not Kind.TOTAL and result.totals.min(initial=0) == -inf:
+            raise time_slices.impossible(series)
         answers = [time_slices.watch(variable, kind, series, result) for variable in watched]
         return LoopResult(result.totals, answers)
 
@@ -85,13 +85,21 @@ class CompiledNet:
         packing, tables = series.packing, len(self.tables)
         if self._largest_message < costs.UNROLLED_MESSAGE_ENTRIES or not packing.steps:
             return None
-        per_step = min(self._message(series.pattern()[0]), HOPELESS_ENTRIES) * tables
+        message = self._message(series.pattern()[0])
+        per_step = min(message, HOPELESS_ENTRIES) * tables
         cells = np.count_nonzero(series.numbers >= np.array(self.structure.sizes)[:, None])
         planned = int(cells) + costs.CELLS_PER_UNROLLED_CPT * tables * len(packing.lengths)
-        if per_step * packing.steps > costs.ENTRIES_PER_UNROLLED_CELL * planned:
-            with suppress(TooLargeError):
-                entries = per_step / costs.UNROLLED_GAIN
-                return Unrolled(kind, self.structure, series, self.options, entries)
+        if per_step * packing.steps <= costs.ENTRIES_PER_UNROLLED_CELL * planned:
+            return None
+        try:
+            entries = per_step / costs.UNROLLED_GAIN
+            return Unrolled(kind, self.structure, series, self.options, entries)
+        except TooLargeError as error:
+            if 8 * message > self.options.memory_limit(8 * message):
+                raise TooLargeError(
+                    f"a time slice of this model does not fit in memory, with a message of "
+                    f"{message:,} entries; and as for one graph of a whole sequence, {error}"
+                ) from None
         return None
 
     def _message(self, known: frozenset[int]) -> int:

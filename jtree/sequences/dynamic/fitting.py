@@ -100,8 +100,7 @@ class DynamicProblem(EMProblem):
     def refusal(self, parameters: Parameters) -> Error:
         if self._unrolled:
             return self._unrolled.impossible(self._tables(parameters))
-        time_slices, sequences = self._time_slices(parameters)
-        return time_slices.loop.impossible(sequences)
+        return self._time_slices(parameters)[0].impossible(self._series)
 
     def latents(self, parameters: Parameters) -> list[Latent]:
         return list(latents_in(self._layout, parameters.logs, self._latent, self._barren))

@@ -37,6 +37,12 @@ class Series(NamedTuple):
         known -= self.likelihoods.keys()
         return frozenset(known), frozenset([*noted, *self.likelihoods]) - known
 
+    def part(self, first: int, stop: int) -> Series:
+        """Some steps, as one sequence."""
+        likelihoods = {variable: logs[first:stop] for variable, logs in self.likelihoods.items()}
+        packing = Packing(starts_of([stop - first]), False)
+        return Series(packing, self.numbers[:, first:stop], self.readers, likelihoods)
+
     def feed(self, variable: int) -> Feed:
         """The weights that the findings give to the states of a variable."""
         feed = self.readers[variable].feed(self.numbers[variable])

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.contract import Feed, LoopResult, Sequences
+from jtree.errors import ImpossibleEvidenceError
 from jtree.models import Factor
 from jtree.program import Kind
 from jtree.program.looping import Template
 from jtree.program.steps import Scope
-from jtree.runtime.looped import Looped
+from jtree.runtime.looped import Looped, first_impossible
 from jtree.runtime.options import Options
 from jtree.sequences.dynamic.observations import Series
 from jtree.sequences.findings import log_feed, sum_by_line
@@ -135,6 +136,15 @@ class TimeSlices:
             for v in self.pattern.noted
         ]
         return Sequences(series.packing.starts, cpts + findings)
+
+    def impossible(self, series: Series) -> ImpossibleEvidenceError:
+        """A static variable's findings may be pooled, so each part gets feeds of its own."""
+
+        def totals(part: Series) -> np.ndarray:
+            return self.loop.run(Kind.TOTAL, self.sequences(part)).totals
+
+        starts = series.packing.starts
+        return first_impossible(starts, totals(series), lambda *at: totals(series.part(*at))[0])
 
     def _lines(self, known: list[int], series: Series) -> np.ndarray:
         sizes, lines = self._structure.sizes, np.zeros(series.packing.steps, np.int64)

@@ -15,7 +15,7 @@ import numpy as np
 
 from jtree.contract import LoopResult, Result
 from jtree.domain.cases import Cases
-from jtree.errors import ImpossibleEvidenceError
+from jtree.errors import ImpossibleEvidenceError, TooLargeError
 from jtree.program import Goal, Kind
 from jtree.runtime import costs
 from jtree.runtime.cache import RunnerCache
@@ -35,32 +35,34 @@ class Unrolled:
     def __init__(
         self, kind: Kind, structure: Structure, series: Series, options: Options, per_step: float
     ) -> None:
-        """Raises `TooLargeError` if a tree has more entries `per_step`, or the graphs are large."""
+        """Raises `TooLargeError` if a tree has more entries `per_step`, or passes a limit."""
         self._kind, self._structure, self._series = kind, structure, series
         self._options, self._cache = options, RunnerCache(options)
         self._feeds = {variable: series.feed(variable) for variable in series.pattern()[1]}
-        self._graphs, room = [], min(costs.UNROLLED_BYTES, options.max_memory or inf)
+        self._limit = room = min(costs.UNROLLED_BYTES, options.max_memory or inf)
+        self._kept: dict[tuple[int, int], _Graph] = {}
+        """By first step and stop, while there is room. The others are made again for each run."""
         for first, stop in pairwise(series.packing.starts.tolist()):
             entries = 1 + per_step * (stop - first)
             if stop - first > 8 * costs.PROBED_STEPS:
-                self._graph(kind, first, first + costs.PROBED_STEPS, entries, room)
-            self._graphs.append(self._graph(kind, first, stop, entries, room))
-            room -= self._graphs[-1].bytes
+                self._graph(kind, first, first + costs.PROBED_STEPS, entries)
+            graph = self._graph(kind, first, stop, entries)
+            if (room := room - graph.bytes) >= 0:
+                self._kept[first, stop] = graph
 
     def run(self, tables: Sequence[np.ndarray], watched: Sequence[int] = ()) -> LoopResult:
         """The totals, and the answers for some variables or the counts of all the CPTs."""
-        logs = self._logs(tables)
-        answers = [(graph, graph.run(logs)) for graph in self._graphs]
-        result = LoopResult(np.array([own.totals.item() for _, own in answers]))
-        if self._kind is Kind.FACTOR_BELIEFS:
-            counts = np.zeros(len(logs))
-            for graph, own in answers:
+        logs, totals, answers = self._logs(tables), [], []
+        counts = np.zeros(len(logs) if self._kind is Kind.FACTOR_BELIEFS else 0)
+        for steps in pairwise(self._series.packing.starts.tolist()):
+            graph = self._kept.get(steps) or self._graph(self._kind, *steps)
+            totals.append((own := graph.run(logs)).totals.item())
+            answers.append([graph.watch(variable, own) for variable in watched])
+            if len(counts):
                 np.add.at(counts, graph.observed, 1)
                 np.add.at(counts, graph.entries, own.values[0])
-            result.counts = [counts[: sum(table.size for table in tables)]]
-        for variable in watched:
-            result.watches.append(np.concatenate([g.watch(variable, own) for g, own in answers]))
-        return result
+        watches = list(map(np.concatenate, zip(*answers, strict=True)))
+        return LoopResult(np.array(totals), watches, [counts[: sum(t.size for t in tables)]])
 
     def impossible(self, tables: Sequence[np.ndarray]) -> ImpossibleEvidenceError:
         logs, totals = self._logs(tables), self.run(tables).totals
@@ -73,14 +75,13 @@ class Unrolled:
     def _logs(self, tables: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate([*tables, *(f.log_weights for f in self._feeds.values())], axis=None)
 
-    def _graph(
-        self, kind: Kind, first: int, stop: int, entries: float = inf, room: float = inf
-    ) -> _Graph:
+    def _graph(self, kind: Kind, first: int, stop: int, entries: float = inf) -> _Graph:
         numbers, sizes = self._series.numbers[:, first:stop], np.array(self._structure.sizes)
         cells = HiddenCells(self._structure, np.where(numbers < sizes[:, None], numbers, -1))
         copies = [*self._copies(cells, first, stop)]
         hidden = [each for each in copies if each.scopes.size]
-        check_ceiling(size := sum(map(_bytes, hidden)), room)
+        if (size := sum(map(_bytes, hidden))) > self._limit:
+            raise TooLargeError(f"it needs {size:,} bytes, and the limit is {int(self._limit):,}")
         graph = cells.graph(hidden)
         tree = best_tree(graph.sizes, graph.scopes, 0, (), entries)
         check_ceiling(tree.table_entries, entries)
