@@ -29,23 +29,23 @@ _TIED = 1e-13
 class PrefixSearch:
     """A prefix is bounded by its own weight. That needs no tree, and suits a peaked posterior."""
 
-    rows = inf
-    """How many prefixes may be weighed for one case."""
-
-    def __init__(self, solver: Solver, variables: Sequence[int]) -> None:
-        self._solver, self._variables = solver, list(variables)
+    def __init__(self, solver: Solver, variables: Sequence[int], rows: float = inf) -> None:
+        """For each assignment that is asked for, so many `rows` may be weighed."""
+        self._solver, self._variables, self._rows = solver, list(variables), rows
+        self._sizes = np.array([solver.domain.sizes[variable] for variable in variables])
 
     @np.errstate(all="ignore")
     def best(self, k: int, case: Cases) -> Ranked | None:
         """The k best, or all that are possible. None if too many prefixes could still beat them."""
         total = self._bounds(np.empty((1, 0), np.int32), case).item()
         self._solver.check_precision(MARGINALS, case, total)
-        if (first := self._beam(case, k, -inf)) is None:
-            return None
+        first = self._beam(case, k, -inf, inf)
+        assert first is not None
         weights, prefixes, dropped = first
         least = weights.min(initial=inf)
         if dropped > (bar := least + _TIED * (1 + abs(least))):
-            if self._is_flat(weights - total) or not (second := self._beam(case, None, bar)):
+            rows = k * max(self._rows, costs.LEAST_PREFIXES * self._sizes.sum())
+            if self._is_flat(weights - total) or not (second := self._beam(case, None, bar, rows)):
                 return None
             prefixes = np.vstack([second[1], prefixes[weights <= bar]])
             weights = np.append(second[0], weights[weights <= bar])
@@ -57,12 +57,12 @@ class PrefixSearch:
         return np.minimum.accumulate(weights[leaders]), states
 
     def _beam(
-        self, case: Cases, width: int | None, bar: float
+        self, case: Cases, width: int | None, bar: float, rows: float
     ) -> tuple[np.ndarray, np.ndarray, float] | None:
-        """The assignments above the bar, and the best bound that the width cut off."""
-        prefixes, bounds, dropped, rows = np.empty((1, 0), np.int32), np.empty(0), -inf, self.rows
-        for variable in self._variables:
-            size = self._solver.domain.sizes[variable]
+        """The assignments above the bar, and the best bound that the width cut off. None if that
+        takes more `rows`."""
+        prefixes, bounds, dropped = np.empty((1, 0), np.int32), np.empty(0), -inf
+        for size in self._sizes.tolist():
             if (rows := rows - size * len(prefixes)) < 0:
                 return None
             states = np.tile(np.arange(size, dtype=np.int32), len(prefixes))
@@ -110,13 +110,9 @@ class TreeSearch(PrefixSearch):
         return cls(solver, variables, min(rows, seconds / max(plan.seconds, 1e-6)))
 
     def __init__(self, solver: Solver, variables: Scope, rows: float) -> None:
-        self._engine, self._goal, self.rows = (
-            solver.whole.engine,
-            Goal(Kind.MESSAGES, variables),
-            rows,
-        )
+        self._engine, self._goal = solver.whole.engine, Goal(Kind.MESSAGES, variables)
         steps = positions(self._engine.skeleton.tree.order)
-        super().__init__(solver, sorted(variables, key=steps.__getitem__, reverse=True))
+        super().__init__(solver, sorted(variables, key=steps.__getitem__, reverse=True), rows)
 
     def _is_flat(self, found: np.ndarray) -> bool:
         return False

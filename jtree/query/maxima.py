@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
+from itertools import compress
 from math import inf, log, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,21 +34,19 @@ class Maxima:
 
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
-        self._prefix_search = lru_cache(maxsize=64)(partial(_prefix_search, solver))
+        self._rival = lru_cache(maxsize=64)(partial(_Rival.of, solver))
 
     def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
         """Each row's best states. None stands for all variables. An impossible row weighs -inf."""
         goal, semiring = self._goal(variables, cases)
-        if not (search := self._search_for(goal)):
+        if not (rival := self._rival_of(goal)) or not (searched := rival.serves(cases)).any():
             return self._best_on_tree(goal, semiring, cases)
-        totals, states, lead = np.full(len(cases.states), np.nan), cases.states.clip(0), 0
-        for row, case in enumerate(cases.blocks(1)):
-            if found := search.best(1, case):
+        totals, states = np.full(len(cases.states), np.nan), cases.states.clip(0)
+        for row, case in compress(enumerate(cases.blocks(1)), searched):
+            if found := rival.search.best(1, case):
                 totals[row], states[row] = (
                     (found[0][0], found[1][0]) if len(found[0]) else (-inf, 0)
                 )
-            if (lead := lead + (1 if found else -1)) < -1:  # Most searches fail.
-                break
         if len(left := np.flatnonzero(np.isnan(totals))):
             weights = None if cases.log_weights is None else cases.log_weights[left]
             rest = Cases(cases.states[left], weights)
@@ -79,8 +79,8 @@ class Maxima:
         now differs.
         """
         solver, (goal, semiring) = self.solver, self._goal(variables, case)
-        search = self._search_for(goal) if k <= costs.MOST_PREFIXES else None
-        if search and (found := search.best(k, case)):
+        rival = self._rival_of(goal) if k <= costs.MOST_PREFIXES else None
+        if rival and (k > 1 or rival.serves(case).item()) and (found := rival.search.best(k, case)):
             if not len(found[0]):
                 raise solver.impossible(case)
             return found
@@ -118,10 +118,8 @@ class Maxima:
         losses = np.maximum.accumulate(all_losses[leaders])
         return result.totals.item() - losses, np.concatenate(all_states)[leaders]
 
-    def _search_for(self, goal: Goal) -> PrefixSearch | None:
-        return (
-            self._prefix_search(goal.variables) if goal.variables and self.solver.has_tree else None
-        )
+    def _rival_of(self, goal: Goal) -> _Rival | None:
+        return self._rival(goal.variables) if goal.variables and self.solver.has_tree else None
 
     def _goal(self, variables: Sequence[int] | None, cases: Cases) -> tuple[Goal, str]:
         if variables is None or self._settle_the_rest(variables, cases):
@@ -170,19 +168,33 @@ def most_entries(solver: Solver) -> float:
     return max(costs.SEARCH_TREE_ENTRIES, costs.SEARCH_TREE_GROWTH * own)
 
 
-def _prefix_search(solver: Solver, chosen: Scope) -> PrefixSearch | None:
-    """One that takes less time than a tree that sums the rest first, if that tree is large."""
-    sizes = solver.domain.sizes
-    if len(chosen) > costs.PREFIX_VARIABLES:
-        return None
-    if prod([sizes[variable] for variable in chosen]) <= costs.BOUND_ENTRIES:
-        return None
-    tree = small_tree(sizes, solver.scopes, HOPELESS_ENTRIES, chosen)
-    if (entries := tree.table_entries if tree else inf) <= most_entries(solver):
-        return None
-    own = solver.origin.whole.engine.skeleton.tree.table_entries
-    rows = costs.PREFIX_SHARE * entries / (own + costs.ENTRIES_PER_PREFIX)
-    return TreeSearch.if_quick(solver, chosen, rows)
+class _Rival(NamedTuple):
+    """A search that may take less time than a large tree that sums the rest first."""
+
+    search: PrefixSearch
+    chosen: Scope
+    sizes: np.ndarray
+    rows: float
+    """The prefixes that are worth weighing in place of that tree; infinite if it is of no use."""
+
+    @classmethod
+    def of(cls, solver: Solver, chosen: Scope) -> _Rival | None:
+        sizes = [solver.domain.sizes[variable] for variable in chosen]
+        if len(chosen) > costs.PREFIX_VARIABLES or prod(sizes) <= costs.BOUND_ENTRIES:
+            return None
+        tree = small_tree(solver.domain.sizes, solver.scopes, HOPELESS_ENTRIES, chosen)
+        if (entries := tree.table_entries if tree else inf) <= most_entries(solver):
+            return None
+        own = solver.origin.whole.engine.skeleton.tree.table_entries
+        rows = costs.PREFIX_SHARE * entries / (own + costs.ENTRIES_PER_PREFIX)
+        search = TreeSearch.if_quick(solver, chosen, rows)
+        is_huge = entries > costs.HUGE_TREE_ENTRIES
+        return cls(search, chosen, np.array(sizes, float), inf if is_huge else rows)
+
+    def serves(self, cases: Cases) -> np.ndarray:
+        """The rows to search for. A finding on a chosen variable cuts the tree, and no prefix."""
+        cut = np.where(cases.states[:, self.chosen] < 0, 1, self.sizes).prod(axis=1)
+        return self.rows >= cut * len(self.chosen)
 
 
 def _continues(earlier: Result, later: Result) -> bool:

@@ -183,6 +183,9 @@ ENTRIES_PER_PREFIX, PREFIX_SHARE = 10_000, 1 / 8
 """Weighing one takes as long as so many entries, besides those of the model's tree. A search, which
 may fail, gets this share of the time of the greedy tree that it would spare."""
 
+LEAST_PREFIXES = 16
+"""However small that share, a search may follow so many prefixes for each answer."""
+
 SEARCH_CASES = 64
 """The states whose max-marginals are searched for together."""
 

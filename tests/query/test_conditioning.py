@@ -45,7 +45,6 @@ def test_a_flat_posterior_is_left_to_the_tree():
     solver = jtree.compile(model).solver
     case = solver.encoder.encode(None)
     assert PrefixSearch(solver, range(19)).best(1, case) is None
-    assert TreeSearch(solver, tuple(range(19)), 20).best(1, case) is None
 
 
 def test_rows_are_predicted_where_summing_first_would_join_fifty_causes():
@@ -74,3 +73,24 @@ def test_rows_are_predicted_where_summing_first_would_join_fifty_causes():
             assert best.log_weight >= compiled.log_probability(rival) - 1e-12
     with pytest.raises(jtree.ImpossibleEvidenceError):
         compiled.top_k(2, rows.loc[1].to_dict(), variables=causes)
+
+
+def latent_class(columns):
+    """Its two classes mirror each other, so the best states are tied."""
+    net, chances = jtree.BayesNet(), np.random.default_rng(0).uniform(0.45, 0.55, columns)
+    for name in "class", *range(columns):
+        net.add_variable(name, 2)
+    net.add_cpt("class")
+    for column, chance in enumerate(chances):
+        net.add_cpt(column, [[chance, 1 - chance], [1 - chance, chance]], ["class"])
+    return jtree.compile(net)
+
+
+def test_rows_take_the_search_or_the_tree_each_by_itself():
+    compiled, columns = latent_class(23), list(range(23))
+    rows = compiled.sample(6, seed=0)[columns]
+    rows = rows.mask(np.arange(23) < np.array([[23], [3], [22], [0], [23], [10]]))
+    for (_, row), (_, found) in zip(
+        rows.iterrows(), compiled.predict(rows, columns).iterrows(), strict=True
+    ):
+        assert compiled.marginal_map(columns, row).assignment == found.to_dict()
