@@ -75,7 +75,7 @@ class Kernel:
                 return interpreter.run(self._source, arguments)
             interpreter.stop()
         try:
-            return self._cached(*arguments)
+            return call_for_arrays(self._cached, *arguments)
         except Exception as error:
             if _types(arguments) in self._cached.signatures and not isinstance(error, OSError):
                 raise  # The kernel ran, and this is its own error.
@@ -92,6 +92,21 @@ class Kernel:
             return cached.compile(types)
         self._cached = self._uncached
         return self._uncached.compile(types)
+
+
+def call_for_arrays(machine_code: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a kernel that may return arrays, so that Ctrl-C during it stays a `KeyboardInterrupt`.
+
+    A signal's handler runs while numba makes those arrays, which wraps its exception in others.
+    No kernel may return a named tuple, since numba then crashes instead.
+    """
+    try:
+        return machine_code(*arguments)
+    except SystemError as error:
+        first: BaseException = error
+        while isinstance(first, SystemError) and first.__cause__:
+            first = first.__cause__
+        raise first from None
 
 
 def load_numba() -> Any:

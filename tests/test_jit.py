@@ -101,3 +101,33 @@ def test_a_filter_that_runs_as_python_gives_a_plain_float(monkeypatch):
     live = jtree.HMM([1.0], [[1.0]], [[0.5, 0.5]]).filter()
     live.update(0)
     assert type(live.log_likelihood) is float
+
+
+INTERRUPTED = """
+import jtree, numba.core.serialize as serialize
+
+def interrupt(*arguments):
+    global countdown
+    countdown -= 1
+    if not countdown:
+        raise KeyboardInterrupt
+    return unpickle(*arguments)
+
+countdown, unpickle, serialize._numba_unpickle = 0, serialize._numba_unpickle, interrupt
+jtree.warm_up()
+ring = jtree.MarkovNet.from_ising({}, {(n, (n + 1) % 4): 1.0 for n in range(4)})
+expected = jtree.compile(ring).log_partition()
+for turn in range(1, 1000):
+    countdown = turn
+    try:
+        assert jtree.compile(ring).log_partition() == expected
+    except KeyboardInterrupt:
+        continue
+    assert countdown > 0 and turn > 10
+    break
+"""
+
+
+def test_ctrl_c_while_a_kernel_returns_arrays_is_an_ordinary_interrupt():
+    """Handlers run in the first Python code after a kernel, which numba calls for each array."""
+    subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", INTERRUPTED], check=True)

@@ -109,7 +109,7 @@ def _compiling() -> Iterator[None]:
     try:
         with standard_arithmetic():
             yield
-    except (Error, MemoryError):
+    except (Error, MemoryError, TimeoutError):
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".partition("\n")[0]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree.jit import call_for_arrays
 from jtree_plugins.native.code import Code, entries, scope
 from jtree_plugins.native.compiling import Record, allocating, direct, inlined, routine
 from jtree_plugins.native.weights import DRAW
@@ -62,20 +63,21 @@ def build(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> C
     They become the first nodes, in that order. There are at most `MAX_MAP_ENTRIES` constants.
     """
     arguments = code, stored, collect_budget, budget
-    draft, count = direct(_draft, *arguments)(*arguments)
+    fields, count = call_for_arrays(direct(_draft, *arguments), *arguments)
     if count < 0:
         return None
+    draft = _Draft(*fields)
     products = ordered = draft.products[:count]
     if code.chooses:
         ordered = products.take(draft.options[:count].argsort(kind="stable"))
     parts = code, draft.first_node, draft.results, products, ordered
-    del draft  # The rest of it is large, and of no more use.
-    return direct(_compact, *parts)(*parts)
+    del draft, fields  # The rest of it is large, and of no more use.
+    return Circuit(*call_for_arrays(direct(_compact, *parts), *parts))
 
 
 @allocating
-def _draft(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> tuple[_Draft, int]:
-    """The draft and the number of its products, which is -1 if there would be too many."""
+def _draft(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> tuple[tuple, int]:
+    """The fields of the draft, and the number of its products; -1 if there would be too many."""
     starts, tables, largest, fits = code.starts, code.first_output, 0, True
     for table in range(len(starts) - 1):
         largest = max(largest, entries(code, table))
@@ -93,7 +95,7 @@ def _draft(code: Code, stored: np.ndarray, collect_budget: int, budget: int) -> 
         np.zeros(fits * min(largest, MAX_MAP_ENTRIES), np.int32),
         np.zeros((len(code.sizes), 3), np.int64),
     )
-    return draft, _list_products(code, draft, stored, collect_budget) if fits else -1
+    return draft[:], _list_products(code, draft, stored, collect_budget) if fits else -1
 
 
 @allocating
@@ -103,8 +105,8 @@ def _compact(
     results: np.ndarray,
     products: np.ndarray,
     ordered: np.ndarray,
-) -> Circuit:
-    """The circuit of the nodes that some result needs. Each lists its products as `ordered`."""
+) -> tuple:
+    """A circuit's fields, for the nodes that results need. Each has its products as `ordered`."""
     fan_ins = np.zeros(first_node[-1] + 1, np.uint32)
     kept_nodes, kept_products = _count_needed(products, results, first_node[code.one + 1], fan_ins)
     circuit = Circuit(
@@ -116,7 +118,7 @@ def _compact(
     numbers = np.empty(len(fan_ins), np.uint32)
     _renumber(fan_ins, np.empty(_FAN_IN_CLASSES, np.int64), numbers, circuit)
     _fill(ordered, results, fan_ins, numbers, circuit)
-    return circuit
+    return circuit[:]
 
 
 @inlined

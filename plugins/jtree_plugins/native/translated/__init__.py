@@ -25,6 +25,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from jtree.jit import call_for_arrays
 from jtree.rows import Rows
 from jtree_plugins.native.compiling import allocating
 from jtree_plugins.native.llvm import routines
@@ -67,7 +68,7 @@ def translate(function: Callable[..., Any]) -> Callable[..., Any]:
             memory = _MEMORY if words <= len(_MEMORY) else _reserve(words)
             try:
                 with _ONE_AT_A_TIME:
-                    results = [*machine_code(memory, *arrays)]
+                    results = [*call_for_arrays(machine_code, memory, *arrays)]
                 break
             except MemoryError:
                 words = _GROWTH * len(memory)
