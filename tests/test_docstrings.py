@@ -33,7 +33,7 @@ def public_calls():
         yield owner.__name__, owner, [owner]
         for name, method in inspect.getmembers(owner, inspect.isroutine):
             is_ours = (getattr(method, "__module__", None) or "").startswith("jtree")
-            if is_ours and not name.startswith("_"):
+            if is_ours and callable(method) and not name.startswith("_"):
                 versions = [getattr(base, name) for base in owner.__mro__ if name in vars(base)]
                 yield f"{owner.__name__}.{name}", method, versions
 
