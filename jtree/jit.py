@@ -74,11 +74,16 @@ class Kernel:
             if self._steps(*arguments) <= _INTERPRETED_STEPS:
                 return interpreter.run(self._source, arguments)
             interpreter.stop()
+        cached = self._cached
+        known = len(cached.overloads)
         try:
-            return call_for_arrays(self._cached, *arguments)
+            return call_for_arrays(cached, *arguments)
+        except TimeoutError:  # A signal's handler raised it, perhaps after the kernel had run.
+            raise
         except Exception as error:
-            if _types(arguments) in self._cached.signatures and not isinstance(error, OSError):
-                raise  # The kernel ran, and this is its own error.
+            is_unsaved = isinstance(error, OSError) and len(cached.overloads) > known
+            if _types(arguments) in cached.signatures and not is_unsaved:
+                raise  # The kernel ran, and must not change its arguments twice.
         return self.machine_code(*arguments)(*arguments)
 
     def machine_code(self, *arguments: Any) -> Callable[..., Any]:

@@ -131,3 +131,18 @@ for turn in range(1, 1000):
 def test_ctrl_c_while_a_kernel_returns_arrays_is_an_ordinary_interrupt():
     """Handlers run in the first Python code after a kernel, which numba calls for each array."""
     subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", INTERRUPTED], check=True)
+
+
+@pytest.mark.parametrize("error", [TimeoutError, InterruptedError])
+def test_a_kernel_is_not_run_again_after_a_signals_handler_raises(fresh, monkeypatch, error):
+    double, runs = fresh(), []
+    assert double(1) == 2
+
+    def interrupted(machine_code, *arguments):
+        runs.append(machine_code(*arguments))
+        raise error
+
+    monkeypatch.setattr("jtree.jit.call_for_arrays", interrupted)
+    with pytest.raises(error):
+        double(2)
+    assert runs == [4]
