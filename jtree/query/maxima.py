@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import compress
 from math import inf, log, prod
@@ -38,6 +38,13 @@ class Maxima:
 
     def best(self, variables: Sequence[int] | None, cases: Cases) -> Ranked:
         """Each row's best states. None stands for all variables. An impossible row weighs -inf."""
+        if variables is not None and len(cases.states) > 1 and self._may_settle:
+            settled = self._settled_rows(variables, cases)
+            if settled.any() and not settled.all():
+                totals, states = np.empty(len(settled)), np.empty_like(cases.states)
+                for rows in settled, ~settled:
+                    totals[rows], states[rows] = self.best(variables, _some(cases, rows))
+                return totals, states
         goal, semiring = self._goal(variables, cases)
         if not (rival := self._rival_of(goal)) or not (searched := rival.serves(cases)).any():
             return self._best_on_tree(goal, semiring, cases)
@@ -47,10 +54,8 @@ class Maxima:
                 totals[row], states[row] = (
                     (found[0][0], found[1][0]) if len(found[0]) else (-inf, 0)
                 )
-        if len(left := np.flatnonzero(np.isnan(totals))):
-            weights = None if cases.log_weights is None else cases.log_weights[left]
-            rest = Cases(cases.states[left], weights)
-            totals[left], states[left] = self._best_on_tree(goal, semiring, rest)
+        if (left := np.isnan(totals)).any():
+            totals[left], states[left] = self._best_on_tree(goal, semiring, _some(cases, left))
         return totals, states
 
     def _best_on_tree(self, goal: Goal, semiring: str, cases: Cases) -> Ranked:
@@ -134,10 +139,16 @@ class Maxima:
         """
         if len(variables) == len(self.solver.domain.names):
             return True
-        if self.solver.deferred or not self._functions:
-            return False
-        rest = np.flatnonzero((cases.states < 0).any(axis=0)).tolist()
-        return self._functions.union(variables).issuperset(rest)
+        return self._may_settle and bool(self._settled_rows(variables, cases).all())
+
+    @property
+    def _may_settle(self) -> bool:
+        return not self.solver.deferred and bool(self._functions)
+
+    def _settled_rows(self, variables: Sequence[int], cases: Cases) -> np.ndarray:
+        return (
+            np.delete(cases.states, [*self._functions, *variables], 1).min(axis=1, initial=0) >= 0
+        )
 
     @cached_property
     def _functions(self) -> frozenset[int]:
@@ -175,7 +186,9 @@ class _Rival(NamedTuple):
     chosen: Scope
     sizes: np.ndarray
     rows: float
-    """The prefixes that are worth weighing in place of that tree; infinite if it is of no use."""
+    """The prefixes that are worth weighing in place of that tree."""
+    is_wide: Callable[[bytes], bool] | None
+    """If that tree is huge, each pattern of findings gets its own, which this sizes up."""
 
     @classmethod
     def of(cls, solver: Solver, chosen: Scope) -> _Rival | None:
@@ -188,13 +201,27 @@ class _Rival(NamedTuple):
         own = solver.origin.whole.engine.skeleton.tree.table_entries
         rows = costs.PREFIX_SHARE * entries / (own + costs.ENTRIES_PER_PREFIX)
         search = TreeSearch.if_quick(solver, chosen, rows)
+        is_wide = lru_cache(costs.KEPT_PATTERNS)(partial(_is_wide, solver, chosen))
         is_huge = entries > costs.HUGE_TREE_ENTRIES
-        return cls(search, chosen, np.array(sizes, float), inf if is_huge else rows)
+        return cls(search, chosen, np.array(sizes, float), rows, is_wide if is_huge else None)
 
     def serves(self, cases: Cases) -> np.ndarray:
         """The rows to search for. A finding on a chosen variable cuts the tree, and no prefix."""
+        if self.is_wide:
+            return np.array([self.is_wide(row.tobytes()) for row in cases.states < 0], bool)
         cut = np.where(cases.states[:, self.chosen] < 0, 1, self.sizes).prod(axis=1)
         return self.rows >= cut * len(self.chosen)
+
+
+def _is_wide(solver: Solver, chosen: Scope, hidden: bytes) -> bool:
+    """Whether the variables that a mask marks need a large tree, if the chosen ones come last."""
+    scopes = [tuple([v for v in scope if hidden[v]]) for scope in solver.scopes]
+    last = [variable for variable in chosen if hidden[variable]]
+    return not small_tree(solver.domain.sizes, scopes, costs.SEARCH_TREE_ENTRIES, last)
+
+
+def _some(cases: Cases, rows: np.ndarray) -> Cases:
+    return Cases(cases.states[rows], None if cases.log_weights is None else cases.log_weights[rows])
 
 
 def _continues(earlier: Result, later: Result) -> bool:

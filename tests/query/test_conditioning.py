@@ -1,6 +1,7 @@
 """The best assignments of a few variables, where a tree that sums the rest first is too wide."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jtree
@@ -94,3 +95,16 @@ def test_rows_take_the_search_or_the_tree_each_by_itself():
         rows.iterrows(), compiled.predict(rows, columns).iterrows(), strict=True
     ):
         assert compiled.marginal_map(columns, row).assignment == found.to_dict()
+
+
+def test_a_rows_tie_does_not_depend_on_whether_other_rows_settle_the_gates():
+    net, events = jtree.BayesNet(), list(range(8))
+    for name in *events, "y", "some", "top":
+        net.add_variable(name, 2)
+    for name in *events, "y":
+        net.add_cpt(name, [0.9, 0.1])
+    net.add_gate("some", 2, [5, 2, 7, 0, 3, 6])
+    net.add_gate("top", "or", ["some", "y"])
+    compiled, rows = jtree.compile(net), pd.DataFrame({"some": [1, 1], "y": [0, None]})
+    alone = pd.concat([compiled.predict(rows.iloc[[row]], events) for row in range(2)])
+    assert compiled.predict(rows, events).equals(alone)
