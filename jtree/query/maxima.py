@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.contract import Result
+from jtree.domain.arcs import ancestors
 from jtree.domain.cases import Cases
 from jtree.errors import TooLargeError
 from jtree.models import Factor, FactorGraph
@@ -85,7 +86,8 @@ class Maxima:
         """
         solver, (goal, semiring) = self.solver, self._goal(variables, case)
         rival = self._rival_of(goal) if k <= costs.MOST_PREFIXES else None
-        if rival and (k > 1 or rival.serves(case).item()) and (found := rival.search.best(k, case)):
+        is_served = rival and ((k > 1 and not rival.is_wide) or rival.serves(case).item())
+        if rival and is_served and (found := rival.search.best(k, case)):
             if not len(found[0]):
                 raise solver.impossible(case)
             return found
@@ -185,9 +187,11 @@ class _Rival(NamedTuple):
     search: PrefixSearch
     chosen: Scope
     sizes: np.ndarray
+    offsets: Sequence[int]
+    """Of the states of all the model's variables."""
     rows: float
     """The prefixes that are worth weighing in place of that tree."""
-    is_wide: Callable[[bytes], bool] | None
+    is_wide: Callable[[bytes, Scope], bool] | None
     """If that tree is huge, each pattern of findings gets its own, which this sizes up."""
 
     @classmethod
@@ -203,19 +207,43 @@ class _Rival(NamedTuple):
         search = TreeSearch.if_quick(solver, chosen, rows)
         is_wide = lru_cache(costs.KEPT_PATTERNS)(partial(_is_wide, solver, chosen))
         is_huge = entries > costs.HUGE_TREE_ENTRIES
-        return cls(search, chosen, np.array(sizes, float), rows, is_wide if is_huge else None)
+        return cls(
+            search,
+            chosen,
+            np.array(sizes, float),
+            solver.domain.offsets,
+            rows,
+            is_wide if is_huge else None,
+        )
 
     def serves(self, cases: Cases) -> np.ndarray:
         """The rows to search for. A finding on a chosen variable cuts the tree, and no prefix."""
         if self.is_wide:
-            return np.array([self.is_wide(row.tobytes()) for row in cases.states < 0], bool)
+            logs, weighed = cases.log_weights, tuple[int, ...]()
+            if logs is not None:
+                owners = (
+                    np.searchsorted(self.offsets, np.flatnonzero(logs.any(axis=0)), "right") - 1
+                )
+                weighed = tuple(np.unique(owners).tolist())
+            return np.array(
+                [self.is_wide(row.tobytes(), weighed) for row in cases.states < 0], bool
+            )
         cut = np.where(cases.states[:, self.chosen] < 0, 1, self.sizes).prod(axis=1)
         return self.rows >= cut * len(self.chosen)
 
 
-def _is_wide(solver: Solver, chosen: Scope, hidden: bytes) -> bool:
-    """Whether the variables that a mask marks need a large tree, if the chosen ones come last."""
-    scopes = [tuple([v for v in scope if hidden[v]]) for scope in solver.scopes]
+def _is_wide(solver: Solver, chosen: Scope, hidden: bytes, weighed: Scope) -> bool:
+    """Whether the variables that a mask marks need a large tree, if the chosen ones come last.
+
+    As in a plan for the evidence, a CPT goes if nothing at or below it is needed.
+    """
+    cpts, scopes = solver.numbered.cpts, list(solver.scopes)
+    if cpts and -1 not in cpts and len(cpts) == len(scopes):
+        needed = [*chosen, *weighed, *(v for v, is_hidden in enumerate(hidden) if not is_hidden)]
+        scopes = [
+            scopes[cpts[v]] for v in sorted(ancestors(needed, lambda v: scopes[cpts[v]][:-1]))
+        ]
+    scopes = [tuple([v for v in scope if hidden[v]]) for scope in scopes]
     last = [variable for variable in chosen if hidden[variable]]
     return not small_tree(solver.domain.sizes, scopes, costs.SEARCH_TREE_ENTRIES, last)
 

@@ -108,3 +108,22 @@ def test_a_rows_tie_does_not_depend_on_whether_other_rows_settle_the_gates():
     compiled, rows = jtree.compile(net), pd.DataFrame({"some": [1, 1], "y": [0, None]})
     alone = pd.concat([compiled.predict(rows.iloc[[row]], events) for row in range(2)])
     assert compiled.predict(rows, events).equals(alone)
+
+
+def test_gates_below_the_findings_call_for_no_search(monkeypatch):
+    net, events = jtree.BayesNet(), list(range(48))
+    for event in events:
+        net.add_variable(event, 2)
+        net.add_cpt(event, [0.9 - event / 200, 0.1 + event / 200])
+    for gate in range(24):
+        net.add_variable(f"g{gate}", 2)
+        net.add_gate(f"g{gate}", "or", [2 * gate, 2 * gate + 1, f"g{gate - 1}"][: 2 + (gate > 0)])
+    net.add_variable("alarm", 2)
+    net.add_cpt("alarm", [[0.9, 0.1], [0.2, 0.8]], ["g23"])
+    compiled = jtree.compile(net)
+    # A likelihood at the bottom needs every gate.
+    loud = compiled.marginal_map(events, likelihood={"g23": [0, 1]})
+    assert [event for event in events if loud.assignment[event]] == [47]
+    monkeypatch.delattr(PrefixSearch, "best")
+    ranked = compiled.top_k(2, {"g1": 1}, variables=events)
+    assert [[event for event in events if best.assignment[event]] for best in ranked] == [[3], [2]]
