@@ -24,6 +24,11 @@ class Cases:
     A DRAW step reads a uniform number from [0, 1), and a BEST step reads a rank.
     """
 
+    def only(self, rows: np.ndarray | list[int]) -> Cases:
+        """A copy of some rows, given by number or by a mask."""
+        weights = None if self.log_weights is None else self.log_weights[rows]
+        return Cases(self.states[rows], weights, self.wanted, self.draws)
+
     def blocks(self, rows: int) -> Iterator[Cases]:
         """Views of so many rows at a time."""
         for start in range(0, len(self.states), rows):

@@ -20,6 +20,7 @@ from jtree.program.steps import Scope
 from jtree.query.conditioning import PrefixSearch, Ranked, TreeSearch, rounded
 from jtree.runtime import costs
 from jtree.runtime.engine import MAX, SUM
+from jtree.runtime.graph import weighed_variables
 from jtree.runtime.solvers.solver import BEST, LOG_MARGINALS, GraphSolver, Solver
 from jtree.runtime.solvers.trees import small_tree
 from jtree.structure.budget import HOPELESS_ENTRIES
@@ -44,7 +45,7 @@ class Maxima:
             if settled.any() and not settled.all():
                 totals, states = np.empty(len(settled)), np.empty_like(cases.states)
                 for rows in settled, ~settled:
-                    totals[rows], states[rows] = self.best(variables, _some(cases, rows))
+                    totals[rows], states[rows] = self.best(variables, cases.only(rows))
                 return totals, states
         goal, semiring = self._goal(variables, cases)
         if not (rival := self._rival_of(goal)) or not (searched := rival.serves(cases)).any():
@@ -56,7 +57,7 @@ class Maxima:
                     (found[0][0], found[1][0]) if len(found[0]) else (-inf, 0)
                 )
         if (left := np.isnan(totals)).any():
-            totals[left], states[left] = self._best_on_tree(goal, semiring, _some(cases, left))
+            totals[left], states[left] = self._best_on_tree(goal, semiring, cases.only(left))
         return totals, states
 
     def _best_on_tree(self, goal: Goal, semiring: str, cases: Cases) -> Ranked:
@@ -219,15 +220,9 @@ class _Rival(NamedTuple):
     def serves(self, cases: Cases) -> np.ndarray:
         """The rows to search for. A finding on a chosen variable cuts the tree, and no prefix."""
         if self.is_wide:
-            logs, weighed = cases.log_weights, tuple[int, ...]()
-            if logs is not None:
-                owners = (
-                    np.searchsorted(self.offsets, np.flatnonzero(logs.any(axis=0)), "right") - 1
-                )
-                weighed = tuple(np.unique(owners).tolist())
-            return np.array(
-                [self.is_wide(row.tobytes(), weighed) for row in cases.states < 0], bool
-            )
+            weighed = tuple(weighed_variables(cases.log_weights, self.offsets).tolist())
+            masks = (row.tobytes() for row in cases.states < 0)
+            return np.array([self.is_wide(hidden, weighed) for hidden in masks], bool)
         cut = np.where(cases.states[:, self.chosen] < 0, 1, self.sizes).prod(axis=1)
         return self.rows >= cut * len(self.chosen)
 
@@ -246,10 +241,6 @@ def _is_wide(solver: Solver, chosen: Scope, hidden: bytes, weighed: Scope) -> bo
     scopes = [tuple([v for v in scope if hidden[v]]) for scope in scopes]
     last = [variable for variable in chosen if hidden[variable]]
     return not small_tree(solver.domain.sizes, scopes, costs.SEARCH_TREE_ENTRIES, last)
-
-
-def _some(cases: Cases, rows: np.ndarray) -> Cases:
-    return Cases(cases.states[rows], None if cases.log_weights is None else cases.log_weights[rows])
 
 
 def _continues(earlier: Result, later: Result) -> bool:

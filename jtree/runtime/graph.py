@@ -58,3 +58,10 @@ def spans(offsets: np.ndarray, variables: Any) -> np.ndarray:
     variables = np.asarray(variables, np.intp)
     starts, sizes = offsets[variables], offsets[variables + 1] - offsets[variables]
     return np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
+
+
+def weighed_variables(log_weights: np.ndarray | None, offsets: Any) -> np.ndarray:
+    """Those that have a likelihood in some row. `offsets` is as in `spans`."""
+    if log_weights is None:
+        return np.empty(0, np.intp)
+    return np.flatnonzero(np.logical_or.reduceat(log_weights.any(axis=0), offsets[:-1]))

@@ -130,9 +130,8 @@ class Looped:
 
     def impossible(self, sequences: Sequences, totals: Any = None) -> ImpossibleEvidenceError:
         def total(first: int, stop: int) -> float:
-            return self.run(Kind.TOTAL, Sequences(np.array([first, stop]), sequences.feeds)).totals[
-                0
-            ]
+            part = Sequences(np.array([first, stop]), sequences.feeds)
+            return self.run(Kind.TOTAL, part).totals[0]
 
         totals = self.run(Kind.TOTAL, sequences).totals if totals is None else totals
         return first_impossible(sequences.starts, totals, total)

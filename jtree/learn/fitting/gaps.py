@@ -19,6 +19,11 @@ from jtree.runtime.solvers.solver import FACTOR_BELIEFS
 from jtree.structure import build_tree, find_order
 
 
+def may_enumerate(options: Options, logs: np.ndarray) -> bool:
+    """A backend that the user names does all the work. So does one that checks huge weights."""
+    return options.backend == "auto" and not np.abs(logs[logs > -np.inf]).max(initial=0) > HUGE
+
+
 class RowsWithGaps:
     """Distinct rows, with the tables that they need inference for."""
 
@@ -55,8 +60,7 @@ class RowsWithGaps:
         return self._options.forced.block_rows or max(8, costs.BLOCK_ENTRIES // entries)
 
     def _enumeration_at(self, logs: np.ndarray) -> Enumeration | None:
-        """A backend that the user names does all the work. So does one that checks huge weights."""
-        if self._options.backend != "auto" or np.abs(logs[logs > -np.inf]).max(initial=0) > HUGE:
+        if not may_enumerate(self._options, logs):
             return None
         if self._rows_asked * self._entries_per_row < costs.STARTING_ENUMERATION_ENTRIES:
             return None

@@ -21,7 +21,7 @@ from jtree.domain.cases import Cases
 from jtree.factors import Factor
 from jtree.floats import log_of, standard_arithmetic
 from jtree.program.steps import Scope
-from jtree.runtime.graph import Family, NumberedGraph, spans
+from jtree.runtime.graph import Family, NumberedGraph, spans, weighed_variables
 from jtree.runtime.reduction.absorbing import absorb
 
 
@@ -165,9 +165,7 @@ class Network:
 
     def weighed(self, log_weights: np.ndarray | None) -> np.ndarray:
         """The variables that have a likelihood in some row."""
-        if log_weights is None:
-            return np.empty(0, np.intp)
-        return np.flatnonzero(np.logical_or.reduceat(log_weights.any(axis=0), self.offsets[:-1]))
+        return weighed_variables(log_weights, self.offsets)
 
     def table(self, index: int) -> Factor:
         """A factor as one table: over the graph's own scope if it has one, else over `scopes`."""

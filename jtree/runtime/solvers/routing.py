@@ -63,8 +63,8 @@ class Router(ABC):
         if len(shared) == len(cases.states):
             return whole.run(goal, cases, semiring)
         own = np.delete(np.arange(len(cases.states)), shared).tolist()
-        first = whole.run(goal, _rows(cases, shared), semiring)
-        rest = reducer.run(goal, _rows(cases, own), semiring)
+        first = whole.run(goal, cases.only(shared), semiring)
+        rest = reducer.run(goal, cases.only(own), semiring)
         return in_order(Result.stacked([first, rest]), shared + own)
 
     def choices(self, goal: Goal) -> int:
@@ -236,8 +236,3 @@ class NoisyRouter(Router):
     def _has_plan(self, whole: WholeTree, goal: Goal, semiring: str | Semiring) -> bool:
         plan = whole.engine.plan_within(costs.COSTLY_SECONDS, goal, semiring)
         return plan is not None and not plan.program.fixed
-
-
-def _rows(cases: Cases, rows: list[int]) -> Cases:
-    weights = None if cases.log_weights is None else cases.log_weights[rows]
-    return Cases(cases.states[rows], weights, cases.wanted, cases.draws)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.contract import Sequences
 from jtree.domain.arcs import ancestors
 from jtree.domain.labels import as_scope
 from jtree.errors import Error
@@ -84,15 +83,15 @@ class DynamicProblem(EMProblem):
         spans = zip(self.cpts.spans, self._old, strict=True)
         return [parameters.logs[span].reshape(old.table.shape) for span, old in spans]
 
-    def _time_slices(self, parameters: Parameters) -> tuple[TimeSlices, Sequences]:
-        time_slices = self._net.time_slices(*self._choice, self._tables(parameters))
-        return time_slices, time_slices.sequences(self._series)
+    def _time_slices(self, parameters: Parameters) -> TimeSlices:
+        return self._net.time_slices(*self._choice, self._tables(parameters))
 
     def expect(self, parameters: Parameters) -> Counts:
         if self._unrolled:
             result = self._unrolled.run(self._tables(parameters))
             return Counts(float(result.totals.sum()), result.counts[0])
-        time_slices, sequences = self._time_slices(parameters)
+        time_slices = self._time_slices(parameters)
+        sequences = time_slices.sequences(self._series)
         result = time_slices.loop.run(Kind.FACTOR_BELIEFS, sequences)
         counts = np.concatenate([*time_slices.counts(sequences, result)], axis=None)
         return Counts(float(result.totals.sum()), counts)
@@ -100,7 +99,7 @@ class DynamicProblem(EMProblem):
     def refusal(self, parameters: Parameters) -> Error:
         if self._unrolled:
             return self._unrolled.impossible(self._tables(parameters))
-        return self._time_slices(parameters)[0].impossible(self._series)
+        return self._time_slices(parameters).impossible(self._series)
 
     def latents(self, parameters: Parameters) -> list[Latent]:
         return list(latents_in(self._layout, parameters.logs, self._latent, self._barren))

@@ -14,12 +14,12 @@ from jtree.learn.fitting.cases import TrainingCases
 from jtree.learn.fitting.counts import CaseCounter, Counts, blocks
 from jtree.learn.fitting.enumeration import Enumeration
 from jtree.learn.fitting.families import Families
+from jtree.learn.fitting.gaps import may_enumerate
 from jtree.learn.fitting.noisy.counting import PatternCounter
 from jtree.learn.fitting.noisy.folded import Folded
 from jtree.models import BayesNet, NoisyMax
 from jtree.runtime.costs import NOISY_PLAN_ENTRIES
 from jtree.runtime.options import Options
-from jtree.runtime.precision import HUGE
 from jtree.structure import find_tree
 
 
@@ -79,7 +79,7 @@ def _plain_entries(net: Folded, cases: TrainingCases) -> float:
 def _has_few_gaps(families: Families, cases: TrainingCases, options: Options) -> np.ndarray:
     """The rows that a `CaseCounter` would enumerate."""
     layout, logs, rows = families.layout, families.cpts.logs, len(cases.weights)
-    if options.backend != "auto" or logs[logs > -np.inf].min() < -HUGE:
+    if not may_enumerate(options, logs):
         return np.zeros(rows, bool)
     try:
         load_numba()
